@@ -1,0 +1,32 @@
+"""Does memory help your agent, by how much, and why?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.agents.env import Env as Env
+    from harness.api import run as run
+    from harness.engine.trial import Trial as Trial
+    from harness.errors import InputError as InputError
+    from harness.memory import Memory as Memory
+    from harness.memory import Query as Query
+    from harness.reports.compare import compare as compare
+    from harness.reports.summary import load_report as load_report
+
+_HOMES = {
+    "Env": "harness.agents.env",
+    "InputError": "harness.errors",
+    "Memory": "harness.memory",
+    "Query": "harness.memory",
+    "Trial": "harness.engine.trial",
+    "compare": "harness.reports.compare",
+    "load_report": "harness.reports.summary",
+    "run": "harness.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `harness --help` loads none of the engine.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,101 @@
+"""A disk cache that processes can share, and in which anything damaged is a miss."""
+
+import os
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from harness.errors import RunStopped
+
+T = TypeVar("T")
+
+_KEYS_IN_A_QUERY = 500
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("HARNESS_CACHE") or user_cache_path("harness")).expanduser()
+
+
+class Cache:
+    """Bytes by key, in an SQLite file that is made on first use. With no path, in memory."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.Lock()
+
+    def get(self, keys: Sequence[str]) -> dict[str, bytes]:
+        def select(database: sqlite3.Connection) -> dict[str, bytes]:
+            found = {}
+            for start in range(0, len(keys), _KEYS_IN_A_QUERY):
+                some = keys[start : start + _KEYS_IN_A_QUERY]
+                marks = ",".join("?" * len(some))
+                query = f"SELECT key, CAST(value AS BLOB), crc FROM entries WHERE key IN ({marks})"
+                for key, value, crc in database.execute(query, some):
+                    if value is not None and zlib.crc32(value) == crc:
+                        found[key] = value
+            return found
+
+        return self._use(select)
+
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        rows = [(key, value, zlib.crc32(value)) for key, value in entries.items()]
+
+        def insert(database: sqlite3.Connection) -> None:
+            with database:
+                database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+        self._use(insert)
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    def _use(self, action: Callable[[sqlite3.Connection], T]) -> T:
+        with self._lock:
+            try:
+                try:
+                    return action(self._connect())
+                except sqlite3.DatabaseError as error:
+                    if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                        raise
+                    self._discard()
+                    return action(self._connect())
+            except (sqlite3.Error, OSError) as error:
+                raise RunStopped(f"cannot use the cache {self._path}: {error}") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            if self._path is None:
+                self._connection = _open(":memory:")
+            else:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                # Switching a new file to WAL fails at once, not after a wait, if two try together.
+                with FileLock(f"{self._path}.lock"):
+                    self._connection = _open(str(self._path))
+        return self._connection
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def _discard(self) -> None:
+        self._disconnect()
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+
+
+def _open(location: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(location, timeout=60, check_same_thread=False)
+    connection.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+        "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB, crc INTEGER)"
+    )
+    return connection

@@ -1,0 +1,40 @@
+"""Every way that things go wrong, sorted by what it costs: the command, the run or one episode."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad usage or bad input. Nothing runs, and the command exits 2."""
+
+
+class RunStopped(Exception):
+    """No episode can succeed until the user acts: a wrong key, a spent quota, a full disk."""
+
+
+class EpisodeError(Exception):
+    """A fault outside the agent's answer. The episode has no grade, and a resume retries it."""
+
+
+class ModelError(EpisodeError):
+    """The model gave no usable reply."""
+
+
+class JudgeError(EpisodeError):
+    """The judge gave no usable verdict."""
+
+
+class AdapterError(EpisodeError):
+    """An adapter raised, hung or returned nonsense."""
+
+
+class LimitReached(Exception):
+    """An acting agent ran out of the task's time or steps, which is a fail."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the likely fix."""
+    choices = list(known)
+    closest = get_close_matches(name.lower(), choices, n=1)
+    hint = f"Did you mean {closest[0]!r}?" if closest else f"Choose from: {', '.join(choices)}."
+    return InputError(f"unknown {kind} {name!r}. {hint}")

@@ -1,0 +1,66 @@
+"""What a kind of model must provide. Caching and counting are added around it, by `Model`."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from harness.text import estimate_tokens
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`max_tokens` is the length of reply that the caller plans for.
+
+    Local models stop there. Hosted ones keep their own limit, which must leave room to reason.
+    """
+
+    prompt: str
+    max_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The visible text, without any reasoning. Token counts are None when unknown."""
+
+    text: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cut_off: bool = False
+
+
+class Backend(ABC):
+    """Making one is cheap and touches no network. All methods may be called from any thread."""
+
+    name: str  # as reports show it, free of secrets
+    workers: int  # how many calls to keep waiting on it
+    shares_cache = True  # false where `identity` cannot tell two models apart
+
+    @abstractmethod
+    def identity(self) -> dict[str, str]:
+        """All that decides a reply: revision, endpoint, settings. No secrets; loads no weights."""
+
+    @abstractmethod
+    def submit(self, request: Request) -> Future[Reply]:
+        """Queue a call. The future fails with `ModelError`, or `RunStopped` if all calls would."""
+
+    def room(self, max_tokens: int) -> int | None:
+        """How many tokens, by `count_tokens`, a prompt may have. None when unknown."""
+        return None
+
+    def count_tokens(self, text: str) -> int:
+        return estimate_tokens(text)
+
+    def unreadable(self, text: str) -> str:
+        """The distinct characters of `text` that the vocabulary cannot represent."""
+        return ""
+
+    def chat_model(self) -> "BaseChatModel | None":
+        """The LangChain model behind this one, if it can call tools."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Cancel what is queued and let go of threads."""

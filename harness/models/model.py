@@ -1,0 +1,154 @@
+"""The blocking `model(prompt)` that readers, judges and adapters call."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cached_property
+
+from pydantic import TypeAdapter
+
+from harness.cache import Cache
+from harness.digest import digest
+from harness.models.backend import Backend, Reply, Request
+from harness.usage import Usage
+
+DEFAULT_MAX_TOKENS = 128
+
+_REPLY = TypeAdapter(Reply)
+
+Accept = Callable[[Reply], bool]
+
+
+class Calls:
+    """One backend's calls for a whole run: each distinct request is paid for once."""
+
+    def __init__(self, backend: Backend, cache: Cache) -> None:
+        self.backend = backend
+        self.tokens_spent = 0  # on calls that the cache could not answer
+        self._cache = cache
+        self._in_flight: dict[str, Future[Reply]] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _identity(self) -> str:
+        return digest(self.backend.identity())
+
+    def start(self, request: Request, repeat: int, accept: Accept | None) -> Future[Reply]:
+        """The cached reply, the same call in flight, or a new call."""
+        key = digest("reply", self._identity, request, repeat)
+        with self._lock:
+            if key in self._in_flight:
+                return self._in_flight[key]
+            shared = self._in_flight[key] = Future()
+
+        def finish(outcome: Callable[[], Reply | None]) -> None:
+            try:
+                reply = outcome()
+            except BaseException as error:
+                del self._in_flight[key]
+                shared.set_exception(error)
+            else:
+                if reply is not None:
+                    del self._in_flight[key]
+                    shared.set_result(reply)
+
+        def keep(reply: Reply) -> Reply:
+            self._count(request, reply)
+            if accept is None or accept(reply):
+                self._cache.put({key: _REPLY.dump_json(reply)})
+            return reply
+
+        def look_up_or_submit() -> Reply | None:
+            if cached := self._cache.get([key]):
+                return _REPLY.validate_json(cached[key])
+            call = self.backend.submit(request)
+            call.add_done_callback(lambda _: finish(lambda: keep(call.result())))
+            return None
+
+        finish(look_up_or_submit)
+        return shared
+
+    def spend(self, tokens: int) -> None:
+        with self._lock:
+            self.tokens_spent += tokens
+
+    def _count(self, request: Request, reply: Reply) -> None:
+        count = self.backend.count_tokens
+        self.spend(
+            (reply.input_tokens or count(request.prompt))
+            + (reply.output_tokens or count(reply.text))
+        )
+
+
+class Model:
+    """One caller's handle on a model. `usage` counts what went through this handle."""
+
+    def __init__(
+        self, calls: Calls, repeat: int = 0, admit: Callable[[Request], None] | None = None
+    ) -> None:
+        self.backend = calls.backend
+        self.usage = Usage()
+        self.waiting = 0  # calls under way; an adapter's time limit does not run during them
+        self._calls = calls
+        self._repeat = repeat
+        self._admit = admit
+        self._lock = threading.Lock()
+
+    def __call__(self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS) -> str:
+        return self.reply(prompt, max_tokens).text
+
+    def map(self, prompts: Sequence[str], max_tokens: int = DEFAULT_MAX_TOKENS) -> list[str]:
+        """Replies to many prompts at once, which is much faster than one after another."""
+        return [reply.text for reply in self._replies(prompts, max_tokens, None)]
+
+    def reply(
+        self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS, accept: Accept | None = None
+    ) -> Reply:
+        """The whole reply. One that `accept` turns down is not cached, so asking again retries."""
+        return self._replies([prompt], max_tokens, accept)[0]
+
+    def fresh(self) -> "Model":
+        """Another handle on the same model, with its own count."""
+        return Model(self._calls, self._repeat, self._admit)
+
+    def count_outside_call(self, input_tokens: int | None, output_tokens: int | None) -> None:
+        """Count a call that went past this handle, such as one through `backend.chat_model()`."""
+        self._add(input_tokens, output_tokens)
+        self._calls.spend((input_tokens or 0) + (output_tokens or 0))
+
+    def take_usage(self) -> Usage:
+        """The count so far, which then starts again from zero."""
+        with self._lock:
+            usage, self.usage = self.usage, Usage()
+        return usage
+
+    def _replies(
+        self, prompts: Sequence[str], max_tokens: int, accept: Accept | None
+    ) -> list[Reply]:
+        with self._wait():
+            started = []
+            for prompt in prompts:
+                request = Request(prompt, max_tokens)
+                if self._admit:
+                    self._admit(request)
+                started.append(self._calls.start(request, self._repeat, accept))
+            replies = [call.result() for call in started]
+        for reply in replies:
+            self._add(reply.input_tokens, reply.output_tokens)
+        return replies
+
+    @contextmanager
+    def _wait(self) -> Iterator[None]:
+        with self._lock:
+            self.waiting += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.waiting -= 1
+
+    def _add(self, input_tokens: int | None, output_tokens: int | None) -> None:
+        unmetered = input_tokens is None or output_tokens is None
+        with self._lock:
+            self.usage += Usage(1, input_tokens or 0, output_tokens or 0, int(unmetered))

@@ -1,0 +1,97 @@
+"""What a run was, in enough detail to refuse mixing it with another."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from harness.runs.records import Record
+
+FORMAT = 1
+
+
+class Settings(Record):
+    """All that is held equal across agents and arms."""
+
+    data_hash: str
+    model: str | None = None  # None for imported answers
+    model_identity: dict[str, str] = {}
+    prompt_hash: str | None = None
+    judge: str | None = None  # None for retrieval alone
+    judge_identity: dict[str, str] = {}
+    store: str | None = None
+    embedder: str | None = None
+    shadow: str | None = None
+    seed: int = 0
+    limit: int | None = None
+    repeats: int = 1
+    sample: int | None = None
+    retrieval_only: bool = False
+
+
+class AgentEntry(Record):
+    spec: str  # as typed, before a sweep adds to it
+    source_hash: str = ""
+    k: int | None = None
+    budget: int | None = None
+    arms: dict[str, str] = {}  # each arm run so far, with a hash of its variables
+    canary: Literal["isolated", "leaked", "inconclusive"] | None = None
+
+
+class SuiteInfo(Record):
+    spec: str  # as typed
+    name: str
+    tasks: int  # in the whole suite
+    selected: int  # after `limit`; each agent and arm is finished at selected × repeats episodes
+    scenarios: int
+    repairs: dict[str, list[str]] = {}  # places, by kind
+    licence: str | None = None
+
+
+class Prices(Record):
+    """Money for a million tokens."""
+
+    input: float
+    output: float
+
+
+class Manifest(Record):
+    format: int
+    versions: dict[str, str]
+    suite: SuiteInfo
+    settings: Settings
+    agents: dict[str, AgentEntry]
+    imported: bool = False  # tasks without an answer are "not run", and the run is not unfinished
+    stopped: Literal["token cap", "decided"] | None = None
+    prices: Prices | None = None
+
+    def differences(self, other: "Manifest") -> list[str]:
+        """Every way, beyond which agents and arms were run, in which `other` differs."""
+        found = list(_changes("", self.settings.model_dump(), other.settings.model_dump()))
+        for name, ours in self.agents.items():
+            if theirs := other.agents.get(name):
+                both = ours.arms.keys() & theirs.arms.keys()
+                found += _changes(f"agent {name}: ", _held(ours, both), _held(theirs, both))
+        return found
+
+
+_PLAIN_NAMES = {
+    "data_hash": "the suite's data",
+    "source_hash": "the adapter's source",
+    "prompt_hash": "the reader's prompt",
+    "model_identity": "model",
+    "judge_identity": "judge",
+}
+
+
+def _held(agent: AgentEntry, arms: set[str]) -> dict[str, Any]:
+    held = agent.model_dump(include={"source_hash", "k", "budget"})
+    return held | {f"the variables of arm {arm}": agent.arms[arm] for arm in sorted(arms)}
+
+
+def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for field in {**old, **new}:
+        before, after = old.get(field), new.get(field)
+        name = prefix + _PLAIN_NAMES.get(field, field)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from _changes(f"{name} ", before, after)
+        elif before != after:
+            yield f"{name} ({before} → {after})"

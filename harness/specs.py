@@ -1,0 +1,155 @@
+"""The names that users type, such as `flat?k=20` and `my_memory.py:Notes`."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from harness.digest import digest
+from harness.errors import InputError, unknown
+
+
+def split_options(spec: str) -> tuple[str, dict[str, str]]:
+    """`flat?k=20&floor=0.1` as a name and its options. Values may be percent-encoded."""
+    name, _, query = spec.partition("?")
+    options = {}
+    for pair in filter(None, query.split("&")):
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InputError(f"{name}: write the option {pair!r} as name=value")
+        options[key] = unquote(value)
+    return name.strip(), options
+
+
+def typed_options(target: Callable[..., Any], options: Mapping[str, str]) -> dict[str, Any]:
+    """The options as the types that `target` gives its keyword parameters."""
+    if not options:
+        return {}
+    parameters = inspect.signature(target, eval_str=True).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    known = [name for name in parameters if name != "env"]
+    typed: dict[str, Any] = {}
+    for name, value in options.items():
+        if name in known:
+            typed[name] = _convert(parameters[name], value)
+        elif takes_any:
+            typed[name] = value
+        else:
+            raise unknown(f"option of {target.__name__}", name, known or ["(it has none)"])
+    return typed
+
+
+def _convert(parameter: inspect.Parameter, value: str) -> Any:
+    kind = parameter.annotation
+    if kind is parameter.empty:
+        kind = str if parameter.default in (None, parameter.empty) else type(parameter.default)
+    try:
+        adapter = TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
+        return adapter.validate_python([value])[0]
+    except ValidationError as error:
+        raise InputError(f"option {parameter.name}={value}: {error.errors()[0]['msg']}") from None
+
+
+def plugin_names(kind: str, built_in: Mapping[str, str]) -> list[str]:
+    """Every short name of an agent or store: built in, in the workspace, or installed."""
+    in_workspace = sorted(path.stem for path in Path(f"{kind}s").glob("[!_]*.py"))
+    return [*built_in, *in_workspace, *sorted(entry_points(group=f"harness.{kind}s").names)]
+
+
+def find_plugin(kind: str, name: str, built_in: Mapping[str, str], method: str) -> Any:
+    """The class that `name` stands for. In a file, that is the one class with `method`."""
+    if name in built_in or ":" in name:
+        return import_object(built_in.get(name, name))
+    for path in (Path(name), Path(f"{kind}s", f"{name}.py")):
+        if path.suffix == ".py" and path.is_file():
+            return _only_class(path, method)
+    for entry_point in entry_points(group=f"harness.{kind}s", name=name):
+        return import_object(entry_point.value)
+    raise unknown(kind, name, plugin_names(kind, built_in))
+
+
+def import_object(reference: str) -> Any:
+    """What `file.py:name` or `package.module:name` refers to."""
+    source, _, name = reference.rpartition(":")
+    module = _import(source)
+    if not hasattr(module, name):
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise unknown(f"name in {source}", name, public)
+    return getattr(module, name)
+
+
+def _only_class(path: Path, method: str) -> Any:
+    module = _import(str(path))
+    classes = [
+        value
+        for value in vars(module).values()
+        if inspect.isclass(value) and value.__module__ == module.__name__ and hasattr(value, method)
+    ]
+    if len(classes) != 1:
+        raise InputError(
+            f"{path} has {len(classes)} classes with {method}(); name one as {path}:Class"
+        )
+    return classes[0]
+
+
+def _import(source: str) -> ModuleType:
+    try:
+        if source.endswith(".py"):
+            return _import_file(Path(source))
+        _search_in(Path.cwd())
+        return importlib.import_module(source)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {source}: {describe(error)}") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    source = path.read_bytes()
+    name = f"harness_plugin_{digest(str(path.resolve()), source.hex())}"
+    if name not in sys.modules:
+        _search_in(path.resolve().parent)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path.resolve())
+        try:
+            # Compiled from source: bytecode would be written beside the user's file, and can be stale.
+            exec(compile(source, module.__file__, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _search_in(folder: Path) -> None:
+    # Last, so that a user's file never hides an installed package.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Refuse, with the command that installs it, when an optional package is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"this needs the {extra!r} extra. In the project's folder, run: pip install '.[{extra}]'"
+        )
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the last place in the user's own code that it passed."""
+    message = f"{type(error).__name__}: {error}"
+    not_the_users = (str(Path(__file__).parent), sys.prefix, sys.base_prefix, "<")
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(not_the_users):
+            return f"{message} ({Path(frame.filename).name}, line {frame.lineno}: {frame.line})"
+    return message
