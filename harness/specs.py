@@ -123,7 +123,7 @@ def _import_file(path: Path) -> ModuleType:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path.resolve())
         try:
-            # Compiled from source: bytecode would be written beside the user's file, and can be stale.
+            # Compiled here: cached bytecode would land beside the user's file, and can be stale.
             exec(compile(source, module.__file__, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
@@ -141,7 +141,7 @@ def require_extra(module: str, extra: str) -> None:
     """Refuse, with the command that installs it, when an optional package is missing."""
     if importlib.util.find_spec(module) is None:
         raise InputError(
-            f"this needs the {extra!r} extra. In the project's folder, run: pip install '.[{extra}]'"
+            f"this needs the {extra} extra. In the project's folder, run: pip install '.[{extra}]'"
         )
 
 

@@ -10,7 +10,7 @@ _OPENING = re.compile(rf"<(?:{_TAG})>", re.IGNORECASE)
 
 
 def visible_text(reply: str, token_limit: int | None = None) -> str:
-    """The reply after its reasoning. Chat templates may open the tag, so a closing one is enough."""
+    """The reply after its reasoning. A chat template may have opened the tag already."""
     answer, reasoned = _UP_TO_THE_LAST_CLOSING.subn("", reply)
     if _OPENING.search(answer) or (reasoned and not answer.strip()):
         raise only_reasoning(token_limit)
