@@ -1,0 +1,54 @@
+"""Judges, which turn an answer into a grade without knowing its agent or arm."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from harness.cache import Cache
+from harness.errors import InputError, unknown
+from harness.grading.judge import Judge
+from harness.grading.match import MatchVoter
+from harness.grading.voter import Voter
+from harness.models import ModelSpec
+from harness.models.model import Calls
+from harness.specs import split_options, typed_options
+
+JUDGES = {
+    "match": "the answer appears as whole words, and no stale value does",
+    "local": "rules for dates, numbers, lists and negation, and a small entailment model",
+    "provider:name": "any language model, such as openai:gpt-4o-mini or hf:NAME",
+    "a+b+c": "the majority of several judges",
+}
+
+JudgeSpec = ModelSpec | Sequence[ModelSpec]
+
+# Only before a judge's name, since a model's options may hold these signs too.
+_BETWEEN_JUDGES = re.compile(r"\s*[+,]\s*(?=(?:match|local)\b|[A-Za-z][\w-]*:)")
+
+
+def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Judge:
+    """The judge that `spec` names, or the majority of several. No weights are loaded yet."""
+    members: Sequence[ModelSpec]
+    if isinstance(spec, str):
+        members = _BETWEEN_JUDGES.split(spec.strip())
+    else:
+        members = [spec] if callable(spec) else spec
+    if len(members) % 2 == 0:
+        raise InputError(f"a majority needs an odd number of judges, not {len(members)}")
+    if any(members.count(member) > 1 for member in members):
+        raise InputError("a judge is named twice, and would only cast the same vote again")
+    return Judge([_load_voter(member, open_model, cache) for member in members], cache)
+
+
+def _load_voter(spec: ModelSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Voter:
+    if callable(spec) or ":" in spec.partition("?")[0]:
+        from harness.grading.llm import ModelVoter
+
+        return ModelVoter(open_model(spec), one_word=str(spec).startswith("hf:"))
+    name, options = split_options(spec)
+    if name == "match":
+        return MatchVoter(**typed_options(MatchVoter, options))
+    if name == "local":
+        from harness.grading.local import LocalVoter
+
+        return LocalVoter(spec, cache, **typed_options(LocalVoter.options, options))
+    raise unknown("judge", name, JUDGES)
