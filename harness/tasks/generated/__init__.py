@@ -1,0 +1,6 @@
+"""Suites made from a seed: they need no download, and rules alone can grade them."""
+
+from harness.tasks.generated.cogmem import cogmem_suite
+from harness.tasks.generated.core import core_suite
+
+__all__ = ["cogmem_suite", "core_suite"]

@@ -1,0 +1,67 @@
+"""A history in the making."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from harness.memory import Memory
+from harness.tasks.generated.mint import Mint
+from harness.tasks.generated.wording import fill, wording
+
+
+class Fact(NamedTuple):
+    """A generated value, and the memory that states it."""
+
+    value: str
+    id: str
+
+
+class History:
+    """Memories on numbered days. Each day is a session."""
+
+    def __init__(self, mint: Mint) -> None:
+        self.mint = mint
+        self.random = mint.random
+        self._start = datetime(2025, 1, 1) + timedelta(days=self.random.randrange(365))
+        self._memories: list[Memory] = []
+
+    def date(self, day: int) -> datetime:
+        return self._start + timedelta(days=day)
+
+    def end_of(self, day: int) -> datetime:
+        return self.date(day) + timedelta(hours=23)
+
+    def write(
+        self,
+        text: str,
+        day: int = 0,
+        *,
+        minute: int | None = None,
+        speaker: str | None = None,
+        scope: str | None = None,
+        pinned: bool = False,
+    ) -> str:
+        """Add a memory and return its id. With no `minute`, its place in the day is random."""
+        if minute is None:
+            minute = self.random.randrange(8 * 60, 20 * 60)
+        memory = Memory(
+            id=f"m{len(self._memories) + 1}",
+            text=text,
+            time=self.date(day) + timedelta(minutes=minute),
+            session=f"day-{day}",
+            speaker=speaker,
+            scope=scope,
+            pinned=pinned,
+        )
+        self._memories.append(memory)
+        return memory.id
+
+    def phrase(self, frame: str, **fields: object) -> str:
+        """One of the wordings of a frame, filled in."""
+        return fill(self.random.choice(wording().phrases.frames[frame]), **fields)
+
+    def small_talk(self) -> str:
+        return self.phrase("chatter", name=self.mint.name())
+
+    def memories(self) -> list[Memory]:
+        """In time order. Ties are broken by text, since the order of writing tells the answer."""
+        return sorted(self._memories, key=lambda memory: (memory.time, memory.text))
