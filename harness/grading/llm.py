@@ -1,0 +1,73 @@
+"""Any language model as judge."""
+
+from collections.abc import Mapping, Sequence
+
+from harness.errors import JudgeError
+from harness.grading import prompts
+from harness.grading.checks import Check
+from harness.grading.prompts import Point
+from harness.grading.verdicts import read_ballot
+from harness.grading.voter import Ballot, Rater
+from harness.models.backend import Reply
+from harness.models.model import Calls, Model
+from harness.scenario import Task
+
+_ATTEMPTS = 3
+_POINTS_IN_A_CALL = 20
+_JSON_TOKENS = 400
+_WORD_TOKENS = 4
+
+
+class ModelVoter(Rater):
+    """With `one_word`, for local models that write no dependable JSON, a call has one point."""
+
+    def __init__(self, calls: Calls, one_word: bool) -> None:
+        self.name = calls.backend.name
+        self._calls = calls
+        self._one_word = one_word
+
+    def identity(self) -> dict[str, str]:
+        return self._calls.backend.identity()
+
+    def unreadable(self, text: str) -> str:
+        return self._calls.backend.unreadable(text)
+
+    def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
+        points = [prompts.check_point(task, check) for check in checks]
+        return self._poll(prompts.answer_material(task, answer), points)
+
+    def consistency(self, task: Task, answer: str) -> Ballot:
+        return self._poll(prompts.answer_material(task, answer), [prompts.consistency_point(task)])
+
+    def memory(self, task: Task, recalled: str) -> Ballot:
+        return self._poll({"question": task.prompt, "notes": recalled}, prompts.memory_points(task))
+
+    def _poll(self, material: Mapping[str, str], points: Sequence[Point]) -> Ballot:
+        model = Model(self._calls)
+        step = 1 if self._one_word else _POINTS_IN_A_CALL
+        ballots = [
+            self._ask(model, material, points[start : start + step])
+            for start in range(0, len(points), step)
+        ]
+        votes = [vote for ballot in ballots for vote in ballot.votes]
+        return Ballot(votes, " ".join(filter(None, (b.reason for b in ballots))), model.usage)
+
+    def _ask(self, model: Model, material: Mapping[str, str], points: Sequence[Point]) -> Ballot:
+        def read(reply: Reply) -> Ballot | None:
+            if self._one_word:  # small models go on talking after the word
+                return read_ballot(reply.text.replace(",", ".").partition(".")[0], points)
+            return None if reply.cut_off else read_ballot(reply.text, points)
+
+        if self._one_word:
+            prompt, max_tokens = prompts.one_word(material, points[0]), _WORD_TOKENS
+        else:
+            prompt, max_tokens = prompts.structured(material, points), _JSON_TOKENS
+        # A local model would only say the same again.
+        for _ in range(1 if self._one_word else _ATTEMPTS):
+            reply = model.reply(prompt, max_tokens, accept=lambda reply: read(reply) is not None)
+            if ballot := read(reply):
+                return ballot
+        raise JudgeError(
+            f"the judge {self.name} gave no readable verdict, but {reply.text[:80]!r}. "
+            "If it keeps doing so, use a stronger model or --judge local"
+        )
