@@ -2,5 +2,6 @@
 
 from harness.tasks.generated.cogmem import cogmem_suite
 from harness.tasks.generated.core import core_suite
+from harness.tasks.generated.evolving import evolving_suite
 
-__all__ = ["cogmem_suite", "core_suite"]
+__all__ = ["cogmem_suite", "core_suite", "evolving_suite"]

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 from harness.scenario import Gold, Scenario, Task
 from harness.tasks.generated.history import Fact, History
-from harness.tasks.generated.mint import Mint
 from harness.tasks.generated.wording import fill, wording
 
 T = TypeVar("T")
@@ -16,11 +15,11 @@ Question = tuple[str, Gold]
 class Case(History):
     """`turn` picks the template, so that consecutive cases use all of them equally often."""
 
-    def __init__(self, mint: Mint, turn: int) -> None:
-        super().__init__(mint)
+    def __init__(self, id: str, seed: int, turn: int) -> None:
+        super().__init__(id, seed)
         self._turn = turn
         self.topic = self.use("topic", wording().topics)
-        self.name = mint.name()
+        self.name = self.mint.name()
         self.thing = self.topic.thing.format(name=self.name)
         self.question = fill(self.topic.asks, name=self.name)
         self._values: list[str] = []
@@ -90,11 +89,11 @@ class Case(History):
             stale_evidence=tuple(fact.id for fact in stale),
         )
 
-    def scenario(self, id: str, question: Question, category: str, **tags: str) -> Scenario:
+    def scenario(self, question: Question, category: str, **tags: str) -> Scenario:
         prompt, gold = question
         time = self.end_of(max(self._days) + 1)
         task = Task(id="", prompt=prompt, gold=gold, time=time, category=category, tags=tags)
-        return Scenario(id=id, memories=self.memories(), tasks=[task], cluster=self._cluster)
+        return Scenario(id=self.id, memories=self.memories(), tasks=[task], cluster=self._cluster)
 
     def _any_day(self) -> int:
         # No new days: each would be one more session for an agent to summarize.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from harness.memory import spell_date
 from harness.scenario import Scenario, Suite
 from harness.tasks.generated.case import Case, Question
-from harness.tasks.generated.mint import Mint
 from harness.tasks.generated.wording import fill, wording
 
 CASES_AN_AXIS = 200
@@ -31,21 +30,19 @@ LEVELS = (
 
 
 def cogmem_suite(seed: int = 0) -> Suite:
-    return Suite(name="cogmem", scenarios=lambda: cogmem_cases(Mint("cogmem", seed), CASES_AN_AXIS))
+    return Suite(name="cogmem", scenarios=lambda: cogmem_cases(seed, CASES_AN_AXIS))
 
 
-def cogmem_cases(mint: Mint, count: int, prefix: str = "") -> Iterator[Scenario]:
+def cogmem_cases(seed: int, count: int, prefix: str = "") -> Iterator[Scenario]:
     """`count` cases of each axis, interleaved so that any first part of them is balanced."""
     for number in range(count):
         level = LEVELS[number % len(LEVELS)]
         for position, (axis, build) in enumerate(_AXES.items()):
-            case = Case(mint, number + position * _TEMPLATES_BETWEEN_AXES)
+            turn = number + position * _TEMPLATES_BETWEEN_AXES
+            case = Case(f"{prefix}{axis}-{number:03}", seed, turn)
             question = build(case, level, number)
             case.add_chatter(level.chatter)
-            category = prefix + axis
-            yield case.scenario(
-                f"{category}-{number:03}", question, category, axis=axis, difficulty=level.name
-            )
+            yield case.scenario(question, prefix + axis, axis=axis, difficulty=level.name)
 
 
 def _acquisition(case: Case, level: Level, number: int) -> Question:

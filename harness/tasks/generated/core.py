@@ -7,7 +7,6 @@ from harness.scenario import Gold, Scenario, Suite
 from harness.tasks.generated.case import Case, Question
 from harness.tasks.generated.cogmem import cogmem_cases
 from harness.tasks.generated.history import Fact
-from harness.tasks.generated.mint import Mint
 from harness.tasks.generated.wording import fill, wording
 
 _COGMEM_CASES_AN_AXIS = 4
@@ -16,16 +15,16 @@ _LATER = 60  # days
 
 
 def core_suite(seed: int = 0) -> Suite:
-    return Suite(name="core", scenarios=lambda: _scenarios(Mint("core", seed)))
+    return Suite(name="core", scenarios=lambda: _scenarios(seed))
 
 
-def _scenarios(mint: Mint) -> Iterator[Scenario]:
+def _scenarios(seed: int) -> Iterator[Scenario]:
     turns = count()
     for category, (build, cases) in _CLASSES.items():
         for number in range(cases):
-            case = Case(mint, next(turns))
-            yield case.scenario(f"{category}-{number}", build(case), category)
-    yield from cogmem_cases(mint, _COGMEM_CASES_AN_AXIS, prefix="cogmem-")
+            case = Case(f"{category}-{number}", seed, next(turns))
+            yield case.scenario(build(case), category)
+    yield from cogmem_cases(seed, _COGMEM_CASES_AN_AXIS, prefix="cogmem-")
 
 
 def _exact(case: Case) -> Question:

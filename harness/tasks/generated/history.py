@@ -1,6 +1,7 @@
 """A history in the making."""
 
 from datetime import datetime, timedelta
+from random import Random
 from typing import NamedTuple
 
 from harness.memory import Memory
@@ -18,9 +19,10 @@ class Fact(NamedTuple):
 class History:
     """Memories on numbered days. Each day is a session."""
 
-    def __init__(self, mint: Mint) -> None:
-        self.mint = mint
-        self.random = mint.random
+    def __init__(self, id: str, seed: int) -> None:
+        self.id = id
+        self.random = Random(f"{id} {seed}")  # seeding by text does not depend on the hash seed
+        self.mint = Mint(self.random)
         self._start = datetime(2025, 1, 1) + timedelta(days=self.random.randrange(365))
         self._memories: list[Memory] = []
 

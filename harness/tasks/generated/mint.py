@@ -3,81 +3,16 @@
 from collections.abc import Callable
 from random import Random
 
-_ONSETS = [
-    "b",
-    "br",
-    "d",
-    "dr",
-    "f",
-    "g",
-    "gr",
-    "h",
-    "k",
-    "l",
-    "m",
-    "n",
-    "p",
-    "r",
-    "s",
-    "t",
-    "tr",
-    "v",
-    "z",
-]
-_VOWELS = "aeiou"
-_MIDDLES = [
-    "lb",
-    "ld",
-    "lk",
-    "lm",
-    "lv",
-    "mb",
-    "nd",
-    "nv",
-    "nz",
-    "rb",
-    "rd",
-    "rk",
-    "rl",
-    "rm",
-    "rn",
-    "rv",
-    "rz",
-    "sk",
-    "sm",
-    "sv",
-]
-_ENDINGS = [
-    "bek",
-    "dak",
-    "dor",
-    "fen",
-    "gar",
-    "kin",
-    "lak",
-    "lek",
-    "mir",
-    "mon",
-    "nok",
-    "rak",
-    "rek",
-    "rin",
-    "sko",
-    "tov",
-    "vik",
-    "von",
-    "zar",
-    "zen",
-]
-_ENDING_LENGTH = 3
+from harness.tasks.generated.wording import wording
+
 _CAPITALS = "BDFGHKLMNPRTVWXZ"
 
 
 class Mint:
-    """Never gives the same value twice, so a value can only come from its own memory."""
+    """Never gives the same value twice, so in its history a value means one thing."""
 
-    def __init__(self, *seed: object) -> None:
-        self.random = Random(repr(seed))  # seeding by text does not depend on the hash seed
+    def __init__(self, random: Random) -> None:
+        self.random = random
         self._given: set[str] = set()
 
     def make(self, pattern: str) -> str:
@@ -95,11 +30,10 @@ class Mint:
 
     def name(self, like: str | None = None) -> str:
         """A made-up name; with `like`, one that differs from that name only in its ending."""
-        pick = self.random.choice
 
         def draw() -> str:
-            stem = pick(_ONSETS) + pick(_VOWELS) + pick(_MIDDLES) + pick(_VOWELS)
-            return (like[:-_ENDING_LENGTH] if like else stem.capitalize()) + pick(_ENDINGS)
+            *stem, ending = map(self.random.choice, wording().phrases.sounds)
+            return (like[: -len(ending)] if like else "".join(stem).capitalize()) + ending
 
         return self._fresh(draw)
 

@@ -36,23 +36,44 @@ class Generic(Frozen):
 
 
 class Phrases(Frozen):
+    sounds: tuple[tuple[str, ...], ...]
     frames: dict[str, tuple[str, ...]]
     symbols: dict[str, Symbol]
     generic: dict[str, Generic]
+
+
+class Strand(Frozen):
+    """One subject of a life. The kinds of thread read these fields in their own ways."""
+
+    value: str = "{name}"
+    adds: tuple[str, ...]
+    ends: tuple[str, ...]
+    aside: str
+    asks: tuple[str, ...]
+
+
+class Life(Frozen):
+    media: dict[str, tuple[str, ...]]
+    replies: tuple[str, ...]
+    slots: dict[str, Strand]
+    lists: dict[str, Strand]
+    tastes: dict[str, Strand]
+    ledgers: dict[str, Strand]
 
 
 class Wording(Frozen):
     topics: dict[str, Topic]
     goals: dict[str, Goal]
     phrases: Phrases
+    life: Life
 
 
 @cache
 def wording() -> Wording:
-    texts = {
-        name: (files(__name__) / f"{name}.toml").read_text("utf-8") for name in Wording.model_fields
-    }
-    return Wording.model_validate({name: tomllib.loads(text) for name, text in texts.items()})
+    def read(name: str) -> object:
+        return tomllib.loads((files(__name__) / f"{name}.toml").read_text("utf-8"))
+
+    return Wording.model_validate({name: read(name) for name in Wording.model_fields})
 
 
 def fill(template: str, **fields: object) -> str:
