@@ -1,0 +1,90 @@
+"""Suites by name, by path, or as objects. All are read lazily, and checked as they are read."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from harness.errors import InputError, unknown
+from harness.scenario import Scenario, Suite
+
+SUITES = {
+    "core": "the default: marker tasks in eleven classes and a slice of cogmem",
+    "cogmem": "1,000 generated cases on the five CogMem axes",
+    "evolving": "a generated life whose facts change; ?length=week, month or quarter",
+    "locomo": "LoCoMo's long conversations; downloads, or locomo:PATH",
+    "memora": "Memora's personas, scored by FAMA; downloads, or memora:PATH",
+    "clonemem": "CloneMem's diaries and posts, English and Chinese; downloads, or clonemem:PATH",
+    "longmemeval": "LongMemEval's chat histories; downloads, or longmemeval:PATH",
+    "cogmembench": "CogMemBench's published cases; downloads, or cogmem:PATH",
+}
+_GENERATED = ("core", "cogmem", "evolving")
+_FORMATS = {name: name for name in SUITES if name not in _GENERATED} | {"cogmem": "cogmembench"}
+
+SuiteSpec = str | os.PathLike[str] | Suite | Iterable[Scenario | Mapping[str, object]]
+
+
+def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
+    # Imported here so that listing the suites, or using one reader, does not load every format.
+    from harness.tasks.checks import checked
+    from harness.tasks.own import listed_suite
+
+    if isinstance(spec, Suite):
+        suite = checked(spec)
+    elif isinstance(spec, str):
+        suite = _named(spec, seed)
+    elif isinstance(spec, os.PathLike):
+        suite = _at_path(Path(spec), {})
+    elif isinstance(spec, Scenario | Mapping):
+        suite = listed_suite([spec])
+    else:
+        suite = listed_suite(list(spec))
+    return replace(suite, name=re.sub(r"[^\w.-]+", "-", suite.name)[:60].strip(".-") or "tasks")
+
+
+def _named(spec: str, seed: int) -> Suite:
+    from harness.specs import split_options
+    from harness.tasks.checks import checked
+
+    name, options = (spec, {}) if os.path.lexists(spec) else split_options(spec)
+    prefix, colon, path = name.partition(":")
+    if name in _GENERATED:
+        generate = getattr(import_module("harness.tasks.generated"), f"{name}_suite")
+        return checked(_call(generate, options, seed=seed))
+    if prefix in _FORMATS and (path or not colon):
+        module = import_module(f"harness.tasks.benchmarks.{_FORMATS[prefix]}")
+        return checked(_call(module.load, options, path=Path(path).expanduser(), seed=seed))
+    if os.path.lexists(name) or (not colon and re.search(r"[./\\]", name)):
+        return _at_path(Path(name), options)
+    raise unknown("format", prefix, _FORMATS) if colon else unknown("suite", name, SUITES)
+
+
+def _at_path(path: Path, options: Mapping[str, str]) -> Suite:
+    from harness.tasks.checks import checked
+    from harness.tasks.own import own_suite
+
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on an unknown user)
+    if not os.path.lexists(path):
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_dir():
+        from harness.tasks.folders import folder_suite, is_task_folders
+
+        if is_task_folders(path):
+            return checked(_call(folder_suite, options, path=path))
+    return _call(own_suite, options, path=path)
+
+
+def _call(load: Callable[..., Suite], options: Mapping[str, str], **given: object) -> Suite:
+    """Calls a loader with the user's options, and whichever of `given` it takes."""
+    from harness.specs import typed_options
+
+    parameters = inspect.signature(load).parameters
+    for name in options:
+        if name in given or name not in parameters:
+            known = [parameter for parameter in parameters if parameter not in given]
+            raise unknown("option of this suite", name, known or ["(it has none)"])
+    taken = {name: value for name, value in given.items() if name in parameters}
+    return load(**taken, **typed_options(load, options))

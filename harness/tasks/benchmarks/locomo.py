@@ -1,0 +1,116 @@
+"""LoCoMo: long conversations between two people, with five kinds of question."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import RootModel
+
+from harness.errors import InputError
+from harness.memory import Memory
+from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
+from harness.tasks.shapes import Document, String, Text, Time, read_document
+
+LICENCE = "CC BY-NC 4.0"
+
+_CLASSES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
+_SCORING: dict[int, Literal["locomo-list", "locomo-open"]] = {1: "locomo-list", 3: "locomo-open"}
+_SESSION = re.compile(r"session_(\d{1,9})")
+_TURN_ID = re.compile(r"D:?0*(\d+):0*(\d+)")
+
+
+class Turn(Frozen):
+    dia_id: String
+    speaker: String
+    text: String
+    blip_caption: String | None = None
+
+
+class Question(Frozen):
+    question: String
+    category: Literal[1, 2, 3, 4, 5]
+    answer: Text | None = None
+    adversarial_answer: Text | None = None
+    evidence: list[Text] = []
+
+
+class Sample(Frozen):
+    sample_id: Text
+    conversation: dict[str, Any]
+    qa: list[Question]
+
+
+def load(path: Path) -> Suite:
+    def scenarios() -> Iterator[Scenario]:
+        return (_scenario(document, path) for document in read_document(path).each())
+
+    return Suite(name="locomo", scenarios=scenarios, judge="local", licence=LICENCE)
+
+
+def _scenario(document: Document, path: Path) -> Scenario:
+    sample = document.read_as(Sample)
+    memories = list(_memories(document["conversation"]))
+    sessions = {memory.id: memory.session or "" for memory in memories}
+    tasks: list[Task] = []
+    repairs: list[Repair] = []
+    for index, question in enumerate(sample.qa):
+        where = f"{sample.sample_id}/{index}"
+        adversarial = question.category == 5
+        if adversarial and question.answer is not None:
+            repairs.append(Repair("answer to an adversarial question ignored", where))
+        if not adversarial and not question.answer:
+            raise InputError(f"{document.locate(('qa', index))}: task {where!r} has no answer")
+        evidence = tuple(dict.fromkeys(_evidence(question, sessions, where, repairs)))
+        trap = question.adversarial_answer if adversarial else None
+        gold = Gold(
+            answer=None if adversarial else question.answer,
+            unanswerable=adversarial,
+            rivals=(trap,) if trap else (),
+            evidence=evidence,
+            evidence_sessions=tuple(dict.fromkeys(sessions[turn] for turn in evidence)),
+            scoring=_SCORING.get(question.category, "locomo"),
+        )
+        category = _CLASSES[question.category]
+        tasks.append(Task(id=str(index), prompt=question.question, gold=gold, category=category))
+    return Scenario(
+        id=sample.sample_id, memories=memories, tasks=tasks, repairs=repairs, origin=str(path)
+    )
+
+
+def _memories(conversation: Document) -> Iterator[Memory]:
+    numbered = [
+        (int(found[1]), key) for key in conversation.value if (found := _SESSION.fullmatch(key))
+    ]
+    if not numbered:
+        raise InputError(f"{conversation.locate(())}: the conversation has no sessions")
+    for _, session in sorted(numbered):
+        date_key = f"{session}_date_time"
+        if date_key not in conversation.value:
+            raise InputError(f"{conversation.locate((session,))}: {date_key} is missing")
+        time = conversation[date_key].read_as(RootModel[Time]).root
+        for turn in conversation[session].read_as(RootModel[list[Turn]]).root:
+            photo = f" [shares {turn.blip_caption}]" if turn.blip_caption else ""
+            text = (turn.text + photo).strip()
+            yield Memory(
+                id=turn.dia_id, text=text, time=time, speaker=turn.speaker, session=session
+            )
+
+
+def _evidence(
+    question: Question, turns: dict[str, str], where: str, repairs: list[Repair]
+) -> Iterator[str]:
+    """The cited turns. People typed the ids, so some are joined, padded or wrong."""
+    for typed in question.evidence:
+        if typed in turns:
+            yield typed
+            continue
+        names = [f"D{session}:{turn}" for session, turn in _TURN_ID.findall(typed)] or [typed]
+        if known := [name for name in names if name in turns]:
+            repairs.append(Repair("evidence id respelled", f"{where}: {typed}"))
+            yield from known
+        repairs += [
+            Repair("evidence that names no turn left out", f"{where}: {name}")
+            for name in names
+            if name not in turns
+        ]

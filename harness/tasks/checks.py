@@ -1,0 +1,133 @@
+"""What every suite must satisfy. Each fault here would otherwise become a wrong number."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, time
+from itertools import chain
+
+from harness import limits
+from harness.errors import InputError
+from harness.memory import Memory
+from harness.scenario import Gold, Scenario, Suite, Task
+from harness.tasks.mentions import Mentions
+from harness.tasks.shapes import Locate, Steps, at
+from harness.text import fold, mentions
+
+Fault = tuple[Steps, str]
+
+
+def checked(suite: Suite) -> Suite:
+    """The same suite, raising InputError as it reaches a faulty scenario."""
+
+    def scenarios() -> Iterator[Scenario]:
+        located = ((one, at(one.origin or suite.name).locate) for one in suite.scenarios())
+        return check_each(located, suite.name)
+
+    return replace(suite, scenarios=scenarios)
+
+
+def check_each(located: Iterable[tuple[Scenario, Locate]], source: str) -> Iterator[Scenario]:
+    """For a loader that can name the line of each memory and task."""
+    scenario_ids: set[str] = set()
+    task_ids: set[str] = set()
+    for scenario, locate in located:
+        limits.enforce(len(scenario.memories), limits.MEMORIES_IN_A_SCENARIO, "memories", source)
+        limits.enforce(
+            len(task_ids) + len(scenario.tasks), limits.TASKS_IN_A_SUITE, "tasks", source
+        )
+        if cause := _claim(scenario.id, scenario_ids, "scenario"):
+            raise InputError(f"{locate(('id',))}: {cause}")
+        for steps, cause in chain(_id_faults(scenario, task_ids), _task_faults(scenario)):
+            raise InputError(f"{locate(steps)}: {cause}")
+        yield scenario
+    if not task_ids:
+        raise InputError(f"{source}: the suite has no tasks")
+
+
+def is_later(memory: Memory, asked: datetime | None) -> bool:
+    """Whether `hide_later` hides the memory. A task at midnight covers its whole day."""
+    if memory.time is None or asked is None:
+        return False
+    return memory.time.date() > asked.date() if asked.time() == time.min else memory.time > asked
+
+
+def _claim(name: str, taken: set[str], kind: str) -> str | None:
+    if name in taken:
+        return f"duplicate {kind} id {name!r}"
+    if len(name) > limits.ID_CHARACTERS:
+        return f"a {kind} id is over the limit of {limits.ID_CHARACTERS:,} characters"
+    if not name or not (name.isprintable() or min(name) >= " "):
+        return f"the {kind} id {name!r} is empty or holds a control character"
+    taken.add(name)
+    return None
+
+
+def _id_faults(scenario: Scenario, task_ids: set[str]) -> Iterator[Fault]:
+    memory_ids: set[str] = set()
+    for index, memory in enumerate(scenario.memories):
+        if cause := _claim(memory.id, memory_ids, "memory"):
+            yield ("memories", index, "id"), f"scenario {scenario.id!r}: {cause}"
+        if memory.time and memory.time.tzinfo:
+            yield ("memories", index), f"memory {memory.id!r}: give its time in UTC, without a zone"
+    for index, task in enumerate(scenario.tasks):
+        if cause := _claim(scenario.full_id(task), task_ids, "task"):
+            yield ("tasks", index, "id"), cause
+
+
+def _task_faults(scenario: Scenario) -> Iterator[Fault]:
+    by_id = {memory.id: memory for memory in scenario.memories}
+    sessions = {memory.session for memory in scenario.memories}
+    history = Mentions(scenario.memories)
+    for index, task in enumerate(scenario.tasks):
+        asked = task.time if scenario.hide_later else None
+        for key, cause in chain(
+            _question_faults(task),
+            _answer_faults(task.gold),
+            _evidence_faults(task.gold, by_id, sessions, asked),
+            _marker_faults(task, history),
+        ):
+            yield ("tasks", index, key), f"task {scenario.full_id(task)!r}: {cause}"
+
+
+def _question_faults(task: Task) -> Iterator[tuple[str, str]]:
+    if not task.prompt.strip():
+        yield "prompt", "the prompt is empty"
+    if task.time and task.time.tzinfo:
+        yield "time", "give its time in UTC, without a zone"
+    if task.gold.choice is not None and task.gold.choice not in task.choices:
+        yield "answer", f"the right choice {task.gold.choice!r} is not among the choices"
+
+
+def _answer_faults(gold: Gold) -> Iterator[tuple[str, str]]:
+    right = {fold(value) for value in (gold.answer or "", *gold.aliases, *gold.parts)}
+    for key, values in (("stale", gold.stale), ("rivals", gold.rivals)):
+        for value in values:
+            if fold(value) in right:
+                yield key, f"{value!r} is both the answer and in {key}, so no answer could pass"
+
+
+def _evidence_faults(
+    gold: Gold, by_id: Mapping[str, Memory], sessions: set[str | None], asked: datetime | None
+) -> Iterator[tuple[str, str]]:
+    evidence = [*gold.evidence, *(name for group in gold.evidence_sets for name in group.ids)]
+    for key, names in (("evidence", evidence), ("stale_evidence", gold.stale_evidence)):
+        for name in names:
+            if name not in by_id:
+                yield key, f"{key} {name!r} names no memory"
+    for name in gold.evidence_sessions:
+        if name not in sessions:
+            yield "evidence", f"evidence {name!r} names no session"
+    for name in sorted(set(evidence).intersection(gold.stale_evidence)):
+        yield "stale_evidence", f"memory {name!r} is both evidence and stale_evidence"
+    for name in evidence:
+        if is_later(by_id[name], asked):
+            fix = "Correct a time, or set hide_later to false"
+            yield "evidence", f"evidence {name!r} is dated after the task, so it is hidden. {fix}"
+
+
+def _marker_faults(task: Task, history: Mentions) -> Iterator[tuple[str, str]]:
+    for marker in task.gold.markers:
+        if any(mentions(turn, marker) for turn in (*task.earlier_turns, task.question)):
+            yield "markers", f"the marker {marker!r} is in the prompt, so it cannot trace memory"
+        if not any(history.of(marker)):
+            yield "markers", f"the marker {marker!r} is in no memory"

@@ -1,0 +1,142 @@
+"""Users' own tasks, from JSONL, JSON, YAML, CSV or Python."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.scenario import Scenario, Suite
+from harness.tasks.checks import check_each
+from harness.tasks.own import tables
+from harness.tasks.own.building import build_scenario
+from harness.tasks.own.histories import inside, read_chats, read_notes
+from harness.tasks.reading import read_jsonl
+from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document
+
+_WHOLE = (".json", ".yaml", ".yml")
+# A key that gives away a benchmark's file, and the prefix that reads it.
+_BENCHMARK_KEYS = {
+    "qa": "locomo",
+    "haystack_sessions": "longmemeval",
+    "person_name": "clonemem",
+    "date_range": "memora",
+    "correct_answer": "cogmem",
+}
+
+
+def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | None = None) -> Suite:
+    """`memories` is the history for a CSV file of questions; by default, the one beside it."""
+    name = path.resolve().name if path.is_dir() else path.stem
+    if path.is_dir():
+        path = _questions_in(path)
+    is_table = path.suffix.lower() in tables.SUFFIXES
+    if memories and not is_table:
+        raise InputError(f"{path}: the option memories goes with a CSV file of questions")
+
+    def located() -> Iterator[tuple[Scenario, Locate]]:
+        for document in _from_tables(path, memories, name) if is_table else _from_file(path):
+            yield build_scenario(document, str(path), day_first), document.locate
+
+    return Suite(name=name, scenarios=lambda: check_each(located(), str(path)))
+
+
+def listed_suite(items: Sequence[object]) -> Suite:
+    """Scenario objects, or dicts in the own format."""
+
+    def located() -> Iterator[tuple[Scenario, Locate]]:
+        for number, item in enumerate(items, 1):
+            where = f"scenario {number} of the list"
+            document = at(where, item)
+            if not isinstance(item, Scenario):
+                item = build_scenario(_with_history(document, Path()), where, None)
+            yield item, document.locate
+
+    return Suite(name="tasks", scenarios=lambda: check_each(located(), "the list"))
+
+
+def _documents(path: Path) -> Iterator[Document]:
+    if path.suffix.lower() in _WHOLE:
+        whole = read_document(path)
+        yield from whole.each() if whole.value is not None else ()
+    else:
+        yield from (at(f"{path}, line {line}", value) for line, value in read_jsonl(path))
+
+
+def _from_file(path: Path) -> Iterator[Document]:
+    for document in _documents(path):
+        for key, prefix in _BENCHMARK_KEYS.items():
+            if isinstance(document.value, dict) and key in document.value:
+                raise InputError(f"{path}: this looks like a benchmark. Write {prefix}:{path}")
+        yield _with_history(document, path.parent)
+
+
+def _with_history(scenario: Document, folder: Path) -> Document:
+    """The scenario, with a path given as its `memories` replaced by what lies there."""
+    for key, value in scenario.value.items() if isinstance(scenario.value, dict) else ():
+        if plain_key(key) == "memories" and isinstance(value, str) and value:
+            try:
+                groups = _history(inside(folder / value, folder, "memories"))
+            except InputError as error:
+                raise InputError(f"{error} (named in {scenario.locate((key,))})") from None
+            name = next((v for k, v in scenario.value.items() if plain_key(k) == "id"), "")
+            rest = {other: value for other, value in scenario.value.items() if other != key}
+            return _joined(Document(rest, scenario.locate), memories=_rows_for(str(name), groups))
+    return scenario
+
+
+def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Document]:
+    questions = tables.read_questions(path)
+    history = _history(memories or _memories_beside(path))
+    for scenario, rows in history.items():
+        if scenario and scenario not in questions:
+            raise InputError(f"{rows[0].locate(())}: {path} has no scenario {scenario!r}")
+    for scenario, tasks in questions.items():
+        start = Document({"id": scenario or name}, tasks[0].locate)
+        if not (rows := _rows_for(scenario, history)):
+            raise InputError(f"{start.locate(())}: scenario {scenario or name!r} has no memories")
+        yield _joined(start, memories=rows, tasks=tasks)
+
+
+def _history(path: Path) -> tables.Groups:
+    if path.is_dir():
+        return {"": list(read_notes(path))}
+    if path.suffix.lower() in tables.SUFFIXES:
+        return tables.read_memories(path)
+    return {"": list(read_chats(list(_documents(path))))}
+
+
+def _rows_for(scenario: str, groups: tables.Groups) -> list[Document]:
+    """Memories that name no scenario belong to every one."""
+    return groups.get("", []) + (groups.get(scenario, []) if scenario else [])
+
+
+def _joined(base: Document, **lists: list[Document]) -> Document:
+    """`base` with lists from other files, whose items keep their own places."""
+
+    def locate(steps: Steps) -> str:
+        match steps:
+            case (str(key), int(index), *rest) if key in lists:
+                return lists[key][index].locate(tuple(rest))
+        return base.locate(steps)
+
+    values = {key: [item.value for item in items] for key, items in lists.items()}
+    return Document(base.value | values, locate)
+
+
+def _questions_in(folder: Path) -> Path:
+    for path in sorted(folder.iterdir()):
+        if path.stem.lower() in ("questions", "tasks") and path.is_file():
+            return path
+    if any(folder.glob("**/evaluation_questions_*.json")):
+        raise InputError(f"{folder}: this looks like a benchmark. Write memora:{folder}")
+    raise InputError(f"{folder}: holds no task folders, and no file named tasks or questions")
+
+
+def _memories_beside(path: Path) -> Path:
+    names = ("memories", "notes", "chat")
+    found = [other for other in sorted(path.parent.iterdir()) if other.stem.lower() in names]
+    if len(found) != 1:
+        raise InputError(
+            f"{path}: needs one history beside it, such as memories.csv, and has {len(found)}. "
+            f"Or name it: '{path}?memories=PATH'"
+        )
+    return inside(found[0], path.parent, path)

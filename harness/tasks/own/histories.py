@@ -1,0 +1,111 @@
+"""Histories that users already have: a folder of notes, or a chat export."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from frontmatter import YAMLHandler
+
+from harness import limits
+from harness.errors import InputError
+from harness.tasks.reading import load_yaml, read_text
+from harness.tasks.shapes import Document, at, plain_key
+
+_NOTE_SUFFIXES = (".md", ".markdown", ".txt")
+_TIME_KEYS = ("time", "timestamp", "updatedat", "updated", "date", "createdat", "created")
+_NOT_SPOKEN = ("system", "developer")
+
+
+def inside(path: Path, folder: Path, where: object) -> Path:
+    """Refuses a path or link that leaves `folder`: what is read may go to a hosted model."""
+    try:
+        if path.resolve().is_relative_to(folder.resolve()):
+            return path
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"{where}: cannot follow {str(path)!r}: {error}") from None
+    raise InputError(f"{where}: {path} leads outside {folder.resolve()}")
+
+
+def read_notes(folder: Path) -> Iterator[Document]:
+    """A memory for each note that is not blank. Its id is its path without the suffix."""
+    found = {path.relative_to(folder): path for path in folder.rglob("*")}
+    notes = sorted(
+        name
+        for name, path in found.items()
+        if not any(part.startswith(".") for part in name.parts)
+        and inside(path, folder, folder).suffix.lower() in _NOTE_SUFFIXES
+    )
+    if not notes:
+        raise InputError(f"{folder}: holds no notes ({', '.join(_NOTE_SUFFIXES)})")
+    limits.enforce(len(notes), limits.MEMORIES_IN_A_SCENARIO, "notes", folder)
+    for name in notes:
+        header, text = _front_matter(found[name])
+        if text.strip():
+            pinned = header.get("pinned") or header.get("activation") == "pinned"
+            memory = {"id": name.with_suffix("").as_posix(), "text": text, "pinned": pinned}
+            memory |= {key: header[key] for key in ("id", "speaker", "scope") if header.get(key)}
+            yield at(str(found[name]), memory | {"time": _time(header)})
+
+
+def read_chats(documents: list[Document]) -> Iterator[Document]:
+    """A memory for each message, from messages or from conversations that hold `messages`."""
+    for number, (message, chat) in enumerate(_messages(documents), 1):
+        fields = _fields(message)
+        if "role" not in fields:
+            if "text" not in fields:
+                raise InputError(f"{message.locate(())}: a message needs a role and content")
+            yield message  # already a memory in our own format
+        elif "content" not in fields and "toolcalls" not in fields:
+            raise InputError(f"{message.locate(())}: a message needs a role and content")
+        elif (text := _spoken(fields)) != "":
+            memory = {
+                "id": fields.get("id") or str(number),
+                "text": text,
+                "time": _time(fields) or chat.get("time"),
+                "speaker": fields.get("name") or fields["role"],
+                "session": fields.get("session") or chat.get("session"),
+            }
+            yield Document(memory, message.locate)
+
+
+def _messages(documents: list[Document]) -> Iterator[tuple[Document, dict[str, Any]]]:
+    for number, document in enumerate(documents, 1):
+        if isinstance(document.value, list):
+            yield from ((message, {"session": number}) for message in document.each())
+            continue
+        fields = _fields(document)
+        key = next((key for key in document.value if plain_key(key) == "messages"), None)
+        if key is None:
+            yield document, {}
+        else:
+            chat = {"session": number, "time": _time(fields)}
+            yield from ((message, chat) for message in document[key].each())
+
+
+def _spoken(fields: dict[str, Any]) -> Any:
+    content = fields.get("content")
+    if content is None or str(fields["role"]).lower() in _NOT_SPOKEN:
+        return ""
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        content = "\n".join(str(part) for part in parts if part is not None)
+    return content.strip() if isinstance(content, str) else content
+
+
+def _front_matter(path: Path) -> tuple[dict[str, Any], str]:
+    text, handler = read_text(path), YAMLHandler()
+    if handler.detect(text) and len(parts := handler.FM_BOUNDARY.split(text, 2)) == 3:
+        header = load_yaml(parts[1], path)
+        if isinstance(header, dict):  # otherwise the dashes were rules in the text
+            return _fields(at(str(path), header)), parts[2]
+    return {}, text
+
+
+def _fields(document: Document) -> dict[str, Any]:
+    if not isinstance(document.value, dict):
+        raise InputError(f"{document.locate(())}: a message needs a role and content")
+    return {plain_key(key): value for key, value in document.value.items()}
+
+
+def _time(fields: dict[str, Any]) -> Any:
+    return next((fields[key] for key in _TIME_KEYS if fields.get(key)), None)

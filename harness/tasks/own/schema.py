@@ -1,0 +1,199 @@
+"""The format of users' own tasks. `harness schema` prints these classes as JSON Schema."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache
+from string import ascii_uppercase
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    model_validator,
+)
+
+from harness.tasks.shapes import BadKey, Text, Time, plain_key
+
+_COMMENT = ("_", "$")
+# Keys from other tools, for the hint alone.
+_MEANT = {
+    "question": "prompt",
+    "query": "prompt",
+    "input": "prompt",
+    "expected": "answer",
+    "target": "answer",
+    "gold": "answer",
+    "questions": "tasks",
+    "content": "text",
+    "role": "speaker",
+    "date": "time",
+    "timestamp": "time",
+    "category": "class",
+    "history": "memories",
+    "messages": "memories",
+}
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text.strip()
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _answers(value: object) -> object:
+    if value in ("", [], ()):
+        raise ValueError("it is empty. Write null for a task to abstain on")
+    return None if value is None else _listed(value)
+
+
+def _lettered(value: object) -> object:
+    if isinstance(value, list | tuple):
+        if len(value) > len(ascii_uppercase):
+            raise ValueError("give more than 26 choices as a mapping of keys to texts")
+        return dict(zip(ascii_uppercase, value, strict=False))
+    return value
+
+
+Filled = Annotated[Text, AfterValidator(_filled)]
+Values = Annotated[
+    list[Filled], BeforeValidator(_listed, json_schema_input_type=list[Filled] | Filled)
+]
+Answers = Annotated[
+    list[Filled] | None,
+    BeforeValidator(_answers, json_schema_input_type=list[Filled] | Filled | None),
+]
+Choices = Annotated[
+    dict[Filled, Filled],
+    BeforeValidator(_lettered, json_schema_input_type=dict[str, Filled] | list[Filled]),
+]
+
+
+class Typed(BaseModel):
+    """Typed by a person: keys in any case, blanks for what is left out, and no stray keys."""
+
+    model_config: ClassVar[ConfigDict] = ConfigDict(
+        defer_build=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        json_schema_extra={"patternProperties": {"^[_$]": {}}},
+    )
+
+    @classmethod
+    @cache
+    def keys(cls) -> dict[str, tuple[str, bool]]:
+        """By its plain form, each key and whether it is required."""
+        return {
+            plain_key(field.alias or name): (field.alias or name, field.is_required())
+            for name, field in cls.model_fields.items()
+        }
+
+    @classmethod
+    def key_for(cls, typed: str) -> tuple[str, bool]:
+        known, plain = cls.keys(), plain_key(typed)
+        if plain in known:
+            return known[plain]
+        meant = [_MEANT.get(plain), *get_close_matches(plain[:50], known, n=1)]
+        if close := next((known[key][0] for key in meant if key in known), None):
+            raise BadKey(typed, f"unknown key {typed!r}. Did you mean {close!r}?")
+        names = ", ".join(name for name, _ in known.values())
+        raise BadKey(typed, f"unknown key {typed!r}. Use one of {names}; or start it with _")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, typed: Any) -> Any:
+        if not isinstance(typed, Mapping):
+            return typed
+        tidy = {}
+        for name, value in typed.items():
+            if str(name).startswith(_COMMENT):
+                continue
+            key, required = cls.key_for(str(name))
+            if key in tidy:
+                raise BadKey(name, f"the key {key!r} is given twice")
+            if required or value not in (None, ""):
+                tidy[key] = value
+        return tidy
+
+
+class OwnMemory(Typed):
+    """One item of the history."""
+
+    id: Filled
+    text: Filled
+    time: Time | None = None
+    """Such as 2026-03-01T09:00:00 or 1 March 2026."""
+    speaker: Filled | None = None
+    session: Filled | None = None
+    """Memories of one session are written to the agent together."""
+    scope: Filled | None = None
+    """Where the memory applies, such as project or global. The prompt shows it."""
+    pinned: bool = False
+    """Reaches the prompt without recall."""
+
+
+class OwnTask(Typed):
+    """A question about the history. The agent sees only its turns, prompt, choices and time."""
+
+    id: Filled
+    prompt: Filled
+    answer: Answers
+    """The answer, a list of parts that are all needed, or null for a task to abstain on."""
+    aliases: Values = []
+    """Other wordings of the answer, each enough alone."""
+    stale: Values = []
+    """Values that were once right. They fail an answer."""
+    rivals: Values = []
+    """Values that were never right. They fail an answer."""
+    evidence: Values = []
+    """Ids of the memories that hold the answer."""
+    stale_evidence: Values | None = None
+    """Ids of superseded memories. By default, those with a stale value and not the answer."""
+    markers: Values = []
+    """Tokens planted in a memory, to trace from the store to the answer."""
+    choices: Choices = {}
+    """For multiple choice. The answer is then a choice's key or text."""
+    turns: Values = []
+    """What the user says before the prompt."""
+    time: Time | None = None
+    category: Filled = Field("all", alias="class")
+    """The row of the report's table by class."""
+    tags: dict[Filled, Filled] = {}
+    """More ways to group results, such as difficulty."""
+    timeout_sec: float | None = Field(None, gt=0, allow_inf_nan=False)
+    max_steps: PositiveInt | None = None
+
+
+class OwnScenario(Typed):
+    """One history and the tasks asked about it."""
+
+    id: Filled
+    memories: list[OwnMemory]
+    tasks: list[OwnTask] = Field(min_length=1)
+    cluster: Filled | None = None
+    """Scenarios made from one template share this, so that intervals allow for it."""
+    hide_later: bool = True
+    """A task with a time sees no memory dated after it."""
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema of a line of JSONL, or of a whole JSON or YAML file."""
+    scenario = OwnScenario.model_json_schema()
+    definitions = scenario.pop("$defs")
+    # A path is replaced by its memories before validation.
+    path = {"type": "string", "description": "A folder of notes, a chat export or a CSV file."}
+    scenario["properties"]["memories"] = {"anyOf": [scenario["properties"]["memories"], path]}
+    one = {"$ref": "#/$defs/OwnScenario"}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Tasks for harness",
+        "anyOf": [one, {"type": "array", "items": one}],
+        "$defs": {"OwnScenario": scenario, **definitions},
+    }

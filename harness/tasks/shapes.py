@@ -1,0 +1,128 @@
+"""Checking the shape of what was read, with errors that say where and how to mend it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo
+
+from harness import limits
+from harness.errors import InputError
+from harness.tasks.dates import parse_time
+from harness.tasks.reading import load_json, load_yaml, read_text
+from harness.tasks.yaml_values import compose
+
+Steps = tuple[str | int, ...]  # the keys and indexes that lead to a value
+Locate = Callable[[Steps], str]  # to a file and line
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_CAUSES = {
+    "missing": "is missing",
+    "string_too_short": "is empty",
+    "too_short": "is empty",
+    "string_type": "must be text",
+    "string_unicode": "holds half of a surrogate pair, which is not text",
+    "list_type": "must be a list",
+    "dict_type": "must be a mapping of keys to values",
+    "model_type": "must be a mapping of keys to values",
+    "bool_parsing": "must be true or false",
+}
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | Decimal | date) else value
+
+
+def _as_time(value: object, info: ValidationInfo) -> datetime:
+    return parse_time(value, **(info.context or {}))
+
+
+# A bound on length also makes pydantic refuse text that cannot be encoded.
+String = Annotated[str, Field(max_length=limits.RECORD_BYTES)]
+Text = Annotated[String, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+Time = Annotated[datetime, BeforeValidator(_as_time, json_schema_input_type=str | float)]
+
+
+class BadKey(ValueError):
+    """Raised by a validator about one key of the mapping that it checks."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
+
+
+@dataclass(frozen=True)
+class Document:
+    """A value from a file, and the way back from any part of it to its line."""
+
+    value: Any
+    locate: Locate
+
+    def __getitem__(self, step: str | int) -> "Document":
+        return Document(self.value[step], lambda steps: self.locate((step, *steps)))
+
+    def each(self) -> "list[Document]":
+        """The items of a list, or else the value itself."""
+        if isinstance(self.value, list):
+            return [self[index] for index in range(len(self.value))]
+        return [self]
+
+    def read_as(self, shape: type[Shape], **context: object) -> Shape:
+        try:
+            return shape.model_validate(self.value, context=context)
+        except ValidationError as failure:
+            error = failure.errors(include_url=False, include_input=False)[0]
+        steps, cause = error["loc"], error.get("ctx", {}).get("error")
+        if isinstance(cause, BadKey):
+            raise InputError(f"{self.locate((*steps, cause.key))}: {cause}")
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+        name = name.lstrip(".") or "this"
+        if error["type"] in _CAUSES:
+            raise InputError(f"{self.locate(steps)}: {name} {_CAUSES[error['type']]}")
+        raise InputError(f"{self.locate(steps)}: {name}: {cause or error['msg']}")
+
+
+def at(where: str, value: object = None) -> Document:
+    """A document that lies all in one place, such as a line of JSONL."""
+    return Document(value, lambda _: where)
+
+
+def read_document(path: Path) -> Document:
+    """A whole YAML or JSON file."""
+    text = read_text(path)
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    value = load_yaml(text, path) if is_yaml else load_json(text, path)
+    return Document(value, lambda steps: f"{path}{_line_of(text, steps)}")
+
+
+def plain_key(key: object) -> str:
+    """`Stale Evidence`, `staleEvidence` and `stale-evidence` are all `staleevidence`."""
+    return re.sub(r"[\s_-]", "", str(key)).lower()
+
+
+def _line_of(text: str, steps: Steps) -> str:
+    # Only an error needs a line, so it is found late. JSON is YAML, but for escaped surrogates.
+    try:
+        node = compose(text.replace("\\u", "u"))
+    except yaml.YAMLError:
+        return ""
+    mark = node.start_mark
+    for step in steps:
+        if isinstance(node, yaml.MappingNode):
+            found = [pair for pair in node.value if plain_key(pair[0].value) == plain_key(step)]
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            found = [(item, item) for item in node.value[step : step + 1]]
+        else:
+            break
+        if not found:
+            break
+        start, node = found[-1]
+        mark = start.start_mark
+    return f", line {mark.line + 1 if mark else 1}"
