@@ -1,0 +1,1 @@
+../harness/examples/agents/newest_first.py

@@ -1,0 +1,1 @@
+../harness/examples/stores/sqlite_file.py
