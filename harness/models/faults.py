@@ -1,0 +1,166 @@
+"""What a failed call to a service means, whichever client raised it."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
+
+from pydantic import ValidationError
+
+
+class Kind(Enum):
+    PASSING = auto()  # likely to work next time
+    OVERLOAD = auto()  # likely to work with fewer calls at once
+    RATE_LIMIT = auto()  # the same, after a longer wait
+    UNREACHABLE = auto()
+    EMPTY = auto()  # paid for, so tried again only once
+    REJECTED = auto()  # for a reason that we do not know
+    THIS_REQUEST = auto()  # other requests may work
+    EVERY_REQUEST = auto()
+
+
+class Fault(Exception):
+    """One failed attempt. `wait` is the pause that the service asked for, in seconds."""
+
+    def __init__(self, kind: Kind, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.wait = wait
+
+
+# A status alone misleads: Gemini answers 400 to a wrong key, Anthropic 400 to an empty account and
+# OpenAI 429 to an exhausted quota. Gemini words a limit for the minute as "exceeded your quota".
+_BY_WORDING = (
+    (
+        r"insufficient_quota|credit balance|billing_(error|hard_limit)|API usage limits"
+        r"|PerDay|limit: 0\b|Payment Required",
+        Kind.EVERY_REQUEST,
+        "the quota or credit is used up",
+    ),
+    (r"API_KEY_INVALID|invalid_api_key", Kind.EVERY_REQUEST, "the key was refused"),
+    (
+        r"model_not_found|(invalid|unknown|not a valid) model",
+        Kind.EVERY_REQUEST,
+        "the service has no such model",
+    ),
+    (
+        r"context[ _]?(length|window|size|limit)|(prompt|input) is too long|request[ _]too[ _]large"
+        r"|maximum number of tokens|maximum model length",
+        Kind.THIS_REQUEST,
+        "the prompt is too long; lower --budget, or state the model's limit with ?window=TOKENS",
+    ),
+    (
+        r"content_(filter|policy)|invalid_prompt|moderation",
+        Kind.THIS_REQUEST,
+        "the service's filter blocked the prompt",
+    ),
+    (
+        r"temperature",
+        Kind.EVERY_REQUEST,
+        "the model does not take this temperature; add ?temperature=default",
+    ),
+)
+
+_BY_STATUS = {
+    401: (Kind.EVERY_REQUEST, "the key is wrong or missing"),
+    402: (Kind.EVERY_REQUEST, "the quota or credit is used up"),
+    403: (Kind.EVERY_REQUEST, "the key may not be used for this"),
+    404: (Kind.EVERY_REQUEST, "the service has no such model or address"),
+    408: (Kind.OVERLOAD, "the service timed out"),
+    409: (Kind.PASSING, "the service met a conflict"),
+    413: (Kind.THIS_REQUEST, "the request is too long"),
+    429: (Kind.RATE_LIMIT, "the rate limit was reached"),
+    503: (Kind.OVERLOAD, "the service is overloaded"),
+    529: (Kind.OVERLOAD, "the service is overloaded"),
+}
+
+_LONGEST_QUOTE = 4000
+
+
+def diagnose(error: Exception) -> Fault:
+    """The fault behind an exception from httpx, a provider's SDK or LangChain."""
+    if isinstance(error, Fault):
+        return error
+    chain = list(_causes(error))
+    for cause in chain:
+        if status := _status(cause):
+            response = getattr(cause, "response", None)
+            said = response.text if _named(cause, "HTTPStatusError") and response else str(cause)
+            return from_status(status, said, getattr(response, "headers", {}))
+    described = f"{type(error).__name__}: {error}"
+    if any(_named(cause, "ConnectError|ConnectTimeout|ConnectionRefused") for cause in chain):
+        return Fault(Kind.UNREACHABLE, f"cannot connect to the service ({described})")
+    if any(_named(cause, "Timeout") for cause in chain):
+        return Fault(Kind.OVERLOAD, "no reply came in time; to wait longer, add ?timeout=SECONDS")
+    if isinstance(error, ValidationError):  # its own text holds a clipped, so unhideable, input
+        first = error.errors()[0]
+        described = " ".join([*map(str, first["loc"]), first["msg"]])
+    return Fault(Kind.PASSING, f"the reply was broken or cut short ({described})")
+
+
+def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
+    otherwise = (
+        (Kind.PASSING, "the service failed")
+        if status >= 500
+        else (Kind.REJECTED, "the service rejected the request")
+    )
+    kind, meaning = _BY_STATUS.get(status, otherwise)
+    if status < 500 and status != 401:
+        for pattern, *found in _BY_WORDING:
+            if re.search(pattern, said[:_LONGEST_QUOTE], re.IGNORECASE):
+                kind, meaning = found  # type: ignore[assignment]
+                break
+    return Fault(kind, f"{meaning} (HTTP {status}: {_gist(said)})", asked_wait(headers, said))
+
+
+def asked_wait(headers: Mapping[str, str], said: str = "") -> float | None:
+    """The seconds in Retry-After (a number or a date), retry-after-ms or Gemini's retryDelay."""
+    retry_after = headers.get("retry-after", "")
+    in_body = re.search(r"retryDelay\W+([\d.]+)s", said)
+    for text, unit in (
+        (headers.get("retry-after-ms", ""), 0.001),
+        (retry_after, 1),
+        (in_body[1] if in_body else "", 1),
+    ):
+        try:
+            if math.isfinite(seconds := float(text) * unit):
+                return max(seconds, 0)
+        except ValueError:
+            continue
+    try:
+        date = parsedate_tz(retry_after)
+        return max(mktime_tz(date) - time.time(), 0) if date else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _gist(said: str) -> str:
+    try:
+        return str(json.loads(said)["error"]["message"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return said
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _status(error: BaseException) -> int | None:
+    for status in (
+        getattr(error, "status_code", None),
+        getattr(getattr(error, "response", None), "status_code", None),
+        getattr(error, "code", None),
+    ):
+        if isinstance(status, int) and 300 <= status < 600:
+            return status
+    return None
+
+
+def _named(error: BaseException, pattern: str) -> bool:
+    # By name, because the SDKs stand on different copies of httpx and are all optional.
+    return re.search(pattern, type(error).__name__) is not None

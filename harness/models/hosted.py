@@ -1,0 +1,158 @@
+"""A model behind an API: `provider:name?options`."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cached_property
+from queue import SimpleQueue
+from typing import TYPE_CHECKING
+
+from harness.errors import ModelError, RunStopped
+from harness.models.backend import Backend, Reply, Request
+from harness.models.compatible import CompatibleServer
+from harness.models.completion import Completion, from_langchain
+from harness.models.faults import Fault, Kind
+from harness.models.providers import Provider
+from harness.models.retries import Retrier
+from harness.models.tracing import stop_tracing
+from harness.secrets import redact
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+
+DEFAULT_WORKERS = 16
+
+_TRUSTED_SHARE_OF_WINDOW = 0.8  # token counts are estimates here
+_LONGEST_MESSAGE = 500
+
+
+class Conversation(str):
+    """Messages and tools in place of a prompt. The text stands for them in the cache's key.
+
+    The text of the reply is the JSON form of the message that `send` returns.
+    """
+
+    send: Callable[["BaseChatModel"], "AIMessage"]
+    after_tools: bool
+
+
+class HostedBackend(Backend):
+    def __init__(self, spec: str, workers: int | None = None) -> None:
+        stop_tracing()
+        provider = self._provider = Provider(spec)
+        self.name = redact(provider.label)
+        self.workers = workers or DEFAULT_WORKERS
+        self._retrier = Retrier(self.workers, provider.options.retries)
+        self._queue: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
+        self._threads = 0
+        self._closed = False
+        self._lock = threading.Lock()
+        self._server = None
+        if provider.kind == "openai" and provider.base_url:
+            parameters = {"model": provider.model} | provider.parameters()
+            self._server = CompatibleServer(
+                provider.base_url, provider.key, provider.options.timeout, parameters
+            )
+
+    def identity(self) -> dict[str, str]:
+        provider = self._provider
+        settings = provider.parameters() | {"endpoint": provider.base_url}
+        if self._server is None:
+            settings["endpoint"] = provider.endpoint(self._client)
+            settings["temperature"] = getattr(self._client, "temperature", None)
+        settings |= {"model": self.name, "window": provider.window}
+        return {
+            name: redact(self._hide(str(value)))
+            for name, value in settings.items()
+            if value not in (None, "")
+        }
+
+    def submit(self, request: Request) -> Future[Reply]:
+        future: Future[Reply] = Future()
+        with self._lock:
+            if self._closed:
+                raise RunStopped(f"{self.name}: the run has ended")
+            self._queue.put((request, future))
+            if self._threads < self.workers:
+                self._threads += 1
+                # Daemons, unlike an executor's threads: Ctrl-C must not wait for a hung call.
+                threading.Thread(target=self._work, name="hosted", daemon=True).start()
+        return future
+
+    def room(self, max_tokens: int) -> int | None:
+        window = self._provider.window
+        if window is None and self._server is None:
+            window = (self._client.profile or {}).get("max_input_tokens")
+        if window is None:
+            return None
+        for_reply = self._provider.options.max_tokens or max_tokens
+        return max(int((window - for_reply) * _TRUSTED_SHARE_OF_WINDOW), 0)
+
+    def chat_model(self) -> "BaseChatModel":
+        """The bare client. `chat_model_for` adds retries, checks, caching and counting."""
+        return self._client
+
+    def close(self) -> None:
+        self._retrier.stop("the run has ended")
+        with self._lock:
+            self._closed = True
+            for _ in range(self._threads):
+                self._queue.put(None)
+        if self._server:
+            self._server.close()
+
+    @cached_property
+    def _client(self) -> "BaseChatModel":
+        return self._provider.client()
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        return self._provider.secrets(None if self._server else self._client)
+
+    def _work(self) -> None:
+        while job := self._queue.get():
+            request, future = job
+            if future.set_running_or_notify_cancel():
+                try:
+                    reply = self._complete(request.prompt)
+                except Exception as error:
+                    future.set_exception(error)
+                else:
+                    future.set_result(reply)
+
+    def _complete(self, prompt: str) -> Reply:
+        window = self._provider.window
+        if window and self.count_tokens(prompt) > window:
+            raise ModelError(f"{self.name}: the prompt is too long for a window of {window} tokens")
+        try:
+            return self._retrier.call(lambda: self._attempt(prompt))
+        except Fault as fault:
+            # Clipped last, as half a key could not be found.
+            message = " ".join(redact(self._hide(str(fault))).split())[:_LONGEST_MESSAGE]
+            error = RunStopped if fault.kind is Kind.EVERY_REQUEST else ModelError
+            raise error(f"{self.name}: {message}") from None
+
+    def _attempt(self, prompt: str) -> Reply:
+        token_limit = self._provider.options.max_tokens
+        if isinstance(prompt, Conversation):
+            message = prompt.send(self._client)
+            completion = from_langchain(message, prompt.after_tools)
+            answer = completion.answer(token_limit)
+            if isinstance(message.content, str):
+                message.content = answer
+            return self._reply(message.model_dump_json(exclude={"id"}), completion)
+        if self._server:
+            completion = self._server.complete(prompt)
+        else:
+            completion = from_langchain(self._client.invoke(prompt))
+        return self._reply(completion.answer(token_limit), completion)
+
+    def _reply(self, text: str, completion: Completion) -> Reply:
+        return Reply(self._hide(text), completion.input_tokens, completion.output_tokens)
+
+    def _hide(self, text: str) -> str:
+        # Only our own keys: an answer may rightly be shaped like one.
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return text
