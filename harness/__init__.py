@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.agents.env import Env as Env
+    from harness.api import estimate as estimate
     from harness.api import run as run
+    from harness.causes import explain as explain
     from harness.engine.trial import Trial as Trial
     from harness.errors import InputError as InputError
     from harness.memory import Memory as Memory
     from harness.memory import Query as Query
+    from harness.regrading import import_answers as import_answers
+    from harness.regrading import rescore as rescore
     from harness.reports.compare import compare as compare
     from harness.reports.summary import load_report as load_report
 
@@ -20,6 +24,10 @@ _HOMES = {
     "Query": "harness.memory",
     "Trial": "harness.engine.trial",
     "compare": "harness.reports.compare",
+    "estimate": "harness.api",
+    "explain": "harness.causes",
+    "import_answers": "harness.regrading",
+    "rescore": "harness.regrading",
     "load_report": "harness.reports.summary",
     "run": "harness.api",
 }

@@ -12,6 +12,10 @@ class RunStopped(Exception):
     """No episode can succeed until the user acts: a wrong key, a spent quota, a full disk."""
 
 
+class CapReached(RunStopped):
+    """The next call would pass the user's token cap."""
+
+
 class EpisodeError(Exception):
     """A fault outside the agent's answer. The episode has no grade, and a resume retries it."""
 

@@ -74,6 +74,11 @@ class Task(Frozen):
     folder: TaskFolder | None = None
 
     @property
+    def scripted(self) -> bool:
+        """Whether a script, not a judge, decides the task."""
+        return self.folder is not None and self.folder.scripted
+
+    @property
     def question(self) -> str:
         """The last turn as it is put to the agent, with any choices."""
         return "\n".join([self.prompt, *(f"({key}) {text}" for key, text in self.choices.items())])

@@ -16,6 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from harness.digest import digest
 from harness.errors import InputError, unknown
+from harness.sources import is_users_file
 
 
 def split_options(spec: str) -> tuple[str, dict[str, str]]:
@@ -148,8 +149,7 @@ def require_extra(module: str, extra: str) -> None:
 def describe(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code that it passed."""
     message = f"{type(error).__name__}: {error}"
-    not_the_users = (str(Path(__file__).parent), sys.prefix, sys.base_prefix, "<")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(not_the_users):
+        if is_users_file(frame.filename):
             return f"{message} ({Path(frame.filename).name}, line {frame.lineno}: {frame.line})"
     return message

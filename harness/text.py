@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+BYTES_A_TOKEN = 4
+
 # Scripts written without spaces, where any character may start or end a word.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
 _WORD_CHARACTER = f"[^\\W{UNSPACED}]"
@@ -21,8 +23,14 @@ def fold(text: str) -> str:
 
 def mentions(text: str, value: str) -> bool:
     """Whether `value` stands in `text` as whole words: "84" is in neither "8443" nor "84.5"."""
-    text, value = fold(text), fold(value)
-    return bool(value) and value in text and _whole_words(value).search(text) is not None
+    return folded_mentions(fold(text), value)
+
+
+def folded_mentions(folded: str, value: str) -> bool:
+    """`mentions`, for a long text that is folded once and searched often."""
+    value = fold(value)
+    start = folded.find(value) if value else -1
+    return start >= 0 and _whole_words(value).search(folded, start) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -37,5 +45,5 @@ def _whole_words(value: str) -> re.Pattern[str]:
 
 
 def estimate_tokens(text: str) -> int:
-    """A token count for models whose tokenizer is not at hand: a token for four UTF-8 bytes."""
-    return -(-len(text.encode(errors="replace")) // 4)
+    """A token count for models whose tokenizer is not at hand."""
+    return -(-len(text.encode(errors="replace")) // BYTES_A_TOKEN)

@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from harness.digest import digest
 from harness.errors import ModelError
 from harness.models.backend import Backend, Reply, Request
 from harness.models.reasoning import visible_text
+from harness.sources import code_digest
 from harness.specs import describe
 
 
@@ -23,7 +23,8 @@ class FunctionBackend(Backend):
         self._pool = ThreadPoolExecutor(self.workers, "model")
 
     def identity(self) -> dict[str, str]:
-        return {"function": self._definition.__qualname__, "source": _source(self._definition)}
+        source = code_digest((self._function, self._definition))
+        return {"function": self._definition.__qualname__, "source": source}
 
     def submit(self, request: Request) -> Future[Reply]:
         return self._pool.submit(self._complete, request.prompt)
@@ -39,11 +40,3 @@ class FunctionBackend(Backend):
         if not isinstance(text, str):
             raise ModelError(f"{self.name} returned {type(text).__name__}, not text")
         return Reply(visible_text(text))
-
-
-def _source(definition: Callable[..., object]) -> str:
-    code = getattr(definition, "__code__", None)
-    if code is None:
-        return ""
-    constants = [repr(value) for value in code.co_consts if not inspect.iscode(value)]
-    return digest(code.co_code.hex(), code.co_names, constants)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from harness.cache import Cache
 from harness.digest import digest
+from harness.models.allowance import Allowance
 from harness.models.backend import Backend, Reply, Request
 from harness.usage import Usage
 
@@ -84,15 +85,14 @@ class Calls:
 class Model:
     """One caller's handle on a model. `usage` counts what went through this handle."""
 
-    def __init__(
-        self, calls: Calls, repeat: int = 0, admit: Callable[[Request], None] | None = None
-    ) -> None:
+    def __init__(self, calls: Calls, repeat: int = 0, allowance: Allowance | None = None) -> None:
         self.backend = calls.backend
         self.usage = Usage()
         self.waiting = 0  # calls under way; an adapter's time limit does not run during them
+        self.fault: Exception | None = None  # the last failure, even if the caller swallowed it
         self._calls = calls
         self._repeat = repeat
-        self._admit = admit
+        self._allowance = allowance
         self._lock = threading.Lock()
 
     def __call__(self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS) -> str:
@@ -110,7 +110,7 @@ class Model:
 
     def fresh(self) -> "Model":
         """Another handle on the same model, with its own count."""
-        return Model(self._calls, self._repeat, self._admit)
+        return Model(self._calls, self._repeat, self._allowance)
 
     def count_outside_call(self, input_tokens: int | None, output_tokens: int | None) -> None:
         """Count a call that went past this handle, such as one through `backend.chat_model()`."""
@@ -127,16 +127,20 @@ class Model:
         self, prompts: Sequence[str], max_tokens: int, accept: Accept | None
     ) -> list[Reply]:
         with self._wait():
-            started = []
-            for prompt in prompts:
-                request = Request(prompt, max_tokens)
-                if self._admit:
-                    self._admit(request)
-                started.append(self._calls.start(request, self._repeat, accept))
+            started = [self._start(Request(prompt, max_tokens), accept) for prompt in prompts]
             replies = [call.result() for call in started]
         for reply in replies:
             self._add(reply.input_tokens, reply.output_tokens)
         return replies
+
+    def _start(self, request: Request, accept: Accept | None) -> Future[Reply]:
+        if (allowance := self._allowance) is None:
+            return self._calls.start(request, self._repeat, accept)
+        tokens = self.backend.count_tokens(request.prompt) + request.max_tokens
+        allowance.reserve(tokens)
+        call = self._calls.start(request, self._repeat, accept)
+        call.add_done_callback(lambda _: allowance.release(tokens))
+        return call
 
     @contextmanager
     def _wait(self) -> Iterator[None]:
@@ -144,6 +148,9 @@ class Model:
             self.waiting += 1
         try:
             yield
+        except Exception as error:
+            self.fault = error
+            raise
         finally:
             with self._lock:
                 self.waiting -= 1

@@ -1,11 +1,28 @@
 """What a run was, in enough detail to refuse mixing it with another."""
 
+import platform
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Literal
+
+from pydantic import Field
 
 from harness.runs.records import Record
 
 FORMAT = 1
+
+_PACKAGES = (
+    "counterfactual-memory-harness",
+    "chromadb",
+    "ctranslate2",
+    "langchain",
+    "langmem",
+    "mem0ai",
+    "sentence-transformers",
+    "torch",
+    "transformers",
+)
 
 
 class Settings(Record):
@@ -15,6 +32,7 @@ class Settings(Record):
     model: str | None = None  # None for imported answers
     model_identity: dict[str, str] = {}
     prompt_hash: str | None = None
+    answer_tokens: int | None = None
     judge: str | None = None  # None for retrieval alone
     judge_identity: dict[str, str] = {}
     store: str | None = None
@@ -30,6 +48,7 @@ class Settings(Record):
 class AgentEntry(Record):
     spec: str  # as typed, before a sweep adds to it
     source_hash: str = ""
+    acts: bool = False
     k: int | None = None
     budget: int | None = None
     arms: dict[str, str] = {}  # each arm run so far, with a hash of its variables
@@ -54,8 +73,8 @@ class Prices(Record):
 
 
 class Manifest(Record):
-    format: int
-    versions: dict[str, str]
+    format: int = FORMAT
+    versions: dict[str, str] = Field(default_factory=lambda: installed_versions())
     suite: SuiteInfo
     settings: Settings
     agents: dict[str, AgentEntry]
@@ -71,6 +90,14 @@ class Manifest(Record):
                 both = ours.arms.keys() & theirs.arms.keys()
                 found += _changes(f"agent {name}: ", _held(ours, both), _held(theirs, both))
         return found
+
+
+def installed_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
 
 
 _PLAIN_NAMES = {
@@ -92,6 +119,7 @@ def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Ite
         before, after = old.get(field), new.get(field)
         name = prefix + _PLAIN_NAMES.get(field, field)
         if isinstance(before, dict) and isinstance(after, dict):
-            yield from _changes(f"{name} ", before, after)
+            if before and after:  # a run that never needed the model did not look it up
+                yield from _changes(f"{name} ", before, after)
         elif before != after:
             yield f"{name} ({before} → {after})"

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness.memory import Memory
 from harness.scenario import Task
+from harness.timeline import Timeline
 from harness.usage import Usage
 
 Status = Literal["answered", "limit", "retrieved", "error", "skipped"]
@@ -27,6 +28,18 @@ class Hit(Record):
     score: float | None = None
     pinned: bool = False
     cut_chars: int = 0  # how much of the end of `text` the budget kept out of the prompt
+
+    @classmethod
+    def of(cls, memory: Memory) -> "Hit":
+        """One of the suite's own memories, shown as it is."""
+        return cls(
+            text=memory.text,
+            sources=[memory.id],
+            time=memory.time,
+            speaker=memory.speaker,
+            scope=memory.scope,
+            pinned=memory.pinned,
+        )
 
     @property
     def shown(self) -> str:
@@ -153,6 +166,26 @@ class Episode(Outcome):
     events: list[Event] = []
     prompt: str | None = None
     answer: str | None = None
+
+    @classmethod
+    def begin(cls, timeline: Timeline, task: Task, agent: str, arm: str, repeat: int) -> "Episode":
+        return cls(
+            agent=agent,
+            arm=arm,
+            task=timeline.scenario.full_id(task),
+            repeat=repeat,
+            cluster=timeline.cluster,
+            category=task.category,
+            tags=task.tags,
+            unanswerable=task.gold.unanswerable,
+            status="retrieved",
+            spec=task,
+        )
+
+    @property
+    def judgeable(self) -> bool:
+        """Whether there is an answer, and a judge is what grades it."""
+        return self.answer is not None and not self.spec.scripted
 
     @property
     def recalls(self) -> list[Recall]:

@@ -1,0 +1,118 @@
+"""From what a user types to a class that can be built for each history."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.agents import BUILT_IN
+from harness.agents.env import Env
+from harness.digest import digest
+from harness.errors import InputError
+from harness.models.backend import Backend
+from harness.secrets import redact
+from harness.sources import files_digest, source_digest
+from harness.specs import find_plugin, split_options, typed_options
+
+AgentSpec = str | type
+
+
+@dataclass(frozen=True)
+class Agent:
+    label: str
+    cls: Any
+    source_hash: str
+    options: dict[str, Any] = field(default_factory=dict)
+    k: int | None = None  # `k` and `budget` are the harness's to enforce, not the adapter's
+    budget: int | None = None
+
+    def build(self, env: Env) -> Any:
+        return self.cls(env, **self.options)
+
+    def preflight(self, backend: Backend) -> None:
+        if hasattr(self.cls, "preflight"):
+            self.cls.preflight(backend, **self.options)
+
+    @property
+    def acts(self) -> bool:
+        return hasattr(self.cls, "act")
+
+    @property
+    def is_command(self) -> bool:
+        return self.label.startswith("cmd:")
+
+    @property
+    def incremental(self) -> bool:
+        return getattr(self.cls, "incremental", True)
+
+    @property
+    def keeps_nothing(self) -> bool:
+        return getattr(self.cls, "keeps_nothing", False)
+
+    @property
+    def reads_files(self) -> bool:
+        return getattr(self.cls, "reads_files", False)
+
+    @property
+    def built_in(self) -> bool:
+        return bool(self.cls.__module__.startswith("harness."))
+
+    @property
+    def uses_embedder(self) -> bool:
+        return getattr(self.cls, "uses_embedder", self.built_in)
+
+    @property
+    def model_passes(self) -> float | None:
+        """About how often the history goes through the model when written. None if unknown."""
+        return getattr(self.cls, "model_passes", 0 if self.built_in else None)
+
+
+def load_agent(
+    spec: AgentSpec, pass_env: Sequence[str] = (), memory_at: str | None = None
+) -> Agent:
+    """`pass_env` and `memory_at` apply to `cmd:` agents."""
+    if not isinstance(spec, str):
+        return _checked(Agent(_class(spec, repr(spec)).__name__, spec, source_digest(spec)))
+    if spec.startswith("cmd:"):
+        return _command(spec, pass_env, memory_at)
+    label = redact(spec)
+    name, options = split_options(spec)
+    k, budget = (_count(label, options, option) for option in ("k", "budget"))
+    cls = _class(find_plugin("agent", name, BUILT_IN, "remember"), label)
+    return _checked(Agent(label, cls, source_digest(cls), typed_options(cls, options), k, budget))
+
+
+def _command(spec: str, pass_env: Sequence[str], memory_at: str | None) -> Agent:
+    from harness.agents.command import Command
+
+    line = spec.removeprefix("cmd:")
+    source_hash = digest(files_digest(Command.source_files(line)), sorted(pass_env), memory_at)
+    options = {"command": line, "pass_env": tuple(pass_env), "memory_at": memory_at}
+    return Agent(redact(spec), Command, source_hash, options)
+
+
+def _count(label: str, options: dict[str, str], name: str) -> int | None:
+    if (value := options.pop(name, None)) is None:
+        return None
+    if not (value.isdecimal() and len(value) < 10 and int(value)):
+        raise InputError(f"{label}: {name} must be a whole number above zero, not {value!r}")
+    return int(value)
+
+
+def _class(found: object, label: str) -> type:
+    if not isinstance(found, type):
+        raise InputError(f"{label} is not a class. Each history needs a fresh instance of an agent")
+    return found
+
+
+def _checked(agent: Agent) -> Agent:
+    for method in ("remember", "act" if agent.acts else "recall"):
+        if not callable(getattr(agent.cls, method, None)):
+            raise InputError(f"{agent.label} is not an adapter: it has no {method}() method")
+    try:
+        inspect.signature(agent.cls).bind("env", **agent.options)
+    except TypeError as error:
+        raise InputError(
+            f"{agent.label} cannot be built as {agent.cls.__name__}(env, **options): {error}"
+        ) from None
+    return agent

@@ -1,0 +1,60 @@
+"""Running a finished episode's reader again, on part of what it was shown."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.engine.reader import PROMPT_HASH, Reader
+from harness.engine.services import Services
+from harness.errors import InputError, unknown
+from harness.grading import Judge
+from harness.models import ModelSpec
+from harness.models.model import Model
+from harness.runs.folder import RunFolder
+from harness.runs.records import Episode, Hit
+
+
+@dataclass(frozen=True)
+class Replay:
+    folder: RunFolder
+    agent: str
+    services: Services
+    reader: Reader
+    judge: Judge
+
+    def episodes(self) -> Iterator[Episode]:
+        """The agent's first repeat of each task in memory-on."""
+        for episode in self.folder.latest_episodes():
+            if (episode.agent, episode.arm, episode.repeat) == (self.agent, "memory-on", 0):
+                yield episode
+
+    def answer(self, episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
+        prompt = self.reader.prompt(episode.spec, hits)
+        answer = Model(self.services.calls)(prompt, self.reader.answer_tokens)
+        return answer, self.judge.grade(episode.spec, answer).passed
+
+
+@contextmanager
+def replaying(
+    run: str | Path, agent: str | None, model: ModelSpec | None, judge: ModelSpec | None
+) -> Iterator[Replay]:
+    """`model` and `judge` are needed only where the manifest cannot name them: functions."""
+    folder = RunFolder(run)
+    manifest = folder.manifest()
+    settings = manifest.settings
+    if not (settings.model and settings.judge and settings.answer_tokens):
+        raise InputError(f"{run} has no reader to run again")
+    agent = agent or next(iter(manifest.agents))
+    if agent not in manifest.agents:
+        raise unknown("agent", agent, manifest.agents)
+    if manifest.agents[agent].acts:
+        raise InputError(f"{agent} answers by itself, so there is no reader to run again")
+    if "function" in settings.model_identity and not model:
+        raise InputError(f"the reader was a {settings.model}: pass it to harness.explain(model=)")
+    with Services(model or settings.model, cache_path=folder.path / "calls.sqlite") as services:
+        backend = services.calls.backend
+        if (backend.identity(), PROMPT_HASH) != (settings.model_identity, settings.prompt_hash):
+            raise InputError(f"the reader or its prompt has changed since {run} was run")
+        reader = Reader(backend, settings.answer_tokens)
+        yield Replay(folder, agent, services, reader, services.open_judge(judge or settings.judge))

@@ -1,0 +1,116 @@
+"""The border between a suite and an adapter: ids go in opaque, and come back as the suite's."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import blake2b
+from itertools import islice
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from harness.errors import AdapterError
+from harness.memory import Memory, Silence
+from harness.runs.records import Hit
+
+# No suite holds this word. It is dropped from every recall, so planting it alters no result.
+CANARY = "zorvanthique"
+
+_OPAQUE_ID = re.compile(r"mem_[0-9a-f]{16}")
+_MOST_COUNTED_BEYOND_K = 100_000
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """An adapter's answer to a query, best first."""
+
+    hits: list[Hit] = field(default_factory=list)
+    beyond: int = 0  # items after those in `hits`
+    foreign: int = 0
+    silence: str | None = None
+    canary: bool = False
+
+
+class _Item(BaseModel):
+    """Anything with a `text`: a Memory, a dict, or an object of the adapter's own."""
+
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
+
+    text: str
+    id: object = None
+    sources: list[str] = []
+    time: datetime | None = None
+    speaker: str | None = None
+    scope: str | None = None
+    score: float | None = None
+
+
+class Blinding:
+    def __init__(self, salt: str, keep_files: bool) -> None:
+        self._salt = salt
+        self._keep_files = keep_files
+        self._originals: dict[str, Memory] = {}
+        self._sessions: dict[str | None, str | None] = {None: None}
+
+    def hide(self, memory: Memory) -> Memory:
+        """The memory with names that tell nothing, not even where others were left out."""
+        place = f"{len(self._originals)} {self._salt}".encode()
+        opaque = f"mem_{blake2b(place, digest_size=8).hexdigest()}"
+        self._originals[opaque] = memory
+        return Memory(
+            id=opaque,
+            text=memory.text,
+            time=memory.time,
+            speaker=memory.speaker,
+            session=self._sessions.setdefault(memory.session, f"s{len(self._sessions)}"),
+            scope=memory.scope,
+            pinned=memory.pinned,
+            file=memory.file if self._keep_files else None,
+        )
+
+    def hit_for(self, opaque: str) -> Hit:
+        """The hit for an id alone. It is blank if the id is not one of ours."""
+        return Hit.of(self._originals[opaque]) if opaque in self._originals else Hit()
+
+    def reveal(self, returned: object, most: int | None) -> Recalled:
+        """What an adapter returned, checked, cut to `most` items and traced to the suite's ids."""
+        if isinstance(returned, Silence):
+            return Recalled(silence=str(returned.reason))
+        if isinstance(returned, str | bytes | Mapping) or not isinstance(returned, Iterable):
+            kind = type(returned).__name__
+            raise AdapterError(f"the adapter returned {kind}, not a list of memories or strings")
+        rest, hits, foreign, canary = iter(returned), list[Hit](), 0, False
+        for item in map(_parse, rest):
+            if CANARY in item.text.lower():
+                canary = True
+            elif item.text.strip():
+                named = item.sources or [str(item.id)]
+                unseen = [id_ for id_ in named if id_ not in self._originals]
+                foreign += any(map(_OPAQUE_ID.fullmatch, unseen))
+                hits.append(self._hit(item, named))
+            if len(hits) == most:
+                break
+        beyond = sum(1 for _ in islice(rest, _MOST_COUNTED_BEYOND_K))
+        return Recalled(hits, beyond, foreign, canary=canary)
+
+    def _hit(self, item: _Item, named: list[str]) -> Hit:
+        sources = [self._originals[id_].id for id_ in named if id_ in self._originals]
+        return Hit(
+            text=item.text,
+            sources=list(dict.fromkeys(sources)),
+            time=item.time,
+            speaker=item.speaker,
+            scope=item.scope,
+            score=item.score,
+        )
+
+
+def _parse(item: object) -> _Item:
+    try:
+        parsed = _Item(text=item) if isinstance(item, str) else _Item.model_validate(item)
+        parsed.text.encode()
+    except (ValidationError, UnicodeError):
+        raise AdapterError(
+            f"the adapter returned {repr(item)[:80]}, which is neither a memory nor a string"
+        ) from None
+    return parsed

@@ -1,0 +1,43 @@
+"""Finding out whether instances of an adapter share state."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from harness.engine.blinding import CANARY
+from harness.engine.instance import Instance
+from harness.errors import EpisodeError
+from harness.memory import Memory, Query
+
+Finding = Literal["isolated", "leaked", "inconclusive"]
+
+_TIME = datetime(2020, 1, 1)
+_PLANTED = Memory(
+    id="canary", text=f"The name of my canary is {CANARY.title()}.", time=_TIME, speaker="user"
+)
+_OTHER = Memory(id="other", text="The kettle is in the attic.", time=_TIME, speaker="user")
+_QUERY = Query("What is the name of my canary?", _TIME)
+
+
+def plant_canary(new_instance: Callable[[str], Instance]) -> Finding:
+    """Tell one instance a secret and ask two others: one beside it, and one after it has closed.
+
+    `new_instance` takes a salt for the instance's ids. A run does this after its last episode.
+    """
+    try:
+        with new_instance("canary") as told, new_instance("beside the canary") as beside:
+            told.remember([_PLANTED])
+            can_find_it = told.recall(_QUERY).canary
+            leaked = _knows(beside)
+        with new_instance("after the canary") as after:
+            leaked |= _knows(after)
+    except EpisodeError:
+        return "inconclusive"
+    return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
+
+
+def _knows(instance: Instance) -> bool:
+    # It gets a memory of its own first, since some adapters build their index on the first write.
+    instance.remember([_OTHER])
+    recalled = instance.recall(_QUERY)
+    return recalled.canary or recalled.foreign > 0

@@ -1,0 +1,63 @@
+"""The manifest of a run that is about to start."""
+
+from pathlib import Path
+
+from harness.digest import digest
+from harness.engine.plan import Plan
+from harness.engine.preflight import Ready
+from harness.engine.reader import PROMPT_HASH
+from harness.runs.manifest import AgentEntry, Manifest, Prices, Settings, SuiteInfo
+from harness.scenario import Suite
+from harness.secrets import redact
+
+
+def describe_run(ready: Ready) -> Manifest:
+    setup, plan = ready.setup, ready.plan
+    design, options, judge, shadow = setup.design, setup.options, setup.judge, setup.design.shadow
+    settings = Settings(
+        data_hash=plan.data_hash,
+        model=setup.backend.name,
+        model_identity=setup.backend.identity() if setup.uses_model else {},
+        prompt_hash=None if options.retrieval_only else PROMPT_HASH,
+        answer_tokens=None if options.retrieval_only else design.answer_tokens,
+        judge=judge and judge.name,
+        judge_identity=judge.identity() if judge else {},
+        store=redact(options.store),
+        embedder=options.embedder,
+        shadow=shadow and shadow.label,
+        seed=options.seed,
+        limit=options.limit if len(plan.selected) < plan.tasks else None,
+        repeats=options.repeats,
+        sample=options.sample,
+        retrieval_only=options.retrieval_only,
+    )
+    agents = {
+        setting.label: AgentEntry(
+            spec=agent.label,
+            source_hash=agent.source_hash,
+            acts=agent.acts,
+            k=setting.k,
+            budget=setting.budget,
+            arms={arm.name: digest(arm.variables) if arm.variables else "" for arm in design.arms},
+        )
+        for agent in design.agents
+        for setting in design.settings(agent)
+    }
+    return Manifest(
+        suite=describe_suite(options.suite, ready.suite, plan),
+        settings=settings,
+        agents=agents,
+        prices=options.prices and Prices(input=options.prices[0], output=options.prices[1]),
+    )
+
+
+def describe_suite(spec: object, suite: Suite, plan: Plan) -> SuiteInfo:
+    return SuiteInfo(
+        spec=redact(str(spec)) if isinstance(spec, str | Path) else suite.name,
+        name=suite.name,
+        tasks=plan.tasks,
+        selected=len(plan.selected),
+        scenarios=plan.scenarios,
+        repairs=plan.repairs,
+        licence=suite.licence,
+    )

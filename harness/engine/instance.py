@@ -1,0 +1,119 @@
+"""One adapter instance, as the engine talks to it."""
+
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from harness.agents.env import Env
+from harness.agents.loading import Agent
+from harness.engine.blinding import Blinding, Recalled
+from harness.engine.guard import Guard, Hung
+from harness.errors import AdapterError, EpisodeError, LimitReached, RunStopped
+from harness.memory import Memory, Query
+from harness.runs.records import Hit, Write
+from harness.timeline import by_session
+
+if TYPE_CHECKING:
+    from harness.engine.trial import Trial
+
+T = TypeVar("T")
+
+_SECONDS_TO_WIND_UP = 5
+_LONGEST_ACT_SECONDS = 3600
+
+
+class Instance:
+    """Builds the adapter on first use. Whatever it does wrong comes out as an `EpisodeError`."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: Env,
+        salt: str = "",
+        timeout: float = 300,
+        stopping: threading.Event | None = None,
+    ) -> None:
+        self.env = env
+        self.blinding = Blinding(salt, keep_files=agent.reads_files)
+        self._agent = agent
+        self._built: Any = None
+        self._guard = Guard(timeout, self._waits_for_us, stopping or threading.Event())
+
+    def remember(self, memories: Sequence[Memory]) -> list[Write]:
+        """Write a session at a time, and return once all of it is searchable."""
+        adapter, writes = self._adapter(), []
+        for session in by_session(memories):
+            hidden = [self.blinding.hide(memory) for memory in session]
+            self._call("remember()", lambda hidden=hidden: adapter.remember(hidden))  # type: ignore[misc]
+            chars = sum(len(memory.text) for memory in session)
+            writes.append(Write(ids=[memory.id for memory in session], chars=chars))
+        if hasattr(adapter, "flush"):
+            self._call("flush()", adapter.flush)
+        return writes
+
+    def recall(self, query: Query) -> Recalled:
+        adapter = self._adapter()
+        return self._list("recall()", lambda: adapter.recall(query), self.env.k)
+
+    def dump(self) -> list[Hit] | None:
+        """All that the adapter keeps, or None if it does not tell."""
+        adapter = self._adapter()
+        return self._list("dump()", adapter.dump, None).hits if hasattr(adapter, "dump") else None
+
+    def act(self, query: Query, trial: "Trial") -> str:
+        adapter = self._adapter()
+        timeout = (trial.timeout or _LONGEST_ACT_SECONDS) + _SECONDS_TO_WIND_UP
+        if not (trial.timeout or self._agent.built_in):
+            timeout = self._guard.timeout
+        try:
+            answer = self._call("act()", lambda: adapter.act(query, trial), timeout)
+        except Hung:
+            if trial.timeout is None:
+                raise
+            raise LimitReached(f"timed out after {trial.timeout:g} s") from None
+        if not isinstance(answer, str):
+            raise AdapterError(f"act() returned {type(answer).__name__}, not text")
+        return answer
+
+    def close(self) -> None:
+        # By now the results stand, and a failure to clean up does not change them.
+        with suppress(EpisodeError, RunStopped):
+            if hasattr(self._built, "close"):
+                self._guard.call("close()", self._built.close)
+        self._guard.close()
+        with suppress(EpisodeError):
+            self.env.stores.close()
+        shutil.rmtree(self.env.scratch, ignore_errors=True)
+
+    def __enter__(self) -> "Instance":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _adapter(self) -> Any:
+        if self._built is None:
+            self._built = self._call("__init__()", lambda: self._agent.build(self.env))
+        return self._built
+
+    def _list(self, name: str, action: Callable[[], object], most: int | None) -> Recalled:
+        # Read under guard, because a generator runs the adapter's code as it is read.
+        return self._call(name, lambda: self.blinding.reveal(self._guard.settle(action()), most))
+
+    def _call(self, name: str, action: Callable[[], T], timeout: float | None = None) -> T:
+        model = self.env.model
+        model.fault = None
+        try:
+            result = self._guard.call(name, action, timeout)
+        except AdapterError:
+            if model.fault is None:
+                raise
+        # An adapter that swallowed a failed model call has lost something that it should have kept.
+        if model.fault:
+            raise model.fault
+        return result
+
+    def _waits_for_us(self) -> bool:
+        return self.env.model.waiting > 0

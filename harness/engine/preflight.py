@@ -1,0 +1,101 @@
+"""Everything that can refuse a run, before any model loads or any file changes."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.agents.loading import load_agent
+from harness.arms import DEFAULT_ARMS, load_arms
+from harness.engine.language import MULTILINGUAL_EMBEDDER, MULTILINGUAL_READER
+from harness.engine.plan import Plan, survey
+from harness.engine.setup import Design, Setup
+from harness.errors import InputError
+from harness.options import Options, listed
+from harness.scenario import Suite
+from harness.stores import check_store
+from harness.tasks import load_suite
+
+
+@dataclass(frozen=True)
+class Ready:
+    suite: Suite
+    plan: Plan
+    setup: Setup
+    out: Path
+
+
+@contextmanager
+def prepared(options: Options) -> Iterator[Ready]:
+    suite = load_suite(options.suite, options.seed)
+    design = _design(options, suite)
+    check_store(options.store)
+    acting = any(agent.acts for agent in design.agents)
+    plan = survey(suite, options.seed, options.limit, options.sample, scripts_run=acting)
+    design = replace(design, donors=plan.donors, sampled=frozenset(plan.sampled))
+    _check_design(design, plan)
+    out = Path(options.out or Path("runs", suite.name)).expanduser()
+    setup = Setup(design, out.absolute())
+    with closing(setup.services):
+        _check_models(setup, plan)
+        yield Ready(suite, plan, setup, out)
+
+
+def _design(options: Options, suite: Suite) -> Design:
+    pass_env = listed(options.pass_env)
+    default_arms = DEFAULT_ARMS[:1] if options.retrieval_only else DEFAULT_ARMS
+    return Design(
+        options=options,
+        agents=[load_agent(spec, pass_env, options.memory_at) for spec in listed(options.agents)],
+        arms=load_arms(listed(options.arms or default_arms)),
+        shadow=None if options.shadow is None else load_agent(options.shadow),
+        judge=None if options.retrieval_only else options.judge or suite.judge,
+        default_k=suite.k,
+        recall_at=suite.recall_at,
+        answer_tokens=suite.answer_tokens,
+    )
+
+
+def _check_design(design: Design, plan: Plan) -> None:
+    options = design.options
+    acting = [agent.label for agent in design.agents if agent.acts]
+    labels = [setting.label for agent in design.agents for setting in design.settings(agent)]
+    if not labels:
+        raise InputError("name at least one agent")
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise InputError(f"two agents are both called {twice[0]!r}")
+    if design.shadow and design.shadow.acts:
+        raise InputError(f"{design.shadow.label} acts, so it cannot be a shadow")
+    if acting and options.retrieval_only:
+        raise InputError(f"{acting[0]} recalls as it acts, so it cannot be run retrieval-only")
+    if not acting and any(arm.variables for arm in design.arms):
+        raise InputError("an arm with variables needs an agent that acts, such as cmd:COMMAND")
+    if not (acting or options.retrieval_only) and plan.scripted_tasks == plan.tasks:
+        raise InputError("scripts verify these tasks: use --agent cmd:COMMAND or --agent tool-user")
+    if options.until_decided and not {arm.name for arm in design.arms} >= set(DEFAULT_ARMS):
+        raise InputError("--until-decided needs both memory-on and memory-off")
+    if options.ray and (plan.has_folders or any(agent.is_command for agent in design.agents)):
+        raise InputError("task folders and cmd: agents use this machine's files, so not --ray")
+
+
+def _check_models(setup: Setup, plan: Plan) -> None:
+    design, backend, embedder = setup.design, setup.backend, setup.services.embedder
+    agents = [*design.agents, *filter(None, [design.shadow])]
+    for agent in agents:
+        agent.preflight(backend)
+    if setup.uses_model:
+        backend.identity()
+        _refuse(plan.foreign.refusal(backend.name, backend.unreadable, MULTILINGUAL_READER))
+    if any(agent.uses_embedder for agent in agents):
+        _refuse(plan.foreign.refusal(embedder.name, embedder.unreadable, MULTILINGUAL_EMBEDDER))
+    if setup.judge and plan.foreign.sample:
+        setup.judge.preflight(plan.foreign.sample)
+    for agent in design.agents:
+        asked = max(listed(agent.budget or setup.options.budget), default=0)
+        if asked and not agent.acts and (room := setup.reader.room) and asked > room:
+            _refuse(f"a budget of {asked} tokens does not fit {backend.name}, which reads {room}")
+
+
+def _refuse(reason: str | None) -> None:
+    if reason:
+        raise InputError(reason)

@@ -1,0 +1,78 @@
+"""A whole run, from a checked design to a written report."""
+
+from functools import partial
+
+from harness.arms import evidence_removed
+from harness.console import say
+from harness.engine.answering import grade
+from harness.engine.canary import plant_canary
+from harness.engine.describing import describe_run
+from harness.engine.early_stop import run_until_decided
+from harness.engine.estimate import estimate_run
+from harness.engine.job import Job, Step
+from harness.engine.preflight import Ready
+from harness.engine.scheduler import Scheduler, Source
+from harness.engine.work import assignments, episodes_left
+from harness.errors import CapReached, InputError, RunStopped
+from harness.reports.files import write_report
+from harness.reports.summary import Report
+from harness.runs.ledger import Ledger
+
+
+def execute(ready: Ready) -> Report:
+    with Ledger.open(ready.out, describe_run(ready)) as ledger:
+        already = len(ledger.passed)
+        try:
+            _run_episodes(ready, ledger)
+            _plant_canaries(ready, ledger)
+        except CapReached as cap:
+            ledger.manifest.stopped = "token cap"
+            say(f"The run {cap}. The same command continues it, with a fresh allowance.")
+        except RunStopped as stop:
+            if len(ledger.passed) == already and not isinstance(stop.__cause__, OSError):
+                raise InputError(str(stop)) from stop
+            raise RunStopped(
+                f"{stop}\nResults so far are kept; the same command resumes."
+            ) from stop
+        ledger.finish()
+        return write_report(ready.out)
+
+
+def _run_episodes(ready: Ready, ledger: Ledger) -> None:
+    setup = ready.setup
+    ledger.expect(episodes_left(ready, ledger.settled))
+    if costly := [arm for arm in setup.design.arms if arm.expose is evidence_removed]:
+        say(f"The evidence-removed arm adds {estimate_run(ready, costly)}.")
+    if ledger.has_errors:
+        Scheduler(setup, ledger.add_episode).run([_ungraded_answers(ready, ledger)])
+    if setup.options.until_decided:
+        run_until_decided(ready, ledger)
+    elif setup.options.ray:
+        from harness.engine.cluster import run_on_ray
+
+        run_on_ray(ready, ledger)
+    elif episodes_left(ready, ledger.settled):
+        jobs = (Job(setup, each, ledger.add_ingest) for each in assignments(ready, ledger.settled))
+        Scheduler(setup, ledger.add_episode).run(job.all_bundles() for job in jobs)
+
+
+def _ungraded_answers(ready: Ready, ledger: Ledger) -> Source:
+    """Where only the judge failed, the answer stands: a second try could turn out differently."""
+    for episode in ledger.folder.latest_episodes():
+        if ready.setup.judge and episode.status == "error" and episode.judgeable:
+            ledger.settled.add(episode.key)
+            yield [Step(episode, partial(grade, ready.setup.judge, episode), tokens=0, acts=False)]
+
+
+def _plant_canaries(ready: Ready, ledger: Ledger) -> None:
+    """After the last episode, so that not even an adapter that leaks shows it to a task."""
+    setup = ready.setup
+    for agent in setup.design.agents:
+        settings = setup.design.settings(agent)
+        entries = [ledger.manifest.agents[setting.label] for setting in settings]
+        remembers = any(arm.name != "memory-off" for arm in setup.design.arms)
+        can_be_asked = hasattr(agent.cls, "recall") and not agent.keeps_nothing
+        if remembers and can_be_asked and not all(entry.canary for entry in entries):
+            finding = plant_canary(partial(setup.instance, agent, k=settings[0].k))
+            for entry in entries:
+                entry.canary = finding

@@ -1,0 +1,88 @@
+"""The models and caches that one process shares among all its episodes."""
+
+import threading
+from pathlib import Path
+from uuid import uuid4
+
+from harness.agents.env import Env
+from harness.cache import Cache, cache_folder
+from harness.grading import Judge, load_judge
+from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL, ModelSpec, open_backend
+from harness.models.allowance import Allowance
+from harness.models.embedder import Embedder
+from harness.models.model import Calls, Model
+from harness.stores import DEFAULT_STORE, Stores
+
+
+class Services:
+    """Nothing is loaded or written until it is first used."""
+
+    def __init__(
+        self,
+        model: ModelSpec = DEFAULT_MODEL,
+        embedder: str = DEFAULT_EMBEDDER,
+        store: str = DEFAULT_STORE,
+        workers: int | None = None,
+        cache_path: Path | None = None,
+        shared_cache: bool = True,
+    ) -> None:
+        """`cache_path` keeps what must not, or cannot, go into the user's shared cache."""
+        self.stopping = threading.Event()
+        self._workers = workers
+        self._store = store
+        self._own_cache = Cache(cache_path)
+        self._opened: list[Calls] = []
+        self.cache = Cache(cache_folder() / "calls.sqlite") if shared_cache else self._own_cache
+        self.embedder = Embedder(embedder, self.cache)
+        self.calls = self.open_model(model)
+
+    def __enter__(self) -> "Services":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open_model(self, spec: ModelSpec) -> Calls:
+        backend = open_backend(spec, self._workers)
+        calls = Calls(backend, self.cache if backend.shares_cache else self._own_cache)
+        self._opened.append(calls)
+        return calls
+
+    def open_judge(self, spec: ModelSpec) -> Judge:
+        return load_judge(spec, self.open_model, self.cache)
+
+    def env(
+        self,
+        scratch: Path,
+        k: int = 10,
+        seed: int = 0,
+        repeat: int = 0,
+        allowance: Allowance | None = None,
+    ) -> Env:
+        scratch.mkdir(parents=True, exist_ok=True)
+        namespace = uuid4().hex
+        return Env(
+            model=Model(self.calls, repeat, allowance),
+            embedder=self.embedder,
+            stores=Stores(self._store, self.embedder, namespace, scratch),
+            cache=self.cache,
+            k=k,
+            seed=seed,
+            scratch=scratch,
+            namespace=namespace,
+        )
+
+    def tokens_spent(self) -> int:
+        return sum(calls.tokens_spent for calls in self._opened)
+
+    def stop(self) -> None:
+        """Give up on every call that has not begun."""
+        self.stopping.set()
+        for calls in self._opened:
+            calls.backend.close()
+
+    def close(self) -> None:
+        self.stop()
+        self.embedder.close()
+        self.cache.close()
+        self._own_cache.close()

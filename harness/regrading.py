@@ -1,0 +1,130 @@
+"""Grading without running an agent: answers produced elsewhere, and a run's own answers again."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from harness.console import Progress
+from harness.digest import digest
+from harness.engine.answering import grade
+from harness.engine.describing import describe_suite
+from harness.engine.failures import attempt
+from harness.engine.plan import survey
+from harness.engine.services import Services
+from harness.errors import InputError
+from harness.grading import Judge
+from harness.grading.answers import Answer, read_answers
+from harness.models import ModelSpec
+from harness.reports.files import write_report
+from harness.reports.summary import Report
+from harness.runs.folder import RunFolder
+from harness.runs.ledger import Ledger
+from harness.runs.manifest import AgentEntry, Manifest, Settings
+from harness.runs.records import Episode
+from harness.scenario import Suite
+from harness.tasks import load_suite
+from harness.timeline import Timeline
+
+_GRADED_AT_ONCE = 64
+_HELD_AT_ONCE = 1024
+
+
+def import_answers(
+    suite: str | Path,
+    answers: str | Path,
+    out: str | Path,
+    judge: ModelSpec | None = None,
+    seed: int = 0,
+) -> Report:
+    """Grade a file of answers into a run folder."""
+    loaded, given = load_suite(suite, seed), read_answers(Path(answers))
+    plan = survey(loaded, seed)
+    known = set(plan.selected)
+    for answer in given:
+        if answer.task not in known:
+            raise InputError(
+                f"{answers}, line {answer.line}: the suite has no task {answer.task!r}. "
+                f"Its ids look like {plan.selected[0]!r}"
+            )
+    if plan.scripted_tasks:
+        raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
+    with Services(cache_path=Path(out, "calls.sqlite")) as services:
+        grader = services.open_judge(judge or loaded.judge)
+        grader.preflight(plan.foreign.sample)
+        settings = Settings(
+            data_hash=plan.data_hash, judge=grader.name, judge_identity=grader.identity(), seed=seed
+        )
+        manifest = Manifest(
+            suite=describe_suite(suite, loaded, plan),
+            settings=settings,
+            agents=_agents(given),
+            imported=True,
+        )
+        with Ledger.open(Path(out), manifest) as ledger:
+            left = (e for e in _episodes(loaded, given) if e.key not in ledger.settled)
+            for episode in _graded(left, grader):
+                ledger.add_episode(episode)
+            ledger.finish()
+            return write_report(Path(out))
+
+
+def rescore(run: str | Path, judge: ModelSpec, out: str | Path | None = None) -> Report:
+    """Grade a run's answers with another judge, in place or into the new folder `out`."""
+    source, target = RunFolder(run), RunFolder(out or run)
+    if source.manifest().settings.retrieval_only:
+        raise InputError(f"{run} is a retrieval-only run: it has no answers to grade")
+    if out and target.manifest_path.exists():
+        raise InputError(f"{out} already holds a run")
+    with Services(cache_path=target.path / "calls.sqlite") as services:
+        grader = services.open_judge(judge)
+        identity = grader.identity()
+        with target.locked():
+            manifest = source.manifest()
+            # The old grades stay until every new one is made.
+            target.episodes.replace(_graded(source.latest_episodes(), grader))
+            if out and source.ingests.path.exists():
+                shutil.copy(source.ingests.path, target.ingests.path)
+            manifest.settings.judge, manifest.settings.judge_identity = grader.name, identity
+            target.save_manifest(manifest)
+            return write_report(target.path)
+
+
+def _agents(answers: Iterable[Answer]) -> dict[str, AgentEntry]:
+    """Each arm is known by its answers, so that changed ones never join an earlier import."""
+    texts: dict[tuple[str, str], list[tuple[str, int, str]]] = {}
+    for answer in answers:
+        row = (answer.task, answer.repeat, answer.answer)
+        texts.setdefault((answer.agent, answer.arm), []).append(row)
+    agents: dict[str, AgentEntry] = {}
+    for (agent, arm), rows in texts.items():
+        agents.setdefault(agent, AgentEntry(spec=agent)).arms[arm] = digest(sorted(rows))
+    return agents
+
+
+def _episodes(suite: Suite, answers: Iterable[Answer]) -> Iterator[Episode]:
+    by_task: dict[str, list[Answer]] = {}
+    for answer in answers:
+        by_task.setdefault(answer.task, []).append(answer)
+    for scenario in suite.scenarios():
+        timeline = Timeline(scenario)
+        for task in scenario.tasks:
+            for answer in by_task.get(scenario.full_id(task), ()):
+                episode = Episode.begin(timeline, task, answer.agent, answer.arm, answer.repeat)
+                episode.answer = answer.answer
+                yield episode
+
+
+def _graded(episodes: Iterator[Episode], judge: Judge) -> Iterator[Episode]:
+    def regrade(episode: Episode) -> Episode:
+        if episode.judgeable:
+            attempt(episode, partial(grade, judge, episode))
+        return episode
+
+    progress = Progress("Graded")
+    with ThreadPoolExecutor(_GRADED_AT_ONCE) as pool:
+        while some := list(islice(episodes, _HELD_AT_ONCE)):
+            yield from pool.map(regrade, some)
+            progress.advance(len(some))
