@@ -8,10 +8,11 @@ _MARKDOWN = re.compile(
     r"""[\\`*\[\]|~$#]
     | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is plain
     | :(?=//|\w+:) | (?<=www)\.   # links and emoji that need no brackets
-    | ^[-+=] | (?<=\d)[.)](?=\s)  # lists and underlined headings
+    | ^[-+=](?!\d)                # lists and underlined headings
     """,
     re.VERBOSE,
 )
+_NUMBERED = re.compile(r"^(\d+)([.)] )")
 # The word joiner keeps "@name" from notifying someone in a pull request.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&NoBreak;"})
 _LATEX = str.maketrans(
@@ -29,7 +30,8 @@ def printable(text: str) -> str:
 
 def markdown(text: str) -> str:
     """One line that renders as `text` in a paragraph, a list or a table's cell."""
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text)).translate(_ENTITIES)
+    escaped = _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+    return _NUMBERED.sub(r"\1\\\2", escaped).translate(_ENTITIES)
 
 
 def markdown_block(code: str) -> str:

@@ -20,6 +20,7 @@ class Pivot:
     centre: float
     error: float
     freedom: float
+    clusters: int
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -60,7 +61,7 @@ def pivot(differences: Floats, clusters: Indices) -> Pivot:
     # One more win and one more loss (Bonett and Price), or a few equal tasks would look certain.
     centre = mean * worth / (worth + 2)
     spread = (mean_square * worth + 2) / (worth + 2) - centre**2
-    return Pivot(centre, math.sqrt(spread / (worth + 2)), freedom)
+    return Pivot(centre, math.sqrt(spread / (worth + 2)), freedom, len(sizes))
 
 
 def _between(means: Floats, shares: Floats) -> tuple[float, float]:
@@ -80,6 +81,12 @@ def _between(means: Floats, shares: Floats) -> tuple[float, float]:
         + 2 * (weights @ offsets) ** 2
     )
     return float(variance), float(concentration**2 / squared_covariances)
+
+
+def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
+    """The 95% interval of a mean of values from 0 to 1."""
+    low, high = pivot(2 * values - 1, clusters).interval
+    return (low + 1) / 2, (high + 1) / 2
 
 
 def wilson(passed: float, n: int) -> tuple[float, float]:

@@ -1,0 +1,190 @@
+"""Episodes as columns of numbers, so that a hundred thousand of them are small and quick."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.reports.stats import Floats, Indices
+from harness.runs.records import Markers, Outcome, Retrieval
+from harness.usage import Usage
+
+Bools = NDArray[np.bool_]
+
+CLASS = "class"
+CLASS_AND_PERIOD = "class/period"
+PASS_RATE = "pass_rate"
+RECALL = "recall_flat"
+
+_PARTS = {
+    "outcome": ("cut_off", "seconds"),
+    "grade": ("passed", "stale_used"),
+    "retrieval": tuple(
+        field for field in Retrieval.model_fields if field not in ("metrics", "unmeasured")
+    ),
+    "markers": tuple(Markers.model_fields),
+}
+_outcome, _grade, _retrieval, _markers = (attrgetter(*fields) for fields in _PARTS.values())
+
+
+class TaskFacts(NamedTuple):
+    cluster: str
+    category: str
+    tags: dict[str, str]
+    unanswerable: bool
+
+
+class Row(NamedTuple):
+    """What is kept of an episode while a run is read: a sixth of an Outcome's memory."""
+
+    parts: tuple[tuple[float | None, ...] | None, ...]  # in the order of _PARTS
+    metrics: dict[str, float]
+    usage: tuple[Usage, Usage, Usage | None]  # recall, answer, judge
+    status: str
+    reason: str | None
+    unreadable: str
+    unmeasured: str | None
+    judge: str | None
+
+
+def row(outcome: Outcome) -> Row:
+    grade, retrieval, markers = outcome.grade, outcome.retrieval, outcome.markers
+    return Row(
+        (
+            _outcome(outcome),
+            grade and _grade(grade),
+            retrieval and _retrieval(retrieval),
+            markers and _markers(markers),
+        ),
+        (grade.metrics if grade else {}) | (retrieval.metrics if retrieval else {}),
+        (outcome.recall_usage, outcome.answer_usage, grade.usage if grade else None),
+        outcome.status,
+        outcome.reason,
+        outcome.unreadable,
+        retrieval.unmeasured if retrieval else None,
+        grade.judge if grade else None,
+    )
+
+
+class Tasks:
+    """A run's tasks, numbered in the order of their ids."""
+
+    def __init__(self, facts: Mapping[str, TaskFacts]) -> None:
+        self.ids = sorted(facts)
+        self.numbers = {task: number for number, task in enumerate(self.ids)}
+        ordered = [facts[task] for task in self.ids]
+        clusters: dict[str, int] = {}
+        self.clusters: Indices = np.array(
+            [clusters.setdefault(task.cluster, len(clusters)) for task in ordered], np.intp
+        )
+        self.answerable: Bools = ~np.array([task.unanswerable for task in ordered], bool)
+        self.all: Indices = np.arange(len(ordered))
+        self.groups = _groups(ordered)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def _groups(tasks: list[TaskFacts]) -> dict[str, dict[str, Indices]]:
+    """The tasks of each class, and of each value of each tag."""
+    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, task in enumerate(tasks):
+        groups[CLASS][task.category].append(number)
+        for tag, value in task.tags.items():
+            groups[f"tag {tag}" if tag == CLASS else tag][value].append(number)
+        if "period" in task.tags:
+            groups[CLASS_AND_PERIOD][f"{task.category}/{task.tags['period']}"].append(number)
+    return {
+        grouping: {name: np.array(members[name], np.intp) for name in sorted(members)}
+        for grouping, members in sorted(groups.items())
+    }
+
+
+class Episodes:
+    """One agent's episodes in one arm, sorted so that no sum depends on the order of the run.
+
+    `episodes["fired"]` is a field of the records, with true as 1, and NaN for unknown or absent.
+    """
+
+    def __init__(self, rows: Mapping[tuple[str, int], Row], tasks: Tasks) -> None:
+        task = np.array([tasks.numbers[task] for task, _ in rows], np.intp)
+        order = np.lexsort(([repeat for _, repeat in rows], task))
+        unsorted = list(rows.values())
+        self.tasks = tasks
+        self.task: Indices = task[order]
+        self.rows = [unsorted[index] for index in order.tolist()]
+        status = np.array([row.status for row in self.rows], object)
+        self.error: Bools = status == "error"
+        self.attempted: Bools = status != "skipped"
+        self.done: Bools = self.attempted & ~self.error
+        self.unmeasured = Counter(row.unmeasured for row in self.rows if row.status != "error")
+        self._columns = _columns(self.rows)
+        # Each task's mean over its repeats, for the pass rate and every metric that applies.
+        self.measures = {
+            name: means
+            for name, values in self._measured().items()
+            if not np.isnan(means := self.by_task(values)).all()
+        }
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, field: str) -> Floats:
+        return self._columns[field]
+
+    def total(self, field: str) -> int:
+        return int(np.nansum(self[field]))
+
+    def count_by_task(self, chosen: Bools) -> Indices:
+        return np.bincount(self.task[chosen], minlength=len(self.tasks))
+
+    def by_task(self, values: Floats) -> Floats:
+        """Each task's mean over the repeats that have a value and no error; NaN if none has."""
+        known = self.done & ~np.isnan(values)
+        sums = np.bincount(self.task[known], values[known], minlength=len(self.tasks))
+        with np.errstate(invalid="ignore"):
+            return sums / self.count_by_task(known)
+
+    def measure(self, name: str) -> Floats:
+        return self.measures.get(name, np.full(len(self.tasks), np.nan))
+
+    def usage(self) -> list[Usage]:
+        """The totals for recall, answer and judge."""
+        return [_sum([row.usage[phase] for row in self.rows]) for phase in range(3)]
+
+    def _measured(self) -> dict[str, Floats]:
+        metrics = [row.metrics for row in self.rows]
+        measured = {PASS_RATE: self["passed"]}
+        for name in sorted(set(chain.from_iterable(metrics))):
+            values = np.array([found.get(name, math.nan) for found in metrics])
+            if name == "f1" or "recall_" in name:
+                values[~self.tasks.answerable[self.task]] = np.nan
+            measured[name] = values
+        measured |= {name: self[name] for name in ("stale_recalled", "stale_used")}
+        if self.unmeasured["no source ids"]:
+            # Only its silent recalls could be scored, and their mean would be a false zero.
+            blind = ("recall_", "stale_recalled")
+            return {name: each for name, each in measured.items() if not name.startswith(blind)}
+        return measured
+
+
+def _columns(rows: list[Row]) -> dict[str, Floats]:
+    columns: dict[str, Floats] = {}
+    for position, fields in enumerate(_PARTS.values()):
+        parts = [row.parts[position] for row in rows]
+        present = np.fromiter(map(bool, parts), bool, len(parts))
+        values = np.array(list(chain.from_iterable(filter(None, parts))), float)
+        table = np.full((len(fields), len(rows)), np.nan)
+        table[:, present] = values.reshape(-1, len(fields)).T
+        columns |= zip(fields, table, strict=True)
+    return columns
+
+
+def _sum(usages: list[Usage | None]) -> Usage:
+    spent = [usage for usage in usages if usage and usage.calls]
+    return Usage(*(sum(map(attrgetter(field), spent)) for field in Usage.__dataclass_fields__))

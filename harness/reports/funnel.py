@@ -1,0 +1,73 @@
+"""Where each failed memory-on task was lost."""
+
+import numpy as np
+
+from harness.reports.columns import PASS_RATE, Bools, Episodes
+from harness.reports.results import Funnel
+
+PLACES = {
+    "lost_when_written": "lost when written",
+    "not_recalled": "not recalled",
+    "lost_or_not_recalled": "not recalled, unknown whether stored",
+    "cut_by_budget": "cut by the budget",
+    "beaten_by_stale": "beaten by a stale memory",
+    "unused": "in the prompt but unused",
+    "failed_with_oracle": "failed even with the oracle",
+    "did_not_abstain": "answered in place of abstaining",
+    "unknown": "unknown",
+}
+
+
+def funnel(on: Episodes, oracle: Episodes | None) -> Funnel | None:
+    failed = on["passed"] == 0
+    if not failed.any():
+        return None
+    rules = _rules(on, oracle)
+    found = np.select(list(rules.values()), list(rules), "unknown")[failed]
+    tasks = {place: on.task[failed][found == place] for place in PLACES}
+    return Funnel(
+        failures=len(found),
+        places={place: len(lost) for place, lost in tasks.items()},
+        tasks={
+            place: [on.tasks.ids[task] for task in dict.fromkeys(lost.tolist())]
+            for place, lost in tasks.items()
+        },
+        hints=_hints(on, {place for place, lost in tasks.items() if len(lost)}, oracle),
+    )
+
+
+def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
+    """A failure goes to the first place whose rule holds. An unknown fact equals neither 0 nor 1."""
+    kept, recalled, shown = (on[f"evidence_{step}"] for step in ("kept", "recalled", "shown"))
+    ceiling = oracle.measure(PASS_RATE)[on.task] if oracle else np.ones(len(on))
+    stale_won = (on["stale_used"] == 1) & np.where(
+        shown == 1, on["stale_shown"] != 0, on["stale_shown"] == 1
+    )
+    return {
+        "did_not_abstain": ~on.tasks.answerable[on.task],
+        # Before the rest, since mending memory would not have saved these.
+        "failed_with_oracle": ceiling < 0.5,
+        "lost_when_written": (kept == 0) & (recalled != 1),
+        "not_recalled": (kept == 1) & (recalled == 0),
+        "lost_or_not_recalled": recalled == 0,
+        "cut_by_budget": (recalled == 1) & (shown == 0),
+        "beaten_by_stale": stale_won,
+        "unused": shown == 1,
+    }
+
+
+def _hints(on: Episodes, places: set[str], oracle: Episodes | None) -> list[str]:
+    unknown = "unknown" in places
+    hints = {
+        "A dump() method on the adapter would tell what was lost when written.": (
+            "lost_or_not_recalled" in places
+        ),
+        "Source ids on what the adapter recalls would tell where the unknown ones were lost.": (
+            unknown and on.unmeasured["no source ids"]
+        ),
+        "Tasks that list no evidence cannot be traced.": unknown and on.unmeasured["no evidence"],
+        "Add --arm oracle to tell the reader's failures from memory's.": (
+            "unused" in places and not oracle
+        ),
+    }
+    return [hint for hint, applies in hints.items() if applies]

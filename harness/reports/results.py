@@ -1,0 +1,216 @@
+"""The JSON report, as types. docs/reports.md describes each field."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from pydantic_core import to_json, to_jsonable_python
+
+from harness.runs.manifest import Settings, SuiteInfo
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A mean from 0 to 1 over `n` tasks."""
+
+    n: int
+    value: float
+    ci95: Interval
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One side minus the other, in points, over the tasks that both have a value for."""
+
+    pairs: int
+    clusters: int
+    value_pp: float
+    baseline_pp: float
+    delta_pp: float
+    ci95_pp: Interval
+    p: float | None  # None beside an anytime-valid interval
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 where the interval excludes zero, else 0."""
+        low, high = self.ci95_pp
+        return (low > 0) - (high < 0)
+
+    def reversed(self) -> "Difference":
+        return replace(
+            self,
+            value_pp=self.baseline_pp,
+            baseline_pp=self.value_pp,
+            delta_pp=-self.delta_pp,
+            ci95_pp=(-self.ci95_pp[1], -self.ci95_pp[0]),
+        )
+
+
+@dataclass(frozen=True)
+class Utility:
+    """Memory-on against memory-off. Without a pair there is no delta."""
+
+    pairs: int
+    clusters: int
+    delta_pp: float | None
+    ci95_pp: Interval | None
+    p: float | None
+    passed_on: float  # a task that passed half of its repeats counts as a half
+    passed_off: float
+    helpful: list[str]
+    harmful: list[str]
+    silent_losses: list[str]  # recall did not fire
+    untraced_losses: list[str]  # the agent does not say whether it did
+    error_bounds_pp: Interval | None  # the delta if every error went the worst or the best way
+    avg_injected_chars: float | None
+    avg_injected_tokens: float | None
+    delta_pp_per_1k_tokens: float | None
+
+
+@dataclass(frozen=True)
+class Group:
+    """Some of an arm's tasks. With repeats, the counts are of episodes."""
+
+    tasks: int
+    passed: int
+    errors: int
+    metrics: dict[str, float]
+    means: dict[str, Mean]  # the pass rate and each metric, with denominators and intervals
+
+
+@dataclass(frozen=True)
+class RecallCounts:
+    episodes: int
+    fired: int
+    suppressed: int
+    untraced: int
+    avg_hits: float | None  # this and the next, where recall fired
+    avg_cited: float | None
+    over_k: int
+    cut_episodes: int
+    cut_hits: int
+    foreign: int
+    no_evidence: int
+    no_source_ids: int
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """`input` and `output` are None when some calls gave no count; `at_least` sums the rest."""
+
+    calls: int
+    input: int | None
+    output: int | None
+    at_least: int
+
+
+@dataclass(frozen=True)
+class Arm(Group):
+    skipped: int
+    not_run: int
+    over_limit: int
+    cut_off: int
+    unreadable: int
+    error_reasons: dict[str, int]  # the commonest
+    skip_reasons: dict[str, int]
+    by_class: dict[str, Group]
+    by_tag: dict[str, dict[str, Group]]
+    markers: dict[str, int]
+    recall: RecallCounts | None
+    tokens: dict[str, Tokens]  # by phase
+    money: float | None
+
+    @property
+    def groups(self) -> dict[str, dict[str, Group]]:
+        return {"class": self.by_class} | self.by_tag
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Two arms of one agent, or two agents in memory-on."""
+
+    name: str
+    baseline: str
+    measure: str
+    difference: Difference
+    p_holm: float | None = None
+
+
+@dataclass(frozen=True)
+class Funnel:
+    failures: int
+    places: dict[str, int]
+    tasks: dict[str, list[str]]
+    hints: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    verdict: str = ""
+    utility: Utility | None = None
+    abstention: Utility | None = None
+    arms: dict[str, Arm]
+    # Memory-on minus memory-off: by measure, and by grouping, group and measure.
+    effects: dict[str, Difference] = field(default_factory=dict)
+    effects_by: dict[str, dict[str, dict[str, Difference]]] = field(default_factory=dict)
+    contrasts: list[Contrast]
+    over_placebo: Difference | None
+    oracle_share: float | None
+    funnel: Funnel | None
+    canary: str | None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something to know before trusting a number."""
+
+    kind: Literal["leak", "unfinished", "stopped", "errors", "note"]
+    text: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    format: int
+    notices: list[Notice]
+    unfinished: bool
+    stopped: str | None
+    agents: dict[str, Agent]
+    comparisons: list[Contrast]
+    suite: SuiteInfo
+    settings: Settings
+    judges: list[str]
+    commands: list[str]
+
+    @property
+    def arms(self) -> list[tuple[str, str, Arm]]:
+        """Every arm of every agent, after the names of both."""
+        return [(name, *arm) for name, agent in self.agents.items() for arm in agent.arms.items()]
+
+    @property
+    def errors(self) -> int:
+        return sum(arm.errors for _, _, arm in self.arms)
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return {name: agent.verdict for name, agent in self.agents.items()}
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """The notices that belong above the verdicts, leaks first."""
+        return [notice for notice in self.notices if notice.kind != "note"]
+
+    def to_dict(self) -> dict[str, Any]:
+        plain: dict[str, Any] = to_jsonable_python(self)
+        return plain
+
+    def json(self) -> str:
+        return to_json(self, indent=2).decode() + "\n"
+
+    def markdown(self) -> str:
+        from harness.reports.markdown import report_markdown  # which imports this module
+
+        return report_markdown(self)
+
+    def __repr__(self) -> str:
+        return f"<Report on {self.suite.name}: {', '.join(self.agents)}>"

@@ -1,0 +1,159 @@
+"""How much memory changed."""
+
+from collections.abc import Iterator
+
+from harness.reports.columns import PASS_RATE
+from harness.reports.document import Point, Section, bullets, plot, section, table
+from harness.reports.reading import OFF, ON
+from harness.reports.results import Agent, Difference, Report, Utility
+from harness.reports.wording import (
+    NOTHING,
+    amount,
+    measure_name,
+    p_value,
+    percent,
+    signed,
+    some_of,
+    span,
+    with_interval,
+)
+
+_IDS_SHOWN = 40
+
+
+def utility(report: Report) -> Section | None:
+    agents = report.agents.items()
+    return section(
+        "Utility",
+        "The delta is the pass rate with memory minus the pass rate without, in points, over the "
+        "answerable tasks that have a grade in both arms.",
+        table(_utility_row(name, agent.utility) for name, agent in agents if agent.utility),
+        plot("forest", "forest", "Pass rate against memory-off, in points", _forest(report)),
+    )
+
+
+def abstention(report: Report) -> Section | None:
+    agents = report.agents.items()
+    return section(
+        "Abstention",
+        "Tasks whose right response is to abstain. An agent without memory wins them by knowing "
+        "nothing, so they are kept out of the utility.",
+        table(_utility_row(name, agent.abstention) for name, agent in agents if agent.abstention),
+    )
+
+
+def _utility_row(agent: str, utility: Utility) -> dict[str, str]:
+    return {
+        "Agent": agent,
+        "Pairs": amount(utility.pairs),
+        "Passed on": amount(utility.passed_on),
+        "Passed off": amount(utility.passed_off),
+        "Delta": signed(utility.delta_pp),
+        "95% interval": span(utility.ci95_pp),
+        "p": p_value(utility.p),
+        "Helpful": amount(len(utility.helpful)),
+        "Harmful": amount(len(utility.harmful)),
+        "Silent losses": amount(len(utility.silent_losses) or None),
+        "Untraced losses": amount(len(utility.untraced_losses) or None),
+        "Avg. injected chars": amount(utility.avg_injected_chars),
+    }
+
+
+def _forest(report: Report) -> Iterator[Point]:
+    for name, agent in report.agents.items():
+        for arm in agent.arms:
+            if gap := _between(agent, arm, OFF):
+                low, high = gap.ci95_pp
+                label = name if arm == ON else f"{name}, {arm}"
+                yield Point(label, gap.delta_pp, with_interval(gap), low=low, high=high)
+
+
+def _between(agent: Agent, arm: str, baseline: str) -> Difference | None:
+    if (arm, baseline) == (ON, OFF):
+        return agent.effects.get(PASS_RATE) if agent.utility and agent.utility.pairs else None
+    for contrast in agent.contrasts:
+        if (contrast.name, contrast.baseline) == (arm, baseline):
+            return contrast.difference
+        if (contrast.name, contrast.baseline) == (baseline, arm):
+            return contrast.difference.reversed()
+    return None
+
+
+def arms(report: Report) -> Section | None:
+    rows = []
+    for name, arm_name, arm in report.arms:
+        agent, passes = report.agents[name], arm.means.get(PASS_RATE)
+        row = {
+            "Agent": name,
+            "Arm": arm_name,
+            "Episodes" if report.settings.repeats > 1 else "Tasks": amount(arm.tasks),
+            "Passed": amount(arm.passed) if passes else NOTHING,
+            "Pass rate": percent(passes.value) if passes else NOTHING,
+            "95% interval": " to ".join(map(percent, passes.ci95)) if passes else NOTHING,
+            "Errors": amount(arm.errors),
+            "Over limit": amount(arm.over_limit or None),
+            "Not applicable": amount(arm.skipped or None),
+            "Not run": amount(arm.not_run or None),
+        }
+        if agent.arms.keys() - {ON, OFF}:
+            row["Minus memory-off"] = with_interval(_between(agent, arm_name, OFF))
+            row["Minus memory-on"] = with_interval(_between(agent, arm_name, ON))
+        rows.append(row)
+    controls = (
+        {
+            "Agent": name,
+            "Utility over placebo": with_interval(agent.over_placebo),
+            "Share of the oracle's gain": percent(agent.oracle_share),
+        }
+        for name, agent in report.agents.items()
+    )
+    return section("Arms", table(rows, labels=2), table(controls))
+
+
+def agents(report: Report) -> Section | None:
+    if not report.comparisons:
+        return None
+    rows = []
+    for contrast in report.comparisons:
+        gap, names = contrast.difference, [contrast.name, contrast.baseline]
+        if gap.delta_pp < 0:
+            gap, names = gap.reversed(), names[::-1]
+        rows.append(
+            {
+                "Ahead": names[0],
+                "Behind": names[1],
+                "Pairs": amount(gap.pairs),
+                "Gap": signed(gap.delta_pp),
+                "95% interval": span(gap.ci95_pp),
+                "Corrected p": p_value(contrast.p_holm),
+                "Clear": "yes" if (contrast.p_holm or 0) < 0.05 else "no",
+            }
+        )
+    return section(
+        "Agent against agent",
+        f"The gap in memory-on {measure_name(report.comparisons[0].measure)}, in points, on the "
+        "same tasks. The p-values are corrected for the number of comparisons (Holm); each "
+        "interval stands alone.",
+        table(rows, labels=2),
+    )
+
+
+def changed_tasks(report: Report) -> Section | None:
+    items = [
+        (f"{name}, {kind}{apart}", some_of(ids, _IDS_SHOWN))
+        for name, agent in report.agents.items()
+        for apart, found in (("", agent.utility), (" on abstention", agent.abstention))
+        if found
+        for kind, ids in {
+            "harmful": found.harmful,
+            "lost with silent recall": found.silent_losses,
+            "lost with no recall logged": found.untraced_losses,
+            "helpful": found.helpful,
+        }.items()
+        if ids
+    ]
+    return section(
+        "Tasks that memory changed",
+        "The JSON report lists them all, and harness show RUN TASK puts a task's arms side by side.",
+        bullets(items),
+    )

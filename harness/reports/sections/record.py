@@ -1,0 +1,105 @@
+"""What the run cost, what went wrong in it, and what it was."""
+
+from collections.abc import Iterator
+
+from harness.reports.columns import PASS_RATE
+from harness.reports.document import Code, Point, Section, bullets, plot, section, table
+from harness.reports.reading import ON
+from harness.reports.results import Report, Tokens
+from harness.reports.wording import NOTHING, amount, count, heading, signed, span
+
+
+def errors(report: Report) -> Section | None:
+    if not report.errors:
+        return None
+    reasons = (
+        (f"{agent} in {name}, {amount(times)} of {count(arm.errors, 'error')}", reason)
+        for agent, name, arm in report.arms
+        for reason, times in arm.error_reasons.items()
+    )
+    bounds = (
+        {
+            "Agent": name,
+            "Delta": signed(utility.delta_pp),
+            "Had the errors gone the worst or the best way": span(utility.error_bounds_pp),
+        }
+        for name, agent in report.agents.items()
+        if (utility := agent.utility) and utility.error_bounds_pp
+    )
+    return section("Errors", table(bounds), "The commonest reasons:", bullets(reasons))
+
+
+def cost(report: Report) -> Section | None:
+    phases = (
+        {"Agent": agent, "Arm": name}
+        | {heading(phase): _spent(tokens) for phase, tokens in arm.tokens.items()}
+        | {"Money": NOTHING if arm.money is None else f"{arm.money:,.4f}"}
+        for agent, name, arm in report.arms
+    )
+    worth = (
+        {
+            "Agent": name,
+            "Injected tokens a task": amount(utility.avg_injected_tokens),
+            "Points for each 1,000": signed(utility.delta_pp_per_1k_tokens),
+        }
+        for name, agent in report.agents.items()
+        if (utility := agent.utility) and utility.avg_injected_tokens
+    )
+    priced = any(arm.money is not None for _, _, arm in report.arms)
+    return section(
+        "Cost",
+        "Model tokens in and out, by phase, whether or not a cache answered."
+        + (" Money is at the prices given, and leaves out the judge." if priced else ""),
+        table(phases, labels=2),
+        table(worth),
+        plot("cost", "scatter", "Utility against cost", _utility_against_cost(report)),
+    )
+
+
+def _spent(tokens: Tokens) -> str:
+    if tokens.input is None:
+        return f"unknown, at least {amount(tokens.at_least)}" if tokens.at_least else "unknown"
+    return amount(tokens.at_least if tokens.calls else None)
+
+
+def _utility_against_cost(report: Report) -> Iterator[Point]:
+    for name, agent in report.agents.items():
+        if agent.utility and agent.utility.pairs:
+            on, gap = agent.arms[ON], agent.effects[PASS_RATE]
+            spent = [tokens for phase, tokens in on.tokens.items() if phase != "judge"]
+            total = sum(tokens.at_least for tokens in spent)
+            if total and all(tokens.input is not None for tokens in spent):
+                low, high = gap.ci95_pp
+                yield Point(name, gap.delta_pp, series=name, low=low, high=high, x=total / on.tasks)
+
+
+def notes(report: Report) -> Section | None:
+    skips = (
+        ("", f"{agent} in {name}: {count(times, 'task')} not applicable: {reason}")
+        for agent, name, arm in report.arms
+        for reason, times in arm.skip_reasons.items()
+    )
+    told = (("", notice.text) for notice in report.notices if notice.kind == "note")
+    return section("Notes", bullets([*told, *skips]))
+
+
+def about(report: Report) -> Section | None:
+    suite, settings = report.suite, report.settings
+    canaries = [f"{name} {agent.canary}" for name, agent in report.agents.items() if agent.canary]
+    facts = {
+        "Suite": f"{suite.name}, {amount(suite.selected)} of {count(suite.tasks, 'task')} in "
+        f"{count(suite.scenarios, 'scenario')}, data hash {settings.data_hash[:12]}",
+        "Licence of the data": suite.licence,
+        "Repeats": settings.repeats > 1 and f"{settings.repeats}, averaged within each task",
+        "Model": settings.model,
+        "Judge": ", ".join(report.judges) or settings.judge,
+        "Store": settings.store,
+        "Embedder": settings.embedder,
+        "Canary for shared state": ", ".join(canaries),
+    }
+    return section(
+        "This run",
+        bullets((name, value) for name, value in facts.items() if value),
+        "To run it again:",
+        Code("\n".join(report.commands)),
+    )

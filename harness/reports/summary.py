@@ -1,0 +1,78 @@
+"""From a run's records to its report."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.reports import pairing
+from harness.reports.columns import PASS_RATE
+from harness.reports.funnel import funnel
+from harness.reports.notices import missing, notices
+from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
+from harness.reports.reproduce import commands
+from harness.reports.results import Agent
+from harness.reports.results import Report as Report
+from harness.reports.tally import tally
+from harness.reports.verdict import verdict
+from harness.runs.manifest import FORMAT
+
+
+def load_report(*run_paths: Path | str) -> Report:
+    """The report of a run folder, or of several that differ only in their agents and arms."""
+    return summarize(read_run(run_paths))
+
+
+def summarize(run: Run) -> Report:
+    arms = [episodes for arms in run.agents.values() for episodes in arms.values()]
+    return Report(
+        format=FORMAT,
+        notices=notices(run),
+        unfinished=bool(missing(run)),
+        stopped=run.manifest.stopped,
+        agents={name: _agent(run, name) for name in run.agents},
+        comparisons=pairing.between_agents(run),
+        suite=run.manifest.suite,
+        settings=run.manifest.settings,
+        judges=sorted({row.judge for episodes in arms for row in episodes.rows if row.judge}),
+        commands=commands(run.manifest),
+    )
+
+
+def _agent(run: Run, name: str) -> Agent:
+    arms, entry = run.agents[name], run.manifest.agents.get(name)
+    contrasts = pairing.contrasts(arms, PASS_RATE)
+    placebo = (each for each in contrasts if (each.name, each.baseline) == (ON, PLACEBO))
+    agent = Agent(
+        arms={arm: tally(run, name, arm) for arm in arms},
+        contrasts=contrasts,
+        over_placebo=next((contrast.difference for contrast in placebo), None),
+        oracle_share=pairing.oracle_share(arms),
+        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms else None,
+        canary=entry.canary if entry else None,
+    )
+    if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:
+        agent = _with_subtraction(agent, run, name)
+    return replace(agent, verdict=verdict(agent))
+
+
+def _with_subtraction(agent: Agent, run: Run, name: str) -> Agent:
+    on, off, tasks = run.agents[name][ON], run.agents[name][OFF], run.tasks
+    effects = pairing.effects(on, off, tasks.all)
+    passes = effects.get(PASS_RATE) if tasks.answerable.any() else None
+    if passes and run.manifest.stopped == "decided":
+        passes = effects[PASS_RATE] = pairing.anytime(passes, on, off, run)
+    abstention = None
+    if len(to_abstain := np.flatnonzero(~tasks.answerable)):
+        abstains = pairing.effects(on, off, to_abstain).get(PASS_RATE)
+        abstention = pairing.utility(on, off, to_abstain, abstains)
+    return replace(
+        agent,
+        utility=pairing.utility(on, off, np.flatnonzero(tasks.answerable), passes),
+        abstention=abstention,
+        effects=effects,
+        effects_by={
+            grouping: {name: pairing.effects(on, off, among) for name, among in groups.items()}
+            for grouping, groups in tasks.groups.items()
+        },
+    )

@@ -1,0 +1,120 @@
+"""What one agent did in one arm."""
+
+from collections import Counter
+from collections.abc import Iterable
+from textwrap import shorten
+
+import numpy as np
+
+from harness.reports.cogmem import cogmem_score
+from harness.reports.columns import CLASS, PASS_RATE, Episodes
+from harness.reports.pairing import paired
+from harness.reports.reading import Run
+from harness.reports.results import Arm, Group, Mean, RecallCounts, Tokens
+from harness.reports.stats import Indices, mean_interval
+from harness.runs.manifest import Prices
+from harness.runs.records import Markers
+from harness.usage import Usage
+
+PHASES = ("ingest", "recall", "answer", "judge")
+_REASONS_SHOWN = 3
+_REASON_CHARS = 240
+
+
+def tally(run: Run, agent: str, arm: str) -> Arm:
+    episodes = run.agents[agent][arm]
+    counts = np.array(
+        [
+            episodes.count_by_task(chosen)
+            for chosen in (episodes.attempted, episodes["passed"] == 1, episodes.error)
+        ]
+    )
+    by_tag = {
+        grouping: {name: _group(episodes, counts, tasks) for name, tasks in groups.items()}
+        for grouping, groups in run.tasks.groups.items()
+    }
+    whole = _group(episodes, counts, run.tasks.all)
+    if (score := cogmem_score(axis_rates(by_tag))) is not None:
+        whole.metrics["cogmem"] = score
+    ingests = (each for each in run.ingests if each.arm == arm and agent in each.agents)
+    usages = [sum((ingest.usage for ingest in ingests), Usage()), *episodes.usage()]
+    return Arm(
+        **vars(whole),
+        skipped=len(episodes) - whole.tasks,
+        not_run=max(0, run.planned - len(episodes)),
+        over_limit=sum(row.status == "limit" for row in episodes.rows),
+        cut_off=episodes.total("cut_off"),
+        unreadable=sum(bool(row.unreadable) for row in episodes.rows),
+        error_reasons=_commonest(row.reason for row in episodes.rows if row.status == "error"),
+        skip_reasons=_commonest(row.reason for row in episodes.rows if row.status == "skipped"),
+        by_class=by_tag.pop(CLASS, {}),
+        by_tag=by_tag,
+        markers={stage: episodes.total(stage) for stage in Markers.model_fields},
+        recall=_recall(episodes),
+        tokens=dict(zip(PHASES, map(_tokens, usages), strict=True)),
+        money=_money(sum(usages[:-1], Usage()), run.manifest.prices),
+    )
+
+
+def axis_rates(by_tag: dict[str, dict[str, Group]]) -> dict[str, float]:
+    axes = by_tag.get("axis", {}).items()
+    return {name: axis.means[PASS_RATE].value for name, axis in axes if PASS_RATE in axis.means}
+
+
+def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
+    means = {}
+    for name, values in episodes.measures.items():
+        if len(known := paired(among, values)):
+            interval = mean_interval(values[known], episodes.tasks.clusters[known])
+            means[name] = Mean(len(known), float(values[known].mean()), interval)
+    metrics = {
+        name: mean.value * (100 if name == "fama" else 1)
+        for name, mean in means.items()
+        if name != PASS_RATE
+    }
+    tasks, passed, errors = counts[:, among].sum(axis=1).tolist()
+    return Group(tasks, passed, errors, metrics, means)
+
+
+def _commonest(reasons: Iterable[str | None]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for reason, count in Counter(reasons).items():
+        counts[shorten(reason or "no reason given", _REASON_CHARS, placeholder=" ...")] += count
+    return dict(counts.most_common(_REASONS_SHOWN))
+
+
+def _recall(episodes: Episodes) -> RecallCounts | None:
+    offered = episodes.done & ~np.isnan(episodes["hits"])
+    if not offered.any():
+        return None
+    fired = offered & (episodes["fired"] == 1)
+    hits, cited = (
+        float(episodes[field][fired].mean()) if fired.any() else None for field in ("hits", "cited")
+    )
+    return RecallCounts(
+        episodes=int(offered.sum()),
+        fired=int(fired.sum()),
+        suppressed=int(episodes["suppressed"][offered].sum()),
+        untraced=int(np.isnan(episodes["fired"][offered]).sum()),
+        avg_hits=hits,
+        avg_cited=cited,
+        over_k=int(episodes["over_k"][offered].sum()),
+        cut_episodes=int((episodes["cut"][offered] > 0).sum()),
+        cut_hits=int(episodes["cut"][offered].sum()),
+        foreign=episodes.total("foreign"),
+        no_evidence=episodes.unmeasured["no evidence"],
+        no_source_ids=episodes.unmeasured["no source ids"],
+    )
+
+
+def _tokens(usage: Usage) -> Tokens:
+    if usage.unmetered:
+        return Tokens(usage.calls, None, None, usage.input + usage.output)
+    return Tokens(usage.calls, usage.input, usage.output, usage.input + usage.output)
+
+
+def _money(usage: Usage, prices: Prices | None) -> float | None:
+    """The cost of the run's model. The judge is left out: it is often another model."""
+    if prices is None or usage.unmetered:
+        return None
+    return (usage.input * prices.input + usage.output * prices.output) / 1e6

@@ -1,0 +1,105 @@
+"""An agent's results in plain words."""
+
+from collections.abc import Iterator
+
+from harness.reports.columns import PASS_RATE, RECALL
+from harness.reports.funnel import PLACES
+from harness.reports.reading import OFF, ON
+from harness.reports.results import Agent, Arm, Difference, Funnel, Utility
+from harness.reports.wording import amount, count, percent, signed, span
+
+_FEW_CLUSTERS = 5
+
+
+def verdict(agent: Agent) -> str:
+    return " ".join(_sentences(agent))
+
+
+def leaked(agent: Agent) -> bool:
+    return agent.canary == "leaked" or any(
+        arm.markers["leaked"] or (arm.recall and arm.recall.foreign) for arm in agent.arms.values()
+    )
+
+
+def _sentences(agent: Agent) -> Iterator[str]:
+    if leaked(agent):
+        yield "Memory leaked, so do not trust these numbers."
+    if agent.utility and agent.utility.pairs:
+        yield from _on_against_off(agent.utility, agent.effects[PASS_RATE])
+    elif agent.abstention and agent.abstention.pairs:
+        yield "No answerable task has a grade in both arms."
+    else:
+        yield from _unpaired(agent)
+    if (apart := agent.abstention) and apart.pairs and apart.delta_pp:
+        yield (
+            f"On the {count(apart.pairs, 'task')} to abstain on, counted apart, "
+            f"the delta is {signed(apart.delta_pp)} ({span(apart.ci95_pp)})."
+        )
+    if agent.over_placebo:
+        yield f"Against a placebo the delta is {signed(agent.over_placebo.delta_pp)}."
+    if agent.oracle_share is not None:
+        yield f"It captured {agent.oracle_share:.0%} of the oracle's gain."
+    if agent.funnel:
+        yield _largest_loss(agent.funnel)
+
+
+def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
+    tasks = count(passes.pairs, "task")
+    lost = len(utility.harmful + utility.silent_losses + utility.untraced_losses)
+    interval = f"95% interval {span(passes.ci95_pp)}"
+    if not utility.helpful and not lost:
+        yield f"Memory changed no outcome on {tasks}: the delta is 0.0 points ({interval})."
+    else:
+        finding = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}[passes.sign]
+        yield (
+            f"{finding}: {passes.value_pp:.1f}% of {tasks} passed with it and "
+            f"{passes.baseline_pp:.1f}% without, a delta of {signed(passes.delta_pp)} points "
+            f"({interval})."
+        )
+        apart = lost - len(utility.harmful)
+        others = f", with {amount(apart)} more lost where no recall was seen" if apart else ""
+        yield (
+            f"It helped on {count(len(utility.helpful), 'task')} and harmed "
+            f"{amount(len(utility.harmful))}{others}."
+        )
+    if passes.p is None:
+        yield "The run stopped early, and the interval covers this suite's delta only."
+    elif passes.clusters == 1:
+        yield "All tasks share one history, so the interval holds for that history only."
+    elif passes.clusters < min(_FEW_CLUSTERS, passes.pairs):
+        yield f"The interval rests on only {passes.clusters} histories; more would narrow it."
+    if bounds := utility.error_bounds_pp:
+        yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."
+
+
+def _unpaired(agent: Agent) -> Iterator[str]:
+    name, arm = next(iter(agent.arms.items()))
+    if passes := arm.means.get(PASS_RATE):
+        yield f"In {name} it passed {percent(passes.value)} of {count(passes.n, 'task')}."
+    elif arm.recall:
+        yield _evidence_recall(arm)
+        return
+    if missing := [needed for needed in (ON, OFF) if needed not in agent.arms]:
+        yield f"Without {' and '.join(missing)} there is no telling what memory changed."
+    else:
+        yield "No task has a grade in both arms, so there is no delta."
+
+
+def _evidence_recall(arm: Arm) -> str:
+    if recall := arm.means.get(RECALL):
+        low, high = map(percent, recall.ci95)
+        return (
+            f"It recalled {percent(recall.value)} of the evidence on {count(recall.n, 'task')} "
+            f"(95% interval {low} to {high}). No answers were graded."
+        )
+    blind = arm.recall and arm.recall.no_source_ids
+    why = "the agent gives no source ids" if blind else "no task lists evidence"
+    return f"Evidence recall is not available: {why}."
+
+
+def _largest_loss(funnel: Funnel) -> str:
+    place = max(funnel.places, key=funnel.places.__getitem__)
+    share = f"{amount(funnel.places[place])} of {count(funnel.failures, 'failure')}"
+    if place == "unknown":
+        return f"The cause of {share} is unknown."
+    return f"Largest loss: {PLACES[place]} ({share})."
