@@ -21,6 +21,10 @@ class Entry(Item):
     helped: int = 0  # passes that fail without it
     hurt: int = 0  # fails that pass without it
 
+    def row(self) -> str:
+        cells = (self.helped, self.hurt, self.injected, markdown(self.scenario), self.markdown())
+        return f"| {' | '.join(map(str, cells))} |"
+
 
 class MemoryLedger(BaseModel):
     agent: str
@@ -42,10 +46,7 @@ class MemoryLedger(BaseModel):
                     "| Helped | Hurt | Injected | Scenario | Memory |",
                     "|--:|--:|--:|---|---|",
                 ]
-            lines += [
-                f"| {e.helped} | {e.hurt} | {e.injected} | {markdown(e.scenario)} | {e.markdown()} |"
-                for e in entries[:_ROWS_SHOWN]
-            ]
+            lines += [entry.row() for entry in entries[:_ROWS_SHOWN]]
         return "\n".join(lines)
 
 

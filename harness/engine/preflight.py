@@ -13,6 +13,7 @@ from harness.engine.setup import Design, Setup
 from harness.errors import InputError
 from harness.options import Options, listed
 from harness.scenario import Suite
+from harness.specs import require_extra
 from harness.stores import check_store
 from harness.tasks import load_suite
 
@@ -30,6 +31,8 @@ def prepared(options: Options) -> Iterator[Ready]:
     suite = load_suite(options.suite, options.seed)
     design = _design(options, suite)
     check_store(options.store)
+    if options.ray:
+        require_extra("ray", "ray")
     acting = any(agent.acts for agent in design.agents)
     plan = survey(suite, options.seed, options.limit, options.sample, scripts_run=acting)
     design = replace(design, donors=plan.donors, sampled=frozenset(plan.sampled))

@@ -11,6 +11,7 @@ from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL, ModelSpec, open_back
 from harness.models.allowance import Allowance
 from harness.models.embedder import Embedder
 from harness.models.model import Calls, Model
+from harness.models.tracing import stop_tracing
 from harness.stores import DEFAULT_STORE, Stores
 
 
@@ -27,6 +28,7 @@ class Services:
         shared_cache: bool = True,
     ) -> None:
         """`cache_path` keeps what must not, or cannot, go into the user's shared cache."""
+        stop_tracing()
         self.stopping = threading.Event()
         self._workers = workers
         self._store = store

@@ -5,5 +5,5 @@ def command() -> None:
     for title, entries in catalogue().items():
         print(title)
         for name, description in entries.items():
-            print(f"  {name:<20} {description}")
+            print(f"  {name:<20} {description[:1].upper()}{description[1:].rstrip('.')}")
         print()
