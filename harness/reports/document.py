@@ -63,7 +63,7 @@ def table(rows: Iterable[dict[str, str]], labels: int = 1) -> Table | None:
         for heading in headings[labels:]
         if any(row.get(heading, NOTHING) != NOTHING for row in filled)
     ]
-    if len(header) <= labels and len(header) < len(headings) or not filled:
+    if (len(header) <= labels and len(header) < len(headings)) or not filled:
         return None
     return Table(header, [[row.get(name, NOTHING) for name in header] for row in filled], labels)
 

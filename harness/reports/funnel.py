@@ -37,7 +37,7 @@ def funnel(on: Episodes, oracle: Episodes | None) -> Funnel | None:
 
 
 def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
-    """A failure goes to the first place whose rule holds. An unknown fact equals neither 0 nor 1."""
+    """A failure goes to the first place whose rule holds. What is unknown is neither 0 nor 1."""
     kept, recalled, shown = (on[f"evidence_{step}"] for step in ("kept", "recalled", "shown"))
     ceiling = oracle.measure(PASS_RATE)[on.task] if oracle else np.ones(len(on))
     stale_won = (on["stale_used"] == 1) & np.where(

@@ -25,10 +25,10 @@ def difference(ours: Floats, theirs: Floats, among: Indices, tasks: Tasks) -> Di
     return Difference(
         pairs=len(pairs),
         clusters=test.clusters,
-        value_pp=_points(ours[pairs]),
-        baseline_pp=_points(theirs[pairs]),
-        delta_pp=_points(differences),
-        ci95_pp=_in_points(test.interval),
+        value_pp=points(ours[pairs]),
+        baseline_pp=points(theirs[pairs]),
+        delta_pp=points(differences),
+        ci95_pp=in_points(test.interval),
         p=test.p,
     )
 
@@ -55,7 +55,7 @@ def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Differ
     pairs = paired(np.flatnonzero(run.tasks.answerable), differences).tolist()
     in_run_order = differences[sorted(pairs, key=lambda task: rank(seed, ids[task]))]
     bounds = interval(in_run_order.tolist(), run.manifest.suite.selected)
-    return replace(passes, ci95_pp=_in_points(bounds), p=None)
+    return replace(passes, ci95_pp=in_points(bounds), p=None)
 
 
 def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | None) -> Utility:
@@ -97,7 +97,7 @@ def _error_bounds(on: Episodes, off: Episodes, among: Indices) -> Interval | Non
     both = paired(among, worst_on, worst_off)
     if not (on.count_by_task(on.error) + off.count_by_task(off.error))[both].any():
         return None
-    return _points((worst_on - best_off)[both]), _points((best_on - worst_off)[both])
+    return points((worst_on - best_off)[both]), points((best_on - worst_off)[both])
 
 
 def _extremes(arm: Episodes) -> tuple[Floats, Floats]:
@@ -139,10 +139,10 @@ def _mean(values: Floats) -> float | None:
     return float(known.mean()) if len(known) else None
 
 
-def _points(values: Floats) -> float:
+def points(values: Floats) -> float:
     # Rounded, so that thirds of a task that cancel give exactly zero.
     return round(100 * float(values.sum()) / len(values), 10) + 0.0
 
 
-def _in_points(interval: Interval) -> Interval:
+def in_points(interval: Interval) -> Interval:
     return 100 * interval[0], 100 * interval[1]

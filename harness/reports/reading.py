@@ -31,6 +31,9 @@ class Run:
         """How many episodes each agent has in each arm when the run is finished."""
         return self.manifest.suite.selected * self.manifest.settings.repeats
 
+    def ingests_of(self, agent: str, arm: str) -> list[Ingest]:
+        return [ingest for ingest in self.ingests if ingest.arm == arm and agent in ingest.agents]
+
 
 def read_run(paths: Sequence[Path | str]) -> Run:
     if not paths:
@@ -80,7 +83,7 @@ def _add(rows: _Rows, more: _Rows, folder: RunFolder) -> None:
         if twice := earlier.keys() & episodes.keys():
             raise InputError(
                 f"{folder.path} repeats an episode of an earlier folder: agent {agent}, arm {arm}, "
-                f"task {min(twice)[0]}. To see what changed between two runs, use `harness compare`."
+                f"task {min(twice)[0]}. To see what changed between runs, use `harness compare`."
             )
         earlier.update(episodes)
 

@@ -10,6 +10,15 @@ from harness.runs.manifest import Settings, SuiteInfo
 Interval = tuple[float, float]
 
 
+class Serialized:
+    def to_dict(self) -> dict[str, Any]:
+        plain: dict[str, Any] = to_jsonable_python(self)
+        return plain
+
+    def json(self) -> str:
+        return to_json(self, indent=2).decode() + "\n"
+
+
 @dataclass(frozen=True)
 class Mean:
     """A mean from 0 to 1 over `n` tasks."""
@@ -66,6 +75,15 @@ class Utility:
     avg_injected_chars: float | None
     avg_injected_tokens: float | None
     delta_pp_per_1k_tokens: float | None
+
+    @property
+    def changed(self) -> dict[str, list[str]]:
+        return {
+            "harmful": self.harmful,
+            "silent loss": self.silent_losses,
+            "untraced loss": self.untraced_losses,
+            "helpful": self.helpful,
+        }
 
 
 @dataclass(frozen=True)
@@ -160,6 +178,11 @@ class Agent:
     funnel: Funnel | None
     canary: str | None
 
+    @property
+    def passes(self) -> Difference | None:
+        """The utility's delta, where there is one."""
+        return self.effects["pass_rate"] if self.utility and self.utility.pairs else None
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -170,7 +193,7 @@ class Notice:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Serialized):
     format: int
     notices: list[Notice]
     unfinished: bool
@@ -199,13 +222,6 @@ class Report:
     def warnings(self) -> list[Notice]:
         """The notices that belong above the verdicts, leaks first."""
         return [notice for notice in self.notices if notice.kind != "note"]
-
-    def to_dict(self) -> dict[str, Any]:
-        plain: dict[str, Any] = to_jsonable_python(self)
-        return plain
-
-    def json(self) -> str:
-        return to_json(self, indent=2).decode() + "\n"
 
     def markdown(self) -> str:
         from harness.reports.markdown import report_markdown  # which imports this module

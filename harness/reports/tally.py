@@ -36,8 +36,8 @@ def tally(run: Run, agent: str, arm: str) -> Arm:
     whole = _group(episodes, counts, run.tasks.all)
     if (score := cogmem_score(axis_rates(by_tag))) is not None:
         whole.metrics["cogmem"] = score
-    ingests = (each for each in run.ingests if each.arm == arm and agent in each.agents)
-    usages = [sum((ingest.usage for ingest in ingests), Usage()), *episodes.usage()]
+    ingesting = sum((ingest.usage for ingest in run.ingests_of(agent, arm)), Usage())
+    usages = [ingesting, *episodes.usage()]
     return Arm(
         **vars(whole),
         skipped=len(episodes) - whole.tasks,

@@ -24,8 +24,8 @@ def leaked(agent: Agent) -> bool:
 def _sentences(agent: Agent) -> Iterator[str]:
     if leaked(agent):
         yield "Memory leaked, so do not trust these numbers."
-    if agent.utility and agent.utility.pairs:
-        yield from _on_against_off(agent.utility, agent.effects[PASS_RATE])
+    if agent.utility and agent.passes:
+        yield from _on_against_off(agent.utility, agent.passes)
     elif agent.abstention and agent.abstention.pairs:
         yield "No answerable task has a grade in both arms."
     else:

@@ -52,7 +52,7 @@ def with_interval(gap: Difference | None) -> str:
 def p_value(p: float | None) -> str:
     if p is None:
         return NOTHING
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+    return "under 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def percent(share: float | None) -> str:

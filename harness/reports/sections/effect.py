@@ -70,7 +70,7 @@ def _forest(report: Report) -> Iterator[Point]:
 
 def _between(agent: Agent, arm: str, baseline: str) -> Difference | None:
     if (arm, baseline) == (ON, OFF):
-        return agent.effects.get(PASS_RATE) if agent.utility and agent.utility.pairs else None
+        return agent.passes
     for contrast in agent.contrasts:
         if (contrast.name, contrast.baseline) == (arm, baseline):
             return contrast.difference
@@ -144,16 +144,12 @@ def changed_tasks(report: Report) -> Section | None:
         for name, agent in report.agents.items()
         for apart, found in (("", agent.utility), (" on abstention", agent.abstention))
         if found
-        for kind, ids in {
-            "harmful": found.harmful,
-            "lost with silent recall": found.silent_losses,
-            "lost with no recall logged": found.untraced_losses,
-            "helpful": found.helpful,
-        }.items()
+        for kind, ids in found.changed.items()
         if ids
     ]
     return section(
         "Tasks that memory changed",
-        "The JSON report lists them all, and harness show RUN TASK puts a task's arms side by side.",
+        "A loss is harmful where recall fired, silent where it did not, and untraced where the "
+        "agent does not say. The JSON report lists them all; 'harness show RUN TASK' opens one.",
         bullets(items),
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from harness.reports.columns import PASS_RATE
 from harness.reports.document import Code, Point, Section, bullets, plot, section, table
 from harness.reports.reading import ON
 from harness.reports.results import Report, Tokens
@@ -64,8 +63,8 @@ def _spent(tokens: Tokens) -> str:
 
 def _utility_against_cost(report: Report) -> Iterator[Point]:
     for name, agent in report.agents.items():
-        if agent.utility and agent.utility.pairs:
-            on, gap = agent.arms[ON], agent.effects[PASS_RATE]
+        if gap := agent.passes:
+            on = agent.arms[ON]
             spent = [tokens for phase, tokens in on.tokens.items() if phase != "judge"]
             total = sum(tokens.at_least for tokens in spent)
             if total and all(tokens.input is not None for tokens in spent):

@@ -1,0 +1,166 @@
+"""Did today's change make an agent worse? Two runs, paired task by task."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.reports.columns import PASS_RATE, RECALL
+from harness.reports.comparison import ALPHA, Change, Comparison
+from harness.reports.notices import leaks, missing
+from harness.reports.pairing import in_points, points
+from harness.reports.reading import ON, Run, read_run
+from harness.reports.stats import Floats, Indices, holm, pivot
+from harness.reports.wording import count, measure_name
+from harness.runs.manifest import Manifest
+
+_FEWEST_PAIRS = 10
+_MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    ids: list[str]
+    base: Floats
+    new: Floats
+    clusters: Indices
+    unpaired: int
+
+    def where(self, chosen: Sequence[bool]) -> list[str]:
+        return [task for task, wanted in zip(self.ids, chosen, strict=True) if wanted]
+
+
+def compare(base: Path | str, new: Path | str, max_drop: float | None = None) -> Comparison:
+    """Compare each agent's memory-on arm in two run folders.
+
+    A regression is a significant drop or, with `max_drop`, a drop of more than that many points.
+    Leaks, many errors or few pairs make the result inconclusive, which does not pass either.
+    """
+    if max_drop is not None and not 0 <= max_drop <= 100:
+        raise InputError(f"the largest drop allowed is in points, from 0 to 100; got {max_drop}")
+    before, after = read_run([base]), read_run([new])
+    retrieval = before.manifest.settings.retrieval_only or after.manifest.settings.retrieval_only
+    measure = RECALL if retrieval else PASS_RATE
+    _refuse_unlike(before.manifest, after.manifest, judged=not retrieval)
+    names = _matching_agents(before, after)
+    pairs = {now: _pair(before, then, after, now, measure) for then, now in names.items()}
+    changes = _changes({name: each for name, each in pairs.items() if each.ids}, max_drop)
+    problems = [
+        *(f"{name} is not in the new run." for name in _on(before) if name not in names),
+        *_flaws("base", before, list(names)),
+        *_flaws("new", after, list(names.values())),
+        *(f"{name}: {text}" for name, each in pairs.items() for text in _gaps(each, measure)),
+    ]
+    regressed = any(change.regression for change in changes.values())
+    return Comparison(
+        status="regression" if regressed else "inconclusive" if problems else "ok",
+        measure=measure,
+        max_drop=max_drop,
+        agents=changes,
+        problems=problems,
+        differences=_differences(before.manifest, after.manifest, names),
+    )
+
+
+def p_drops(samples: Sequence[tuple[Floats, Indices]]) -> list[float]:
+    """For each agent's differences and clusters, the p-value of a drop, corrected across agents.
+
+    An agent none of whose outcomes changed can raise no alarm, so it costs the others no power.
+    """
+    moved = [number for number, (differences, _) in enumerate(samples) if differences.any()]
+    corrected = holm([pivot(*samples[number]).p_drop for number in moved])
+    found = dict(zip(moved, corrected, strict=True))
+    return [found.get(number, 1.0) for number in range(len(samples))]
+
+
+def _changes(pairs: dict[str, _Pairs], max_drop: float | None) -> dict[str, Change]:
+    samples = [(each.new - each.base, each.clusters) for each in pairs.values()]
+    changes = {}
+    for (name, each), sample, p in zip(pairs.items(), samples, p_drops(samples), strict=True):
+        delta = points(sample[0])
+        changes[name] = Change(
+            pairs=len(each.ids),
+            base_pp=points(each.base),
+            new_pp=points(each.new),
+            delta_pp=delta,
+            ci95_pp=in_points(pivot(*sample).interval),
+            p_drop=p,
+            regression=p < ALPHA if max_drop is None else -delta > max_drop,
+            broke=each.where((each.new < each.base).tolist()),
+            fixed=each.where((each.new > each.base).tolist()),
+        )
+    return changes
+
+
+def _refuse_unlike(base: Manifest, new: Manifest, judged: bool) -> None:
+    held = ["data_hash", *(["judge", "judge_identity"] if judged else [])]
+    settings = base.settings.model_copy(update=new.settings.model_dump(include=set(held)))
+    if found := base.differences(base.model_copy(update={"settings": settings})):
+        raise InputError(
+            f"the runs cannot be compared, because they differ in: {'; '.join(found)}. Run both "
+            "on the same data, and give them one judge with `harness rescore`."
+        )
+
+
+def _on(run: Run) -> list[str]:
+    return [name for name, arms in run.agents.items() if ON in arms]
+
+
+def _matching_agents(base: Run, new: Run) -> dict[str, str]:
+    """Each agent's name in the new run, by its name in the base."""
+    then, now = _on(base), _on(new)
+    if len(then) == len(now) == 1:
+        return {then[0]: now[0]}
+    if shared := {name: name for name in then if name in now}:
+        return shared
+    raise InputError(
+        f"the runs share no agent with a memory-on arm: the base has {', '.join(then) or 'none'} "
+        f"and the new run {', '.join(now) or 'none'}"
+    )
+
+
+def _pair(base: Run, then: str, new: Run, now: str, measure: str) -> _Pairs:
+    before, after = _values(base, then, measure), _values(new, now, measure)
+    ids = [task for task in before if task in after]
+    return _Pairs(
+        ids=ids,
+        base=np.array([before[task] for task in ids]),
+        new=np.array([after[task] for task in ids]),
+        clusters=new.tasks.clusters[[new.tasks.numbers[task] for task in ids]],
+        unpaired=len(before.keys() ^ after.keys()),
+    )
+
+
+def _values(run: Run, agent: str, measure: str) -> dict[str, float]:
+    values = run.agents[agent][ON].measure(measure)
+    return {run.tasks.ids[task]: values[task] for task in np.flatnonzero(~np.isnan(values))}
+
+
+def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:
+    yield from (f"Leak in the {side} run: {leak}" for leak in leaks(run))
+    if left := missing(run):
+        yield f"The {side} run is unfinished, with {count(left, 'episode')} not run."
+    for name in agents:
+        episodes = run.agents[name][ON]
+        errors, attempts = int(episodes.error.sum()), int(episodes.attempted.sum())
+        if errors > _MOST_LOST * attempts:
+            yield f"{name}: too many errors in the {side} run, {errors:,} of {attempts:,} episodes."
+
+
+def _gaps(pairs: _Pairs, measure: str) -> Iterator[str]:
+    n = len(pairs.ids)
+    if pairs.unpaired > _MOST_LOST * (n + pairs.unpaired):
+        yield f"only one of the runs has a result for {count(pairs.unpaired, 'task')}."
+    if n < _FEWEST_PAIRS or pivot(np.full(n, -1.0), pairs.clusters).p_drop >= ALPHA:
+        yield f"too few pairs to show a drop in {measure_name(measure)} ({n:,})."
+
+
+def _differences(base: Manifest, new: Manifest, names: dict[str, str]) -> list[str]:
+    renamed = {names[name]: entry for name, entry in base.agents.items() if name in names}
+    return [
+        *(f"agent ({then} → {now})" for then, now in names.items() if then != now),
+        *(f"agent {name} is new" for name in sorted(new.agents.keys() - names.values())),
+        *base.model_copy(update={"agents": renamed}).differences(new),
+    ]

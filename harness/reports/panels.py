@@ -1,0 +1,134 @@
+"""An episode laid out for reading, for `harness show` and the HTML report alike."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.reports.escaping import printable
+from harness.reports.wording import count, measure_name
+from harness.runs.records import Episode, Hit, Recall, Said, ToolCall
+from harness.scenario import Gold, Task
+from harness.text import mentions
+
+HEADINGS = ("Answer", "Grade", "Recall", "Steps", "Prompt")
+
+Span = tuple[str, str]  # a stretch of text, and "evidence", "stale", "marker", "cut" or ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    spans: list[Span]
+    caption: str = ""
+    mark: str = ""  # of the whole entry
+
+
+Parts = dict[str, list[Entry]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    outcome: str
+    parts: Parts
+
+
+def task_parts(task: Task) -> Parts:
+    gold = task.gold
+    expected = "(abstain)" if gold.unanswerable else gold.answer or ", ".join(gold.parts)
+    parts = {
+        "Question": [*task.earlier_turns, task.question],
+        "Right answer": [expected, gold.choice and f"choice {gold.choice}"],
+        "Criteria": [
+            f"{each.question} ({'yes' if each.expected else 'no'})" for each in gold.criteria
+        ],
+        "Stale": [", ".join(gold.stale)],
+        "Markers": [", ".join(gold.markers)],
+        "Evidence": [", ".join(gold.evidence or gold.evidence_sessions)],
+    }
+    return {
+        heading: entries
+        for heading, texts in parts.items()
+        if (entries := [_entry(text, gold) for text in texts if text])
+    }
+
+
+def panel(episode: Episode) -> Panel:
+    gold = episode.spec.gold
+    answer = [] if episode.answer is None else [_entry(episode.answer or "(empty)", gold)]
+    grading = [_plain(text) for text in _grading(episode) if text]
+    recalled = [entry for recall in episode.recalls for entry in _recalled(recall, gold)]
+    prompt = [_entry(episode.prompt, gold)] if episode.prompt else []
+    parts = zip(HEADINGS, [answer, grading, recalled, list(_steps(episode)), prompt], strict=True)
+    grade = episode.grade
+    return Panel(
+        title=printable(episode.arm) + (f", repeat {episode.repeat + 1}" if episode.repeat else ""),
+        outcome=("passed" if grade.passed else "failed") if grade else episode.status,
+        parts={heading: entries for heading, entries in parts if entries},
+    )
+
+
+def _grading(episode: Episode) -> Iterator[str | None]:
+    yield episode.reason
+    if grade := episode.grade:
+        yield f"{grade.judge}: {grade.reason}" if grade.reason else None
+    for measured in (grade, episode.retrieval):
+        if measured:
+            yield ", ".join(f"{measure_name(name)} {n:.2f}" for name, n in measured.metrics.items())
+    if episode.cut_off:
+        yield "The answer ended at the token limit."
+    if episode.markers and episode.markers.leaked:
+        yield f"Leak: {count(episode.markers.leaked, 'marker')} never injected."
+
+
+def _recalled(recall: Recall, gold: Gold) -> Iterator[Entry]:
+    if recall.suppressed or not recall.hits:
+        yield _plain(f"Silent: {recall.suppressed or 'nothing was recalled'}")
+    for hit in recall.hits:
+        yield _hit(hit, gold)
+    for hit in recall.shadow_hits or []:
+        yield _hit(hit, gold, "shadow")
+    if recall.shadow_error:
+        yield _plain(f"The shadow failed: {recall.shadow_error}")
+
+
+def _hit(hit: Hit, gold: Gold, origin: str = "") -> Entry:
+    cited = {"evidence": gold.evidence, "stale": gold.stale_evidence}
+    mark = next((kind for kind, ids in cited.items() if not set(ids).isdisjoint(hit.sources)), "")
+    score = "" if hit.score is None else f"score {hit.score:.2f}"
+    facts = [origin, ", ".join(hit.sources), score, "pinned" if hit.pinned else "", mark]
+    cut = [(printable(hit.text[len(hit.shown) :]), "cut")] if hit.cut_chars else []
+    return Entry(_spans(hit.line, gold) + cut, printable(" · ".join(filter(None, facts))), mark)
+
+
+def _steps(episode: Episode) -> Iterator[Entry]:
+    for event in episode.events:
+        if isinstance(event, ToolCall):
+            yield _entry(event.args, episode.spec.gold, f"tool {event.name}")
+        elif isinstance(event, Said):
+            yield _entry(event.text, episode.spec.gold, "said")
+
+
+def _plain(text: str) -> Entry:
+    return Entry([(printable(text), "")])
+
+
+def _entry(text: str, gold: Gold, caption: str = "") -> Entry:
+    return Entry(_spans(text, gold), printable(caption))
+
+
+def _spans(text: str, gold: Gold) -> list[Span]:
+    """The text, split where it holds the right answer, a stale value or a marker."""
+    values = {
+        "evidence": (gold.answer, *gold.aliases, *gold.parts),
+        "stale": gold.stale,
+        "marker": gold.markers,
+    }
+    kinds = {value.lower(): kind for kind, found in values.items() for value in found if value}
+    lowered, spans, position = text.lower(), [], 0
+    if present := sorted((value for value in kinds if value in lowered), key=len, reverse=True):
+        for found in re.finditer("|".join(map(re.escape, present)), text, re.IGNORECASE):
+            start, end = found.span()
+            if mentions(text[max(0, start - 2) : end + 5], found[0]):
+                spans += [(text[position:start], ""), (found[0], kinds.get(found[0].lower(), ""))]
+                position = end
+    return [(printable(piece), kind) for piece, kind in [*spans, (text[position:], "")] if piece]
