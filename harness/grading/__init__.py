@@ -10,7 +10,6 @@ from harness.grading.match import MatchVoter
 from harness.grading.voter import Voter
 from harness.models import ModelSpec
 from harness.models.model import Calls
-from harness.specs import split_options, typed_options
 
 JUDGES = {
     "match": "the answer appears as whole words, and no stale value does",
@@ -40,15 +39,14 @@ def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache:
 
 
 def _load_voter(spec: ModelSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Voter:
-    if callable(spec) or ":" in spec.partition("?")[0]:
+    if callable(spec) or ":" in spec:
         from harness.grading.llm import ModelVoter
 
         return ModelVoter(open_model(spec), one_word=str(spec).startswith("hf:"))
-    name, options = split_options(spec)
-    if name == "match":
-        return MatchVoter(**typed_options(MatchVoter, options))
-    if name == "local":
+    if spec == "match":
+        return MatchVoter()
+    if spec == "local":
         from harness.grading.local import LocalVoter
 
-        return LocalVoter(spec, cache, **typed_options(LocalVoter.options, options))
-    raise unknown("judge", name, JUDGES)
+        return LocalVoter(cache)
+    raise unknown("judge", spec, JUDGES)

@@ -70,15 +70,16 @@ def fama_metrics(checks: list[Check], met: list[bool]) -> dict[str, float]:
     return metrics | ({"faa": fmean(forgetting)} if forgetting else {})
 
 
-def has_fama(task: Task) -> bool:
+def has_gold(task: Task) -> bool:
+    """Whether a judge has anything to go by. A task that a script verifies may not."""
     gold = task.gold
-    stated = gold.unanswerable or gold.parts or gold.answer is not None
-    return gold.choice is None and bool(gold.criteria or (gold.stale and stated))
+    return any([gold.answer is not None, gold.parts, gold.criteria, gold.choice, gold.unanswerable])
 
 
 def fama_floor(task: Task) -> float | None:
     """The FAMA of an empty answer. None for a task that has no FAMA."""
-    if not has_fama(task):
+    gold = task.gold
+    if gold.choice is not None or not (gold.criteria or (gold.stale and has_gold(task))):
         return None
     checks = checks_of(task.gold)
     return fama_metrics(checks, [check.met_by_silence for check in checks])["fama"]

@@ -6,7 +6,7 @@ from harness.errors import JudgeError
 from harness.grading.abstention import abstains, without_abstention
 from harness.grading.checks import Check
 from harness.grading.voter import Ballot, Voter
-from harness.grading.words import keywords, words
+from harness.grading.words import news, words
 from harness.scenario import Gold, Task
 from harness.text import fold, mentions
 
@@ -59,5 +59,5 @@ def stands_alone(text: str, value: str, others: Iterable[str]) -> bool:
 
 def _has_keywords(answer: str, gold: str, question: str) -> bool:
     """CogMemBench's rule, without the words that an echo of the question would supply."""
-    wanted = set(keywords(gold)) - set(keywords(question)) or set(words(gold))
+    wanted = news(gold, question)
     return bool(wanted) and len(wanted & set(words(answer))) / len(wanted) >= _KEYWORD_SHARE

@@ -1,24 +1,37 @@
 """Words, keywords and sentences. In scripts without spaces, each character is a word."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
 import Stemmer
 
+from harness.grading.numerals import in_digits
 from harness.text import UNSPACED, fold
 
-_WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,]\d+)*|[^\W\d_{UNSPACED}]+(?:'[a-z]+)?")
+_WORD = re.compile(rf"[{UNSPACED}]|(?:\B-)?\d+(?:[.:]\d+)*|[^\W\d_{UNSPACED}]+(?:'[a-z]+|\+\+|#)?")
 _SENTENCE_GAP = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)\s+|\n+|(?<=[。！？])"
 )
 _FUNCTION_WORDS = """
-    a about also am an and any are as at be because been being both but by can could did do does
+    a about also an and any are as at be because been being both but by can could did do does
     doing during each for from had has have having he her hers herself him himself his how i if in
     into is it its itself just me my myself of on or our she should so some such than that the their
     them themselves then there these they this those through to us very was we were what when where
     which while who whom whose why will with would you your 的 了 是 在 和 我 你 他 她
 """
-FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+_LIGHT_WORDS = "get gets getting got go goes going went like lot lots own really thing things"
+_IRREGULAR = """
+    ate:eat became:become began:begin bought:buy broke:break broken:break brought:bring built:build
+    came:come caught:catch children:child chose:choose drew:draw drove:drive felt:feel flew:fly
+    found:find gave:give given:give grew:grow held:hold kept:keep lost:lose made:make men:man
+    met:meet paid:pay ran:run rode:ride said:say sang:sing saw:see seen:see sent:send sold:sell
+    spent:spend spoke:speak swam:swim taken:take taught:teach told:tell took:take women:woman
+    won:win written:write wrote:write
+"""
+_UNIMPORTANT = frozenset(f"{_FUNCTION_WORDS} {_LIGHT_WORDS}".split())
+_BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
+_SHORTEST_ROOT = 5
 
 
 def words(text: str) -> list[str]:
@@ -28,7 +41,31 @@ def words(text: str) -> list[str]:
 
 def keywords(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
-    return [_stem(word) for word in _split(text) if word not in FUNCTION_WORDS]
+    return [_stem(word) for word in _split(text) if word not in _UNIMPORTANT]
+
+
+def news(text: str, given: str) -> set[str]:
+    """The keywords of `text` that `given` does not give away or, failing that, all it has."""
+    found = set(keywords(text))
+    return found - set(keywords(given)) or found or set(words(text))
+
+
+def numbers(text: str) -> set[str]:
+    return {word for word in words(text) if word[0].isdigit()}
+
+
+def share_of(wanted: Collection[str], present: Collection[str]) -> float:
+    """How much of `wanted` is present. A long root stands for its derivatives."""
+
+    def found(word: str) -> bool:
+        if word in present or len(word) < _SHORTEST_ROOT or not word.isalpha():
+            return word in present
+        return any(
+            len(other) >= _SHORTEST_ROOT and (other.startswith(word) or word.startswith(other))
+            for other in present
+        )
+
+    return sum(map(found, wanted)) / len(wanted) if wanted else 0.0
 
 
 def sentences(text: str) -> list[str]:
@@ -36,11 +73,11 @@ def sentences(text: str) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
-    found = _WORD.findall(fold(text))
+    found = _WORD.findall(in_digits(fold(text)).replace(":00", ""))
     return [word if word.endswith("n't") else word.partition("'")[0] for word in found]
 
 
 @lru_cache(maxsize=1 << 16)
 def _stem(word: str) -> str:
     # A stemmer is cheap to make, and not safe to share between threads.
-    return str(Stemmer.Stemmer("english", 0).stemWord(word.replace(",", "")))
+    return str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
