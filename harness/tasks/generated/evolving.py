@@ -23,7 +23,6 @@ _SPANS = {
     "month": Span((9, 19, 29), steps=3),
     "quarter": Span((29, 59, 90), steps=4),
 }
-_SMALL_TALK_A_DAY = 2
 
 
 def evolving_suite(
@@ -39,7 +38,7 @@ class _Life(History):
     def __init__(self, length: Length, number: int, seed: int) -> None:
         super().__init__(f"{length}-{number}", seed)
         self._length = length
-        self._day = self._minute = 0
+        self._day = 0
         self._wording = life = wording().life
         slots = list(self._pick(Slot, life.slots, 7).items())
         self._threads = {
@@ -56,7 +55,7 @@ class _Life(History):
         tasks: list[Task] = []
         first_day = 0
         for phase, last_day in enumerate(span.question_days):
-            self._pass(range(first_day, last_day + 1), self._events(phase, span.steps))
+            self._pass(phase, range(first_day, last_day + 1), span.steps)
             tasks += self._questions(phase, last_day)
             first_day = last_day + 1
         return Scenario(id=self.id, memories=self.memories(), tasks=tasks, hide_later=True)
@@ -67,24 +66,22 @@ class _Life(History):
         names = self.random.sample(list(strands), count)
         return {name: kind(strands[name], self.mint, self._post) for name in names}
 
-    def _events(self, phase: int, steps: int) -> list[Callable[[], None]]:
-        events = [thread.step for thread in self._threads.values()] * steps
-        events += [thread.add_aside for thread in self._threads.values()]
-        events.append(self._untold[phase][1].add_aside)
+    def _pass(self, phase: int, days: range, steps: int) -> None:
+        events: dict[int, list[Callable[[], None]]] = {day: [self._chat_idly] for day in days}
+        for thread in self._threads.values():
+            # Prompts show dates without times, so two steps on one day would have no order.
+            for day in self.random.sample(days, steps):
+                events[day].append(thread.step)
+        once = [thread.add_aside for thread in (*self._threads.values(), self._untold[phase][1])]
         if phase:
             # The answer arrives after its question, which exposes any look into the future.
-            events.append(self._untold[phase - 1][1].step)
-        return events
-
-    def _pass(self, days: range, events: list[Callable[[], None]]) -> None:
-        events += [self._chat_idly] * (_SMALL_TALK_A_DAY * len(days))
-        self.random.shuffle(events)
-        # Even minutes, which leaves the next one free for the assistant's reply.
-        moments = [(day, minute) for day in days for minute in range(8 * 60, 22 * 60, 2)]
-        taken = sorted(self.random.sample(moments, len(events)))
-        for moment, event in zip(taken, events, strict=True):
-            self._day, self._minute = moment
-            event()
+            once.append(self._untold[phase - 1][1].step)
+        for event in once:
+            events[self.random.choice(days)].append(event)
+        for day, todays in events.items():
+            self._day = day
+            for event in todays:
+                event()
 
     def _questions(self, phase: int, day: int) -> Iterator[Task]:
         """Each thread is asked at two of the three times, in a different way if it has two."""
@@ -112,8 +109,9 @@ class _Life(History):
         """Say it in a chat, a diary entry, a post or an email."""
         medium, frames = self.random.choice(list(self._wording.media.items()))
         text = fill(self.random.choice(frames), fact=fact, name=self.mint.name())
-        id = self.write(text, self._day, minute=self._minute, speaker="user")
+        minute = self.waking_minute()
+        id = self.write(text, self._day, minute=minute, speaker="user")
         if medium == "chat":
             reply = self.random.choice(self._wording.replies)
-            self.write(reply, self._day, minute=self._minute + 1, speaker="assistant")
+            self.write(reply, self._day, minute=minute + 0.1, speaker="assistant")
         return id

@@ -32,23 +32,24 @@ class History:
     def end_of(self, day: int) -> datetime:
         return self.date(day) + timedelta(hours=23)
 
+    def waking_minute(self) -> int:
+        return self.random.randrange(8 * 60, 22 * 60)
+
     def write(
         self,
         text: str,
         day: int = 0,
         *,
-        minute: int | None = None,
+        minute: float | None = None,
         speaker: str | None = None,
         scope: str | None = None,
         pinned: bool = False,
     ) -> str:
         """Add a memory and return its id. With no `minute`, its place in the day is random."""
-        if minute is None:
-            minute = self.random.randrange(8 * 60, 20 * 60)
         memory = Memory(
             id=f"m{len(self._memories) + 1}",
             text=text,
-            time=self.date(day) + timedelta(minutes=minute),
+            time=self.date(day) + timedelta(minutes=minute or self.waking_minute()),
             session=f"day-{day}",
             speaker=speaker,
             scope=scope,
