@@ -37,7 +37,7 @@ def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
     elif isinstance(spec, str):
         suite = _named(spec, seed)
     elif isinstance(spec, os.PathLike):
-        suite = _at_path(Path(spec), {})
+        suite = _at_path(_existing(os.fspath(spec)), {})
     elif isinstance(spec, Scenario | Mapping):
         suite = listed_suite([spec])
     else:
@@ -54,21 +54,27 @@ def _named(spec: str, seed: int) -> Suite:
     if name in _GENERATED:
         generate = getattr(import_module("harness.tasks.generated"), f"{name}_suite")
         return checked(_call(generate, options, seed=seed))
-    if prefix in _FORMATS and (path or not colon):
+    if prefix in _FORMATS:
         module = import_module(f"harness.tasks.benchmarks.{_FORMATS[prefix]}")
-        return checked(_call(module.load, options, path=Path(path).expanduser(), seed=seed))
+        return checked(
+            _call(module.load, options, path=_existing(path) if colon else None, seed=seed)
+        )
     if os.path.lexists(name) or (not colon and re.search(r"[./\\]", name)):
-        return _at_path(Path(name), options)
+        return _at_path(_existing(name), options)
     raise unknown("format", prefix, _FORMATS) if colon else unknown("suite", name, SUITES)
+
+
+def _existing(typed: str) -> Path:
+    path = Path(typed).expanduser() if typed.startswith("~/") else typed
+    if not os.path.lexists(path):
+        raise InputError(f"{typed or 'the path after the colon'}: no such file or folder")
+    return Path(path)
 
 
 def _at_path(path: Path, options: Mapping[str, str]) -> Suite:
     from harness.tasks.checks import checked
     from harness.tasks.own import own_suite
 
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on an unknown user)
-    if not os.path.lexists(path):
-        raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
         from harness.tasks.folders import folder_suite, is_task_folders
 

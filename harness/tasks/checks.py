@@ -1,17 +1,16 @@
 """What every suite must satisfy. Each fault here would otherwise become a wrong number."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime, time
 from itertools import chain
 
 from harness import limits
 from harness.errors import InputError
-from harness.memory import Memory
 from harness.scenario import Gold, Scenario, Suite, Task
 from harness.tasks.mentions import Mentions
 from harness.tasks.shapes import Locate, Steps, at
 from harness.text import fold, mentions
+from harness.timeline import Timeline
 
 Fault = tuple[Steps, str]
 
@@ -44,13 +43,6 @@ def check_each(located: Iterable[tuple[Scenario, Locate]], source: str) -> Itera
         raise InputError(f"{source}: the suite has no tasks")
 
 
-def is_later(memory: Memory, asked: datetime | None) -> bool:
-    """Whether `hide_later` hides the memory. A task at midnight covers its whole day."""
-    if memory.time is None or asked is None:
-        return False
-    return memory.time.date() > asked.date() if asked.time() == time.min else memory.time > asked
-
-
 def _claim(name: str, taken: set[str], kind: str) -> str | None:
     if name in taken:
         return f"duplicate {kind} id {name!r}"
@@ -75,15 +67,16 @@ def _id_faults(scenario: Scenario, task_ids: set[str]) -> Iterator[Fault]:
 
 
 def _task_faults(scenario: Scenario) -> Iterator[Fault]:
-    by_id = {memory.id: memory for memory in scenario.memories}
+    ids = {memory.id for memory in scenario.memories}
     sessions = {memory.session for memory in scenario.memories}
     history = Mentions(scenario.memories)
+    timeline = Timeline(scenario) if scenario.hide_later else None
     for index, task in enumerate(scenario.tasks):
-        asked = task.time if scenario.hide_later else None
         for key, cause in chain(
             _question_faults(task),
             _answer_faults(task.gold),
-            _evidence_faults(task.gold, by_id, sessions, asked),
+            _evidence_faults(task.gold, ids, sessions),
+            _hidden_evidence(task, timeline) if timeline else (),
             _marker_faults(task, history),
         ):
             yield ("tasks", index, key), f"task {scenario.full_id(task)!r}: {cause}"
@@ -107,22 +100,25 @@ def _answer_faults(gold: Gold) -> Iterator[tuple[str, str]]:
 
 
 def _evidence_faults(
-    gold: Gold, by_id: Mapping[str, Memory], sessions: set[str | None], asked: datetime | None
+    gold: Gold, ids: set[str], sessions: set[str | None]
 ) -> Iterator[tuple[str, str]]:
     evidence = [*gold.evidence, *(name for group in gold.evidence_sets for name in group.ids)]
     for key, names in (("evidence", evidence), ("stale_evidence", gold.stale_evidence)):
         for name in names:
-            if name not in by_id:
+            if name not in ids:
                 yield key, f"{key} {name!r} names no memory"
     for name in gold.evidence_sessions:
         if name not in sessions:
             yield "evidence", f"evidence {name!r} names no session"
     for name in sorted(set(evidence).intersection(gold.stale_evidence)):
         yield "stale_evidence", f"memory {name!r} is both evidence and stale_evidence"
-    for name in evidence:
-        if is_later(by_id[name], asked):
-            fix = "Correct a time, or set hide_later to false"
-            yield "evidence", f"evidence {name!r} is dated after the task, so it is hidden. {fix}"
+
+
+def _hidden_evidence(task: Task, timeline: Timeline) -> Iterator[tuple[str, str]]:
+    fix = "Correct a time, or set hide_later to false"
+    for name in task.gold.evidence:
+        if not timeline.pick([name], task):
+            yield "evidence", f"evidence {name!r} comes after the task, so it is hidden. {fix}"
 
 
 def _marker_faults(task: Task, history: Mentions) -> Iterator[tuple[str, str]]:

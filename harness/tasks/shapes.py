@@ -40,6 +40,13 @@ def _as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float | Decimal | date) else value
 
 
+def as_list(value: object) -> object:
+    """One value stands for a list of one, and null for an empty list."""
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _as_time(value: object, info: ValidationInfo) -> datetime:
     return parse_time(value, **(info.context or {}))
 
@@ -47,6 +54,7 @@ def _as_time(value: object, info: ValidationInfo) -> datetime:
 # A bound on length also makes pydantic refuse text that cannot be encoded.
 String = Annotated[str, Field(max_length=limits.RECORD_BYTES)]
 Text = Annotated[String, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+Listed = Annotated[list[Text], BeforeValidator(as_list)]
 Time = Annotated[datetime, BeforeValidator(_as_time, json_schema_input_type=str | float)]
 
 

@@ -1,1 +1,1 @@
-"""Published benchmarks, a module each, with a function `load(path, ...)` and a `SOURCE`."""
+"""Published benchmarks, a module each. Its `load(path, ...)` downloads when `path` is None."""

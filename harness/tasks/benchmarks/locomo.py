@@ -10,9 +10,15 @@ from pydantic import RootModel
 from harness.errors import InputError
 from harness.memory import Memory
 from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
+from harness.tasks.benchmarks.download import Source, fetch
 from harness.tasks.shapes import Document, String, Text, Time, read_document
 
-LICENCE = "CC BY-NC 4.0"
+SOURCE = Source(
+    "locomo",
+    "CC BY-NC 4.0",
+    "https://raw.githubusercontent.com/snap-research/locomo/"
+    "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json",
+)
 
 _CLASSES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
 _SCORING: dict[int, Literal["locomo-list", "locomo-open"]] = {1: "locomo-list", 3: "locomo-open"}
@@ -41,11 +47,13 @@ class Sample(Frozen):
     qa: list[Question]
 
 
-def load(path: Path) -> Suite:
-    def scenarios() -> Iterator[Scenario]:
-        return (_scenario(document, path) for document in read_document(path).each())
+def load(path: Path | None) -> Suite:
+    file = path or fetch(SOURCE)
 
-    return Suite(name="locomo", scenarios=scenarios, judge="local", licence=LICENCE)
+    def scenarios() -> Iterator[Scenario]:
+        return (_scenario(document, file) for document in read_document(file).each())
+
+    return Suite(name="locomo", scenarios=scenarios, judge="local", licence=SOURCE.licence)
 
 
 def _scenario(document: Document, path: Path) -> Scenario:

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from harness.tasks.shapes import BadKey, Text, Time, plain_key
+from harness.tasks.shapes import BadKey, Text, Time, as_list, plain_key
 
 _COMMENT = ("_", "$")
 # Keys from other tools, for the hint alone.
@@ -44,14 +44,10 @@ def _filled(text: str) -> str:
     return text.strip()
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _answers(value: object) -> object:
     if value in ("", [], ()):
         raise ValueError("it is empty. Write null for a task to abstain on")
-    return None if value is None else _listed(value)
+    return None if value is None else as_list(value)
 
 
 def _lettered(value: object) -> object:
@@ -64,7 +60,7 @@ def _lettered(value: object) -> object:
 
 Filled = Annotated[Text, AfterValidator(_filled)]
 Values = Annotated[
-    list[Filled], BeforeValidator(_listed, json_schema_input_type=list[Filled] | Filled)
+    list[Filled], BeforeValidator(as_list, json_schema_input_type=list[Filled] | Filled)
 ]
 Answers = Annotated[
     list[Filled] | None,

@@ -1,0 +1,111 @@
+"""LongMemEval: one question for each long chat history, in a file too large to hold."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from harness.errors import InputError
+from harness.memory import Memory
+from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
+from harness.tasks.benchmarks.download import Source, fetch
+from harness.tasks.reading import stream_array
+from harness.tasks.shapes import String, Text, Time, at
+
+SOURCE = Source(
+    "longmemeval",
+    "MIT",
+    "https://huggingface.co/datasets/xiaowu0162/longmemeval-cleaned/resolve/"
+    "98d7416c24c778c2fee6e6f3006e7a073259d48f/",
+)
+
+_FILES = {
+    "s": "longmemeval_s_cleaned.json",
+    "m": "longmemeval_m_cleaned.json",
+    "oracle": "longmemeval_oracle.json",
+}
+
+
+class Turn(Frozen):
+    role: String
+    content: String
+    has_answer: bool = False
+
+
+class Instance(Frozen):
+    question_id: Text
+    question_type: String
+    question: String
+    question_date: Time
+    answer: Text
+    haystack_session_ids: list[Text]
+    haystack_dates: list[Time]
+    haystack_sessions: list[list[Turn]]
+    answer_session_ids: list[Text] = []
+
+
+def load(path: Path | None, *, size: Literal["s", "m", "oracle"] | None = None) -> Suite:
+    """`size` picks the release to download."""
+    if path and size:
+        raise InputError("longmemeval: give a path or a size to download, not both")
+    file = path or fetch(replace(SOURCE, url=SOURCE.url + _FILES[size or "s"]))
+
+    def scenarios() -> Iterator[Scenario]:
+        for where, value in stream_array(file):
+            yield _scenario(at(where, value).read_as(Instance), where)
+
+    return Suite(
+        name=f"longmemeval-{size}" if size else "longmemeval",
+        scenarios=scenarios,
+        judge="local",
+        recall_at=(5,),
+        licence=SOURCE.licence,
+    )
+
+
+def _scenario(instance: Instance, origin: str) -> Scenario:
+    columns = instance.haystack_session_ids, instance.haystack_dates, instance.haystack_sessions
+    if len(set(map(len, columns))) > 1:
+        raise InputError(f"{origin}: the haystack's ids, dates and sessions differ in number")
+    name = instance.question_id
+    memories, evidence, repairs = [], [], []
+    copies: Counter[str] = Counter()
+    for session, time, turns in zip(*columns, strict=True):
+        # Copies keep their session's name, so that finding either one finds the session.
+        copies[session] += 1
+        prefix = session if copies[session] == 1 else f"{session}#{copies[session]}"
+        if copies[session] > 1:
+            repairs.append(Repair("repeated session id kept as a copy", f"{name}: {session}"))
+        for number, turn in enumerate(turns, 1):
+            turn_id = f"{prefix}:{number}"
+            if not turn.content or turn.content.isspace():
+                repairs.append(Repair("empty turn left out", f"{name}: {turn_id}"))
+                continue
+            memories.append(
+                Memory(id=turn_id, text=turn.content, time=time, speaker=turn.role, session=session)
+            )
+            if turn.has_answer:
+                evidence.append(turn_id)
+    present = {memory.session for memory in memories}
+    cited = dict.fromkeys(instance.answer_session_ids)
+    repairs += [
+        Repair("evidence that names no session left out", f"{name}: {session}")
+        for session in cited
+        if session not in present
+    ]
+    unanswerable = name.endswith("_abs")
+    gold = Gold(
+        answer=None if unanswerable else instance.answer,
+        unanswerable=unanswerable,
+        evidence=tuple(evidence),
+        evidence_sessions=tuple(session for session in cited if session in present),
+    )
+    task = Task(
+        id="",
+        prompt=instance.question,
+        gold=gold,
+        time=instance.question_date,
+        category=instance.question_type,
+    )
+    return Scenario(id=name, memories=memories, tasks=[task], repairs=repairs, origin=origin)
