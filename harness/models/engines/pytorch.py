@@ -1,0 +1,117 @@
+"""Any model that transformers knows, on any device that torch has."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from harness.models.encoding import Input, Rows
+from harness.models.engines.generation import Prompt, stop_ids
+from harness.models.snapshot import read_json
+
+_SAFELY = {"trust_remote_code": False, "local_files_only": True}
+_GPU_BATCH_TOKENS = 65_536  # halved until it fits
+
+transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+
+
+class TorchGenerator:
+    lanes = 1
+
+    def __init__(self, folder: Path, device: str, precision: str = "float32") -> None:
+        self.batch_tokens = 4096 if device == "cpu" else _GPU_BATCH_TOKENS
+        self._causal = not read_json(folder / "config.json").get("is_encoder_decoder")
+        kind = "AutoModelForCausalLM" if self._causal else "AutoModelForSeq2SeqLM"
+        self._model = _load(kind, folder, device, precision)
+        self._stop_ids = stop_ids(folder)
+        # The publisher's sampling, beams and penalties would otherwise apply.
+        self._model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
+            do_sample=False,
+            eos_token_id=self._stop_ids or None,
+            pad_token_id=0,
+            decoder_start_token_id=self._model.generation_config.decoder_start_token_id,
+        )
+
+    @torch.inference_mode()
+    def run(self, jobs: Sequence[Prompt]) -> list[list[int]]:
+        inputs = _inputs([job.ids for job in jobs], self._model, left=self._causal)
+        longest = max(job.max_tokens for job in jobs)
+        rows = self._model.generate(**inputs, max_new_tokens=longest)
+        first = inputs["input_ids"].shape[1] if self._causal else 1
+        return [
+            self._up_to_the_stop(row[: job.max_tokens])
+            for job, row in zip(jobs, rows[:, first:].tolist(), strict=True)
+        ]
+
+    def _up_to_the_stop(self, ids: list[int]) -> list[int]:
+        stop = next((at for at, token in enumerate(ids) if token in self._stop_ids), len(ids))
+        return ids[: stop + 1]
+
+
+class TorchClassifier:
+    lanes = 1
+
+    def __init__(self, folder: Path, device: str) -> None:
+        self.batch_tokens = 2048 if device == "cpu" else _GPU_BATCH_TOKENS
+        self._model = _load("AutoModelForSequenceClassification", folder, device)
+
+    @torch.inference_mode()
+    def run(self, jobs: Sequence[Input]) -> list[Rows]:
+        inputs = _inputs([job.ids for job in jobs], self._model)
+        if getattr(self._model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = _padded([job.type_ids for job in jobs], self._model.device)
+        return list(self._model(**inputs).logits.cpu().numpy())
+
+
+class TorchEmbedder:
+    lanes = 1
+
+    def __init__(self, folder: Path, device: str) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        self.batch_tokens = 2048 if device == "cpu" else _GPU_BATCH_TOKENS
+        weights = {"use_safetensors": True, "dtype": torch.float32}
+        self._model = SentenceTransformer(
+            str(folder), device=device, model_kwargs=weights, **_SAFELY
+        )
+
+    def run(self, jobs: Sequence[Input]) -> list[Rows]:
+        rows: dict[tuple[str, str], Rows] = {}
+        for prefix in {job.texts[0] for job in jobs}:
+            texts = [job.texts[1] for job in jobs if job.texts[0] == prefix]
+            vectors = self._model.encode(
+                texts, prompt=prefix, batch_size=len(texts), show_progress_bar=False
+            )
+            rows |= {
+                (prefix, text): np.asarray(row) for text, row in zip(texts, vectors, strict=True)
+            }
+        return [rows[job.texts] for job in jobs]
+
+
+def _load(kind: str, folder: Path, device: str, precision: str = "float32") -> Any:
+    model, report = getattr(transformers, kind).from_pretrained(
+        folder, dtype=precision, use_safetensors=True, output_loading_info=True, **_SAFELY
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"its files lack {len(missing)} weights, such as {missing[0]}")
+    return model.to(device).eval()
+
+
+def _inputs(rows: list[list[int]], model: Any, left: bool = False) -> dict[str, torch.Tensor]:
+    filler = getattr(model.config, "pad_token_id", None) or 0
+    return {
+        "input_ids": _padded(rows, model.device, filler, left),
+        "attention_mask": _padded([[1] * len(row) for row in rows], model.device, 0, left),
+    }
+
+
+def _padded(
+    rows: list[list[int]], device: torch.device, filler: int = 0, left: bool = False
+) -> torch.Tensor:
+    tensors = [torch.tensor(row) for row in rows]
+    side = "left" if left else "right"
+    return torch.nn.utils.rnn.pad_sequence(tensors, True, filler, side).to(device)

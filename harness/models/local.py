@@ -1,0 +1,149 @@
+"""A language model on this machine: `hf:NAME_OR_FOLDER?option=value`."""
+
+import threading
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from harness.errors import InputError, ModelError
+from harness.models.backend import Backend, Reply, Request
+from harness.models.batching import Batcher
+from harness.models.chat_template import find_chat_template
+from harness.models.engines import load_generator
+from harness.models.engines.generation import Prompt, stop_ids
+from harness.models.reasoning import visible_text
+from harness.models.snapshot import Snapshot, find_snapshot, read_json
+from harness.models.tokenizer import tokenizer_of
+from harness.specs import split_options, typed_options
+
+_WORKERS = 128  # callers only wait, and this many fill even batches
+_WRITERS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "MTModel")
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """The options after the name."""
+
+    precision: Literal["float32", "bfloat16", "float16", "int8"] = "float32"
+    engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    max_tokens: PositiveInt | None = None  # in place of the caller's, as room to reason
+    revision: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision == "int8" and (self.engine == "transformers" or self.device == "mps"):
+            raise InputError("precision=int8 needs engine=ctranslate2, on cpu or cuda")
+        if self.engine == "ctranslate2" and self.device == "mps":
+            raise InputError("device=mps needs engine=transformers")
+
+
+class LocalBackend(Backend):
+    """Greedy decoding in batches. Only `submit` loads weights."""
+
+    def __init__(self, name_with_options: str, workers: int | None = None) -> None:
+        self.name = f"hf:{name_with_options}"
+        self.workers = workers or _WORKERS
+        self._source, options = split_options(name_with_options)
+        self._options = LocalModel(**typed_options(LocalModel, options))
+        self._opened: _Format | None = None
+        self._lock = threading.Lock()
+        self._batcher = Batcher(
+            self.name,
+            lambda: load_generator(
+                self._format.snapshot,
+                self._options.engine,
+                self._options.device,
+                self._options.precision,
+            ),
+        )
+
+    def identity(self) -> dict[str, str]:
+        options = asdict(self._options) | {"revision": self._format.snapshot.revision}
+        chosen = {key: str(value) for key, value in options.items() if value not in (None, "auto")}
+        return {"model": self._source, **chosen}
+
+    def room(self, max_tokens: int) -> int | None:
+        limit = self._format.prompt_limit(self._options.max_tokens or max_tokens)
+        return None if limit is None else max(limit - self._format.overhead, 0)
+
+    def count_tokens(self, text: str) -> int:
+        return self._format.tokenizer.count(text)
+
+    def unreadable(self, text: str) -> str:
+        return self._format.tokenizer.unreadable(text)
+
+    def submit(self, request: Request) -> Future[Reply]:
+        reply = Future[Reply]()
+        reply.set_running_or_notify_cancel()
+        try:
+            prompt = self._prompt(request)
+        except ModelError as error:
+            reply.set_exception(error)
+            return reply
+
+        def finish(generated: Future[list[int]]) -> None:
+            try:
+                reply.set_result(self._format.reply(prompt, generated.result()))
+            except Exception as error:
+                reply.set_exception(error)
+
+        self._batcher.submit([prompt])[0].add_done_callback(finish)
+        return reply
+
+    def close(self) -> None:
+        self._batcher.cancel()
+
+    @property
+    def _format(self) -> "_Format":
+        with self._lock:
+            if self._opened is None:
+                self._opened = _Format(find_snapshot(self._source, self._options.revision))
+            return self._opened
+
+    def _prompt(self, request: Request) -> Prompt:
+        max_tokens = self._options.max_tokens or request.max_tokens
+        ids = self._format.ids(request.prompt)
+        limit = self._format.prompt_limit(max_tokens)
+        if limit is not None and len(ids) > limit:
+            raise ModelError(
+                f"the prompt has {len(ids):,} tokens, and {self.name} has room for {limit:,}"
+            )
+        if not ids or max_tokens < 1:
+            raise ModelError(f"{self.name} needs a prompt, and max_tokens of 1 or more")
+        return Prompt(ids, max_tokens)
+
+
+class _Format:
+    """How text becomes one model's tokens, and back."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        config = read_json(snapshot.folder / "config.json")
+        kinds = config.get("architectures") or []
+        if not any(kind.endswith(_WRITERS) for kind in kinds):
+            raise InputError(f"{snapshot.name} does not write text: its config.json says {kinds}")
+        self.snapshot = snapshot
+        self.tokenizer = tokenizer_of(snapshot)
+        self._template = find_chat_template(self.tokenizer)
+        self._limit = self.tokenizer.limit
+        self._causal = not config.get("is_encoder_decoder")
+        self._stop_ids = stop_ids(snapshot.folder)
+        # A template's last token and a prompt's first may merge or part.
+        self.overhead = len(self.ids("")) + (2 if self._template else 0)
+
+    def ids(self, prompt: str) -> list[int]:
+        return self._template.ids(prompt) if self._template else self.tokenizer.encode(prompt).ids
+
+    def prompt_limit(self, max_tokens: int) -> int | None:
+        if self._limit is None:
+            return None
+        return max(self._limit - max_tokens, 0) if self._causal else self._limit
+
+    def reply(self, prompt: Prompt, generated: list[int]) -> Reply:
+        ended = bool(generated) and generated[-1] in self._stop_ids
+        start = self._template.reply_start if self._template else ""
+        text = start + self.tokenizer.decode(generated[:-1] if ended else generated)
+        return Reply(
+            visible_text(text, prompt.max_tokens), len(prompt.ids), len(generated), not ended
+        )
