@@ -1,0 +1,114 @@
+"""Telling an adapter a short story and watching what comes back, for `harness check`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from harness.engine.instance import Instance
+from harness.memory import Memory, Query
+from harness.runs.records import Hit
+from harness.text import mentions
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+_FACTS = (
+    ("My dentist is Dr {}.", "Who is my dentist?"),
+    ("The code of my bike lock is {}.", "What is the code of my bike lock?"),
+    ("My sister lives in the town of {}.", "In which town does my sister live?"),
+    ("My cat is called {}.", "What is my cat called?"),
+)
+
+
+class Fact(NamedTuple):
+    value: str
+    memory: Memory
+    query: Query
+
+    def is_in(self, hits: Sequence[Hit]) -> bool:
+        return any(mentions(hit.text, self.value) for hit in hits)
+
+
+def story(end: datetime, *values: str) -> list[Fact]:
+    """A fact an hour up to `end`, each in a session of its own."""
+    facts = []
+    for number, ((text, question), value) in enumerate(zip(_FACTS, values, strict=True)):
+        when = end - timedelta(hours=len(_FACTS) - number)
+        memory = Memory(id=value, text=text.format(value), time=when, speaker="user", session=value)
+        facts.append(Fact(value, memory, Query(question, end)))
+    return facts
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What an instance recalled of facts that it had just been told."""
+
+    answers: dict[Fact, list[Hit]]
+    delay: float  # seconds until more of them came back than at first
+
+    @property
+    def hits(self) -> list[Hit]:
+        return [hit for hits in self.answers.values() for hit in hits]
+
+    @property
+    def missing(self) -> list[Fact]:
+        return [fact for fact in self.answers if not fact.is_in(self.hits)]
+
+    @property
+    def ranked_first(self) -> int:
+        return sum(fact.is_in(hits[:1]) for fact, hits in self.answers.items())
+
+
+@dataclass(frozen=True)
+class Observation:
+    first: Lookup
+    steady: bool  # asking again gave the same
+    later: Lookup | None  # of a fact told after those recalls
+    disturbed: bool  # it lost memories when another instance was built and closed
+
+
+def observe(
+    new_instance: Callable[[], Instance], facts: list[Fact], incremental: bool, patience: float
+) -> Observation:
+    *early, last = facts
+    with new_instance() as instance:
+        first = _tell(instance, early, patience)
+        steady = _is_steady(instance, first)
+        with new_instance() as neighbour:
+            neighbour.remember([last.memory])
+        disturbed = steady and len(ask(instance, early).missing) > len(first.missing)
+        goes_on = incremental and steady and not first.missing
+        later = _tell(instance, [last], patience) if goes_on else None
+    return Observation(first, steady, later, disturbed)
+
+
+def ask(instance: Instance, facts: Sequence[Fact], delay: float = 0) -> Lookup:
+    # The newest first: it is the likeliest to be still on its way into an index.
+    return Lookup({fact: instance.recall(fact.query).hits for fact in reversed(facts)}, delay)
+
+
+def _tell(instance: Instance, facts: list[Fact], patience: float) -> Lookup:
+    instance.remember([fact.memory for fact in facts])
+    written = time.monotonic()
+    best = ask(instance, facts)
+    while best.missing and time.monotonic() - written < patience:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        again = ask(instance, facts, time.monotonic() - written)
+        best = min(best, again, key=lambda lookup: len(lookup.missing))
+    return best
+
+
+def _is_steady(instance: Instance, first: Lookup) -> bool:
+    def texts(lookup: Lookup) -> dict[Fact, list[str]]:
+        return {fact: [hit.text for hit in hits] for fact, hits in lookup.answers.items()}
+
+    facts, kept = list(first.answers), instance.dump()
+    # Writes that were still arriving would look like a change, so a late adapter is asked afresh.
+    before = ask(instance, facts) if first.delay else first
+    # Each fact gets its run of recalls, so that any counting of use reorders the results.
+    for turn, fact in enumerate(facts, 1):
+        for _ in range(2 * turn):
+            instance.recall(fact.query)
+        if texts(ask(instance, facts)) != texts(before):
+            return False
+    return instance.dump() == kept

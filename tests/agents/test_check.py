@@ -1,0 +1,259 @@
+import threading
+import time
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import pytest
+
+from harness.agents.check import check_agent, describe_findings
+from harness.agents.loading import load_agent
+from harness.engine.services import Services
+from harness.memory import Memory
+
+
+class KeepEverything:
+    def __init__(self, env):
+        self.kept = []
+
+    def remember(self, memories):
+        self.kept += memories
+
+    def recall(self, query):
+        return self.kept
+
+
+class PlainStrings(KeepEverything):
+    def recall(self, query):
+        return [memory.text for memory in self.kept]
+
+
+class WordOverlap(KeepEverything):
+    def recall(self, query):
+        words = set(query.text.lower().strip("?").split())
+        return sorted(self.kept, key=lambda m: -len(words & set(m.text.lower().split())))
+
+
+class Forgets(KeepEverything):
+    def remember(self, memories):
+        pass
+
+
+class KeepsLastSession(KeepEverything):
+    def remember(self, memories):
+        self.kept = memories
+
+
+class Preloaded(KeepEverything):
+    def __init__(self, env):
+        self.kept = [Memory(text="Left over from a demo.")]
+
+
+class LearnsFromQueries(KeepEverything):
+    def recall(self, query):
+        found = list(self.kept)
+        if found:
+            self.kept.append(Memory(text=query.text, time=query.time))
+        return found
+
+
+class ForgetsOnRecall(KeepEverything):
+    def recall(self, query):
+        found, self.kept = self.kept, []
+        return found
+
+
+class Reinforces(WordOverlap):
+    def __init__(self, env):
+        self.kept, self.uses = [], {}
+
+    def recall(self, query):
+        ranked = super().recall(query)
+        for best in ranked[:1]:
+            self.uses[best.id] = self.uses.get(best.id, 0) + 1
+        return sorted(ranked, key=lambda memory: -self.uses.get(memory.id, 0))
+
+
+class IndexesLate(KeepEverything):
+    def remember(self, memories):
+        self.kept += [(time.monotonic() + 0.25, memory) for memory in memories]
+
+    def recall(self, query):
+        return [memory for ready, memory in self.kept if ready <= time.monotonic()]
+
+
+class WaitsInFlush(IndexesLate):
+    def flush(self):
+        time.sleep(max([0, *(ready - time.monotonic() for ready, _ in self.kept)]))
+
+
+class StampsWithClock(KeepEverything):
+    def remember(self, memories):
+        self.kept += [replace(memory, time=datetime.now()) for memory in memories]
+
+
+class WritesClockIntoText(KeepEverything):
+    def remember(self, memories):
+        self.kept += [f"{datetime.now():%Y-%m-%d}: {memory.text}" for memory in memories]
+
+
+class ExpiresByClock(KeepEverything):
+    def recall(self, query):
+        return [memory for memory in self.kept if datetime.now() - memory.time < timedelta(30)]
+
+
+class ExpiresByQueryTime(KeepEverything):
+    def recall(self, query):
+        return [memory for memory in self.kept if query.time - memory.time < timedelta(30)]
+
+
+class RanksByClock(WordOverlap):
+    def recall(self, query):
+        recent = all(datetime.now() - memory.time < timedelta(30) for memory in self.kept)
+        return super().recall(query) if recent else self.kept
+
+
+class IndexesOnce(KeepEverything):
+    index = None
+
+    def recall(self, query):
+        self.index = self.index or list(self.kept)
+        return self.index
+
+
+class DeclaresOnePass(IndexesOnce):
+    incremental = False
+
+
+class FalselyKeepsNothing(KeepEverything):
+    keeps_nothing = True
+
+
+class Raises(KeepEverything):
+    def recall(self, query):
+        return self.kept[0].missing
+
+
+class Acts:
+    def __init__(self, env):
+        self.kept = []
+
+    def remember(self, memories):
+        self.kept += memories
+
+    def act(self, query, trial):
+        return trial.inject(query.text, self.kept)
+
+
+class ActsWithoutMemory(Acts):
+    def act(self, query, trial):
+        return "unknown"
+
+
+def sharing(base, on_build=lambda shared: None):
+    shared = []
+
+    class Shares(base):
+        def __init__(self, env):
+            on_build(shared)
+            self.kept = shared
+
+    return Shares
+
+
+def check(spec, **limits):
+    with Services(store="exact") as services:
+        return check_agent(load_agent(spec), services, **{"patience": 0.5} | limits)
+
+
+def failures(spec, **limits):
+    return [finding.check for finding in check(spec, **limits) if finding.failed]
+
+
+@pytest.mark.parametrize(
+    "adapter",
+    [
+        KeepEverything,
+        PlainStrings,
+        WordOverlap,
+        WaitsInFlush,
+        ExpiresByQueryTime,
+        DeclaresOnePass,
+        Acts,
+        "no-memory",
+        "flat",
+        "summarizing",
+        "linked",
+        "hybrid",
+    ],
+)
+def test_a_sound_adapter_passes(adapter):
+    assert failures(adapter) == []
+
+
+@pytest.mark.parametrize(
+    ("adapter", "reason"),
+    [
+        (Forgets, "remembers"),
+        (KeepsLastSession, "remembers"),
+        (ActsWithoutMemory, "remembers"),
+        (Preloaded, "starts empty"),
+        (sharing(KeepEverything), "shares nothing between instances"),
+        (sharing(PlainStrings), "shares nothing between instances"),
+        (sharing(KeepEverything, list.clear), "shares nothing between instances"),
+        (sharing(Acts), "shares nothing between instances"),
+        (LearnsFromQueries, "does not change on recall"),
+        (ForgetsOnRecall, "does not change on recall"),
+        (Reinforces, "does not change on recall"),
+        (IndexesLate, "indexes at once"),
+        (StampsWithClock, "uses the dataset's time"),
+        (WritesClockIntoText, "uses the dataset's time"),
+        (ExpiresByClock, "uses the dataset's time"),
+        (RanksByClock, "uses the dataset's time"),
+        (IndexesOnce, "takes new memories after a recall"),
+        (FalselyKeepsNothing, "keeps nothing, as it declares"),
+    ],
+)
+def test_a_broken_adapter_fails_for_its_own_fault_alone(adapter, reason):
+    assert failures(adapter) == [reason]
+
+
+def test_plain_strings_are_told_what_they_give_up():
+    notes = [finding.check for finding in check(PlainStrings) if finding.status == "note"]
+    assert notes == ["returns no dates", "names no source ids"]
+
+
+def test_an_exception_shows_the_users_line():
+    text = describe_findings("mine", check(Raises))
+    assert "IndexError" in text and "self.kept[0].missing" in text
+    assert text.endswith("mine failed 1 of these checks.")
+
+
+def test_a_hung_adapter_fails_in_time():
+    release = threading.Event()
+
+    class Hangs(KeepEverything):
+        def recall(self, query):
+            release.wait()
+
+    [finding] = check(Hangs, timeout=0.2)
+    release.set()
+    assert finding.failed and "did not return" in finding.detail
+
+
+def test_a_command_is_checked_through_its_answers():
+    assert failures("""cmd:sh -c 'cat "$HARNESS_MEMORY_DIR"/*/*.md; true'""") == []
+    assert failures("cmd:echo unknown") == ["remembers"]
+
+
+def test_exit_codes(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "class Mine:\n"
+        "    kept = []\n"
+        "    def __init__(self, env): pass\n"
+        "    def remember(self, memories): self.kept += memories\n"
+        "    def recall(self, query): return self.kept\n"
+    )
+    broken = cli("check", "mine.py:Mine")
+    assert broken.returncode == 1 and "FAIL  shares nothing" in broken.stdout
+    assert cli("check", "no-memory").returncode == 0
+    assert cli("check", "flta").returncode == 2
