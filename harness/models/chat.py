@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import Field
 from pydantic_core import to_json
 
 from harness.errors import InputError, ModelError
@@ -17,12 +18,13 @@ from harness.models.model import Model
 from harness.models.tracing import stop_tracing
 
 _PLANNED_TOKENS = 512
+_ATTEMPTS = 2
 
 
-def chat_model_for(model: Model) -> "RunChatModel":
+def chat_model_for(model: Model, **fields: Any) -> "RunChatModel":
     """Its calls are retried, checked, cached and counted like any other call to `model`."""
     stop_tracing()
-    return RunChatModel(handle=model, cache=False)
+    return RunChatModel(handle=model, **fields)
 
 
 def require_tools(backend: Backend) -> None:
@@ -34,7 +36,16 @@ def require_tools(backend: Backend) -> None:
 
 
 class RunChatModel(BaseChatModel):
+    """`edit` rewrites the text of each message that goes out.
+
+    `objection` says what is wrong with a reply, if anything. Such a reply is asked for again,
+    is never cached, and in the end is an error.
+    """
+
     handle: Model
+    edit: Callable[[str], str] | None = None
+    objection: Callable[[AIMessage], str | None] = Field(default=lambda message: None)
+    cache: bool = False
 
     def bind_tools(
         self, tools: Sequence[Any], *, tool_choice: str | None = None, **kwargs: Any
@@ -47,6 +58,10 @@ class RunChatModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "harness"
 
+    @property
+    def _hosted(self) -> bool:
+        return isinstance(self.handle.backend, HostedBackend)
+
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -54,34 +69,35 @@ class RunChatModel(BaseChatModel):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        tools, tool_choice = kwargs.get("tools", []), kwargs.get("tool_choice")
-        message = converse(self.handle, messages, tools=tools, tool_choice=tool_choice, stop=stop)
-        return ChatResult(generations=[ChatGeneration(message=message)])
+        messages = [self._edited(message) for message in messages]
+        prompt = (
+            _conversation(messages, kwargs.get("tools", []), kwargs.get("tool_choice"), stop)
+            if self._hosted
+            else "\n\n".join(message.text for message in messages)
+        )
+        for _ in range(_ATTEMPTS):
+            reply = self.handle.reply(prompt, _PLANNED_TOKENS, lambda r: not self._object_to(r))
+            if not (objection := self._object_to(reply)):
+                return ChatResult(generations=[ChatGeneration(message=self._read(reply))])
+        # On the handle too, since memory packages swallow exceptions.
+        self.handle.fault = ModelError(f"{self.handle.backend.name} {objection}")
+        raise self.handle.fault
 
+    def _edited(self, message: BaseMessage) -> BaseMessage:
+        if self.edit and isinstance(message.content, str):
+            return message.model_copy(update={"content": self.edit(message.content)})
+        return message
 
-def converse(
-    model: Model,
-    messages: Sequence[BaseMessage],
-    *,
-    tools: Sequence[dict[str, Any]] = (),
-    tool_choice: str | None = None,
-    stop: list[str] | None = None,
-    accept: Callable[[AIMessage], bool] = lambda message: not message.invalid_tool_calls,
-) -> AIMessage:
-    """The model's next message. One that `accept` turns down is not cached."""
-    hosted = isinstance(model.backend, HostedBackend)
+    def _read(self, reply: Reply) -> AIMessage:
+        return AIMessage.model_validate_json(reply.text) if self._hosted else AIMessage(reply.text)
 
-    def read(reply: Reply) -> AIMessage:
-        return AIMessage.model_validate_json(reply.text) if hosted else AIMessage(reply.text)
-
-    if hosted:
-        prompt: str = _conversation(messages, tools, tool_choice, stop)
-    else:
-        prompt = "\n\n".join(message.text for message in messages)
-    reply = model.reply(prompt, _PLANNED_TOKENS, lambda reply: accept(read(reply)))
-    if reply.cut_off:
-        raise ModelError(f"{model.backend.name} was cut off after {_PLANNED_TOKENS} tokens")
-    return read(reply)
+    def _object_to(self, reply: Reply) -> str | None:
+        if reply.cut_off:
+            return f"was cut off after {_PLANNED_TOKENS} tokens"
+        message = self._read(reply)
+        if message.invalid_tool_calls:
+            return "called a tool with arguments that are not JSON"
+        return self.objection(message)
 
 
 def _conversation(

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import httpx
 from pydantic import BaseModel, Field
 
+from harness.models.access import certificates
 from harness.models.completion import Completion
 
 
@@ -48,7 +49,7 @@ class CompatibleServer:
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._timeout = timeout
         self._parameters = parameters
-        self._certificates = httpx.create_ssl_context()
+        self._certificates = certificates()
         # A client for each thread: a shared pool scans all its connections on every call.
         self._clients: dict[int, httpx.Client] = {}
 

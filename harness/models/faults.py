@@ -4,11 +4,18 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 
 from pydantic import ValidationError
+
+from harness.models.access import hide
+from harness.secrets import redact
+
+_LONGEST_MESSAGE = 500
+_MOST_SEARCHED = 4000
 
 
 class Kind(Enum):
@@ -30,6 +37,10 @@ class Fault(Exception):
         self.kind = kind
         self.wait = wait
 
+    def told(self, keys: Iterable[str]) -> str:
+        """The message in one line, fit for a log. Clipped last, as half a key cannot be found."""
+        return " ".join(redact(hide(str(self), keys)).split())[:_LONGEST_MESSAGE]
+
 
 # A status alone misleads: Gemini answers 400 to a wrong key, Anthropic 400 to an empty account and
 # OpenAI 429 to an exhausted quota. Gemini words a limit for the minute as "exceeded your quota".
@@ -42,7 +53,8 @@ _BY_WORDING = (
     ),
     (r"API_KEY_INVALID|invalid_api_key", Kind.EVERY_REQUEST, "the key was refused"),
     (
-        r"model_not_found|(invalid|unknown|not a valid) model",
+        r"model_not_found|not_found_error|(invalid|unknown|not a valid) model"
+        r"|model.{0,100}(not found|does not exist)",
         Kind.EVERY_REQUEST,
         "the service has no such model",
     ),
@@ -58,7 +70,7 @@ _BY_WORDING = (
         "the service's filter blocked the prompt",
     ),
     (
-        r"temperature",
+        r"temperature\W+(is|does) (not|deprecated)",
         Kind.EVERY_REQUEST,
         "the model does not take this temperature; add ?temperature=default",
     ),
@@ -68,7 +80,7 @@ _BY_STATUS = {
     401: (Kind.EVERY_REQUEST, "the key is wrong or missing"),
     402: (Kind.EVERY_REQUEST, "the quota or credit is used up"),
     403: (Kind.EVERY_REQUEST, "the key may not be used for this"),
-    404: (Kind.EVERY_REQUEST, "the service has no such model or address"),
+    404: (Kind.EVERY_REQUEST, "the service has nothing at this address"),
     408: (Kind.OVERLOAD, "the service timed out"),
     409: (Kind.PASSING, "the service met a conflict"),
     413: (Kind.THIS_REQUEST, "the request is too long"),
@@ -76,8 +88,6 @@ _BY_STATUS = {
     503: (Kind.OVERLOAD, "the service is overloaded"),
     529: (Kind.OVERLOAD, "the service is overloaded"),
 }
-
-_LONGEST_QUOTE = 4000
 
 
 def diagnose(error: Exception) -> Fault:
@@ -89,31 +99,33 @@ def diagnose(error: Exception) -> Fault:
         if status := _status(cause):
             response = getattr(cause, "response", None)
             said = response.text if _named(cause, "HTTPStatusError") and response else str(cause)
-            return from_status(status, said, getattr(response, "headers", {}))
+            headers = getattr(response, "headers", {})
+            return _from_wording(status, said) or from_status(status, said, headers)
     described = f"{type(error).__name__}: {error}"
     if any(_named(cause, "ConnectError|ConnectTimeout|ConnectionRefused") for cause in chain):
         return Fault(Kind.UNREACHABLE, f"cannot connect to the service ({described})")
     if any(_named(cause, "Timeout") for cause in chain):
         return Fault(Kind.OVERLOAD, "no reply came in time; to wait longer, add ?timeout=SECONDS")
-    if isinstance(error, ValidationError):  # its own text holds a clipped, so unhideable, input
-        first = error.errors()[0]
-        described = " ".join([*map(str, first["loc"]), first["msg"]])
+    if isinstance(error, ValidationError):
+        described = first_problem(error)
     return Fault(Kind.PASSING, f"the reply was broken or cut short ({described})")
 
 
 def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
-    otherwise = (
+    """What an HTTP status means at any service."""
+    kind, meaning = _BY_STATUS.get(status) or (
         (Kind.PASSING, "the service failed")
         if status >= 500
         else (Kind.REJECTED, "the service rejected the request")
     )
-    kind, meaning = _BY_STATUS.get(status, otherwise)
-    if status < 500 and status != 401:
-        for pattern, *found in _BY_WORDING:
-            if re.search(pattern, said[:_LONGEST_QUOTE], re.IGNORECASE):
-                kind, meaning = found  # type: ignore[assignment]
-                break
-    return Fault(kind, f"{meaning} (HTTP {status}: {_gist(said)})", asked_wait(headers, said))
+    return Fault(kind, f"{meaning} {_quote(status, said)}", asked_wait(headers, said))
+
+
+def _from_wording(status: int, said: str) -> Fault | None:
+    for pattern, kind, meaning in _BY_WORDING:
+        if status < 500 and re.search(pattern, said[:_MOST_SEARCHED], re.IGNORECASE):
+            return Fault(kind, f"{meaning} {_quote(status, said)}")
+    return None
 
 
 def asked_wait(headers: Mapping[str, str], said: str = "") -> float | None:
@@ -137,11 +149,16 @@ def asked_wait(headers: Mapping[str, str], said: str = "") -> float | None:
         return None
 
 
-def _gist(said: str) -> str:
-    try:
-        return str(json.loads(said)["error"]["message"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return said
+def first_problem(error: ValidationError) -> str:
+    """Without the input, which pydantic clips so that a key in it could not be hidden."""
+    first = error.errors()[0]
+    return ": ".join([*map(str, first["loc"]), first["msg"]])
+
+
+def _quote(status: int, said: str) -> str:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        said = json.loads(said)["error"]["message"]
+    return f"(HTTP {status}: {said})"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from harness.errors import ModelError, RunStopped
+from harness.models.access import hide
 from harness.models.backend import Backend, Reply, Request
 from harness.models.compatible import CompatibleServer
 from harness.models.completion import Completion, from_langchain
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 DEFAULT_WORKERS = 16
 
 _TRUSTED_SHARE_OF_WINDOW = 0.8  # token counts are estimates here
-_LONGEST_MESSAGE = 500
 
 
 class Conversation(str):
@@ -63,7 +63,7 @@ class HostedBackend(Backend):
             settings["temperature"] = getattr(self._client, "temperature", None)
         settings |= {"model": self.name, "window": provider.window}
         return {
-            name: redact(self._hide(str(value)))
+            name: redact(hide(str(value), self._keys))
             for name, value in settings.items()
             if value not in (None, "")
         }
@@ -107,8 +107,8 @@ class HostedBackend(Backend):
         return self._provider.client()
 
     @cached_property
-    def _secrets(self) -> list[str]:
-        return self._provider.secrets(None if self._server else self._client)
+    def _keys(self) -> list[str]:
+        return self._provider.keys(None if self._server else self._client)
 
     def _work(self) -> None:
         while job := self._queue.get():
@@ -128,10 +128,8 @@ class HostedBackend(Backend):
         try:
             return self._retrier.call(lambda: self._attempt(prompt))
         except Fault as fault:
-            # Clipped last, as half a key could not be found.
-            message = " ".join(redact(self._hide(str(fault))).split())[:_LONGEST_MESSAGE]
             error = RunStopped if fault.kind is Kind.EVERY_REQUEST else ModelError
-            raise error(f"{self.name}: {message}") from None
+            raise error(f"{self.name}: {fault.told(self._keys)}") from None
 
     def _attempt(self, prompt: str) -> Reply:
         token_limit = self._provider.options.max_tokens
@@ -149,10 +147,5 @@ class HostedBackend(Backend):
         return self._reply(completion.answer(token_limit), completion)
 
     def _reply(self, text: str, completion: Completion) -> Reply:
-        return Reply(self._hide(text), completion.input_tokens, completion.output_tokens)
-
-    def _hide(self, text: str) -> str:
-        # Only our own keys: an answer may rightly be shaped like one.
-        for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
-        return text
+        # Only our own keys are hidden: an answer may rightly be shaped like one.
+        return Reply(hide(text, self._keys), completion.input_tokens, completion.output_tokens)

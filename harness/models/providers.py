@@ -3,11 +3,12 @@
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import Field, PositiveInt, SecretStr, ValidationError
 
 from harness.errors import InputError
+from harness.models.access import check_url, keys_in, read_key
+from harness.models.faults import first_problem
 from harness.specs import split_options, typed_options
 
 if TYPE_CHECKING:
@@ -75,14 +76,11 @@ class Provider:
         found = (getattr(client, name, None) for name in _URL_FIELDS)
         return self.base_url or str(next(filter(None, found), ""))
 
-    def secrets(self, client: "BaseChatModel | None") -> list[str]:
-        """What the service could echo. Placeholders such as "anything" are left alone."""
-        url = urlsplit(self.base_url)
-        found = [self.key, unquote(url.password or url.username or "")]
-        found += [value for name, value in parse_qsl(url.query) if "version" not in name]
+    def keys(self, client: "BaseChatModel | None") -> list[str]:
+        """All that the service could echo and that must not be written down."""
         fields = vars(client).values() if client else ()
-        found += [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
-        return [text for text in found if len(text) >= (16 if text.isalpha() else 8)]
+        held = [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
+        return [self.key, *keys_in(self.base_url), *held]
 
     def _build(self, parameters: dict[str, Any]) -> "BaseChatModel":
         from langchain.chat_models import init_chat_model
@@ -100,8 +98,8 @@ class Provider:
             client: BaseChatModel = init_chat_model(
                 self.model, model_provider=self.kind, cache=False, **settings
             )
-        except ValidationError as error:  # whose own text would show the settings, key and all
-            raise InputError(f"{self.label}: {error.errors()[0]['msg']}") from None
+        except ValidationError as error:
+            raise InputError(f"{self.label}: {first_problem(error)}") from None
         except Exception as error:
             raise InputError(f"{self.label}: {' '.join(str(error).split())}") from None
         return client
@@ -118,22 +116,3 @@ class Provider:
         if variable is None:
             return ""
         return read_key(variable, required=bool(self.options.api_key_env) or not self.base_url)
-
-
-def check_url(url: str, what: str) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not (valid and url.isprintable()):
-        raise InputError(f"{what} must look like http://localhost:8000/v1")
-
-
-def read_key(variable: str, required: bool) -> str:
-    key = os.environ.get(variable, "").strip()
-    if required and not key:
-        raise InputError(f"no key: set the environment variable {variable}")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{variable} holds characters that no key has")
-    return key
