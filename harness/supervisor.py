@@ -1,0 +1,95 @@
+"""A small program that starts commands for `harness.processes`, one at a time, and outlives them.
+
+It adopts whatever a command orphans, so a daemon cannot slip away, and it ends them all when the
+command exits or the harness hangs up, which a killed harness does too. Standard input is a socket.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from typing import Any
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def serve(line: socket.socket) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    child_ended, notify = os.pipe()
+    os.set_blocking(notify, False)
+    signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: line.shutdown(socket.SHUT_RD))
+    while streams := socket.recv_fds(line, 1, 3)[1]:
+        with line.makefile("rb") as requests:
+            request = json.loads(requests.readline())
+        try:
+            leader = _spawn(request, streams)
+        except (OSError, ValueError) as error:
+            reply: dict[str, object] = {"error": getattr(error, "strerror", str(error))}
+        else:
+            reply = {"status": _wait(leader, line, child_ended)}
+            _end_all(leader)
+        line.sendall(json.dumps(reply).encode() + b"\n")
+
+
+def _spawn(request: dict[str, Any], streams: list[int]) -> int:
+    try:
+        for stream in streams:
+            os.set_inheritable(stream, False)
+        os.chdir(request["folder"])
+        return os.posix_spawn(
+            request["arguments"][0],
+            request["arguments"],
+            request["variables"],
+            file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(streams)],
+            setsid=True,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT),
+        )
+    finally:
+        os.chdir("/")
+        for stream in streams:
+            os.close(stream)
+
+
+def _wait(leader: int, line: socket.socket, child_ended: int) -> int | None:
+    """The command's exit status, or None if the harness hung up first."""
+    while line not in select.select([line, child_ended], [], [])[0]:
+        os.read(child_ended, 4096)
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == leader:
+                return os.waitstatus_to_exitcode(ended[1])
+    return None
+
+
+def _end_all(leader: int) -> None:
+    groups = {leader}
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            for group in groups:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, signal.SIGKILL)
+            # Those killed hand their own children to us, so go on until there are none.
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            groups = _groups_of_descendants()
+
+
+def _groups_of_descendants() -> set[int]:
+    import psutil
+
+    groups = set()
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(ProcessLookupError):
+            groups.add(os.getpgid(process.pid))
+    return groups
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(ConnectionError):
+        serve(socket.socket(fileno=0))

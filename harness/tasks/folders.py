@@ -1,0 +1,199 @@
+"""Task folders: `task.toml`, `memory/`, `workdir/` and `verify.sh`."""
+
+import hashlib
+import os
+import re
+import stat
+import tomllib
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import Field, NonNegativeInt
+
+from harness import limits
+from harness.digest import digest
+from harness.errors import InputError, unknown
+from harness.memory import Memory
+from harness.scenario import Scenario, Suite, TaskFolder
+from harness.tasks.checks import check_each
+from harness.tasks.memory_files import read_memories
+from harness.tasks.own.building import build_scenario
+from harness.tasks.own.histories import inside
+from harness.tasks.own.schema import Answers, OwnTask, Values
+from harness.tasks.reading import Number, read_text
+from harness.tasks.shapes import Document, Locate, Steps, plain_key
+
+WORKDIR_FILES = 200_000
+WORKDIR_BYTES = 4 * 2**30
+
+_PARTS = ("task.toml", "verify.sh", "memory", "workdir")
+_ONE_SLIP_AWAY = 0.85
+
+
+class TaskFile(OwnTask):
+    """`task.toml`: a task of the own format, with the keys of Reasonix's memorybench."""
+
+    id: str = ""
+    answer: Answers = None
+    markers: Values = Field([], alias="memory_markers")
+    memory_markers_prefix: bool = False
+    no_solution: bool = False
+    timeout_sec: float | None = Field(None, ge=0, allow_inf_nan=False)
+    max_steps: NonNegativeInt | None = None
+    seed_correct: str = ""  # hints for an experiment of Reasonix's own; never shown
+    seed_wrong: str = ""
+
+
+def is_task_folders(path: Path) -> bool:
+    return (path / "task.toml").exists() or _suite_root(path) is not None
+
+
+def folder_suite(path: Path) -> Suite:
+    """One task folder, or a folder of them, directly or under `tasks/`."""
+
+    def located() -> Iterator[tuple[Scenario, Locate]]:
+        try:
+            yield from map(_scenario, _task_folders(path))
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from None
+
+    return Suite(name=path.resolve().name, scenarios=lambda: check_each(located(), str(path)))
+
+
+def _suite_root(path: Path) -> Path | None:
+    return next((root for root in (path, path / "tasks") if any(root.glob("*/task.toml"))), None)
+
+
+def _task_folders(path: Path) -> list[Path]:
+    if (path / "task.toml").exists() or (root := _suite_root(path)) is None:
+        return [path]
+    # One that lacks only its task.toml is refused later, not passed over.
+    return [
+        inside(folder, path, path)
+        for folder in sorted(root.iterdir())
+        if not folder.name.startswith(".") and any((folder / part).exists() for part in _PARTS)
+    ]
+
+
+def _scenario(folder: Path) -> tuple[Scenario, Locate]:
+    _refuse_misnamed_parts(folder)
+    document = _read_toml(inside(folder / "task.toml", folder, folder))
+    written = document.read_as(TaskFile)
+    scripted = os.path.lexists(folder / "verify.sh")
+    if scripted and written.answer:
+        raise InputError(f"{document.locate(('answer',))}: give an answer or a verify.sh, not both")
+    if not (scripted or written.answer or written.no_solution):
+        raise InputError(f"{folder}: nothing decides this task. Add a verify.sh, or an answer")
+    memories = list(read_memories(folder))
+
+    def locate(steps: Steps) -> str:
+        if steps[:1] == ("memories",):
+            return str(folder / "memory")
+        return document.locate(steps[2:])
+
+    name = folder.name if folder.name not in ("", "..") else folder.resolve().name
+    own = {"id": name, "memories": list(map(_as_own, memories)), "hide_later": True}
+    own["tasks"] = [_as_own_task(written, memories, document)]
+    scenario = build_scenario(Document(own, locate), locate(()), None)
+    [task] = scenario.tasks
+    gold = {
+        "unanswerable": written.no_solution,
+        "markers_from_start": written.memory_markers_prefix,
+    }
+    place = TaskFolder(path=folder.resolve(), digest=_digest(folder, scripted), scripted=scripted)
+    changes = {"id": "", "gold": task.gold.model_copy(update=gold), "folder": place}
+    return replace(scenario, memories=memories, tasks=[task.model_copy(update=changes)]), locate
+
+
+def _refuse_misnamed_parts(folder: Path) -> None:
+    """A `Memory/` or `work_dir/` that went unread would make memory look useless."""
+    for name in sorted(path.name for path in folder.iterdir()):
+        spelled = "memory" if name.lower() == "memories" else name.lower()
+        close = get_close_matches(spelled, _PARTS, 1, _ONE_SLIP_AWAY)
+        if close and not os.path.lexists(folder / close[0]):
+            raise InputError(f"{folder / name}: this is not read. Did you mean {close[0]!r}?")
+
+
+def _read_toml(path: Path) -> Document:
+    text = read_text(path)
+    try:
+        value = tomllib.loads(text, parse_float=Number)
+    except RecursionError:
+        raise InputError(f"{path}: over the limit of {limits.NESTING} levels of nesting") from None
+    except ValueError as error:
+        found = re.fullmatch(r"(.*) \(at (line .*)\)", str(error))
+        cause, place = found.groups() if found else (error, f"line {len(text.splitlines())}")
+        fix = 'Write key = "text", with straight quotes'
+        raise InputError(f"{path}, {place}: not valid TOML: {cause}. {fix}") from None
+
+    def locate(steps: Steps) -> str:
+        keys = [plain_key(line.partition("=")[0].strip("[]\"' ")) for line in text.split("\n")]
+        step = plain_key(steps[0]) if steps else None
+        key = next((key for key in (step, f"memory{step}") if key and key in keys), None)
+        return f"{path}, line {keys.index(key) + 1}" if key else str(path)
+
+    return Document(value, locate)
+
+
+def _as_own(memory: Memory) -> dict[str, object]:
+    return {"id": memory.id, "text": memory.text}
+
+
+def _as_own_task(written: TaskFile, memories: list[Memory], document: Document) -> object:
+    task = {key: getattr(written, key) for key in OwnTask.model_fields} | {"id": "task"}
+    task["class"] = task.pop("category")
+    for key in ("timeout_sec", "max_steps"):
+        task[key] = task[key] or None
+    for key in ("evidence", "stale_evidence"):
+        try:
+            task[key] = task[key] and [_memory_named(name, memories) for name in task[key]]
+        except InputError as error:
+            raise InputError(f"{document.locate((key,))}: {error}") from None
+    return task
+
+
+def _memory_named(name: str, memories: list[Memory]) -> str:
+    """The id that `memory/project/port.md`, `project/port` or `port` stands for."""
+    ending = "/" + name.removeprefix("memory/").removesuffix(".md")
+    ids = [memory.id for memory in memories]
+    found = [id_ for id_ in ids if f"/{id_}".endswith(ending)]
+    if len(found) > 1:
+        raise InputError(f"{name!r} could be {' or '.join(found)}. Write the one that you mean")
+    if not found:
+        raise unknown("memory", name, ids or ["(it has none)"])
+    return found[0]
+
+
+def _digest(folder: Path, scripted: bool) -> str:
+    script = read_text(inside(folder / "verify.sh", folder, folder)) if scripted else None
+    if script is not None and not script.strip():
+        raise InputError(f"{folder / 'verify.sh'}: it is empty, so every episode would pass")
+    workdir = folder / "workdir"
+    if workdir.is_symlink() or workdir.is_file():
+        raise InputError(f"{workdir}: this must be a folder, not a link or a file")
+    entries, size = [], 0
+    for path in workdir.rglob("*"):
+        entries.append(path)
+        size += path.lstat().st_size
+        limits.enforce(len(entries), WORKDIR_FILES, "files", workdir)
+        limits.enforce(size, WORKDIR_BYTES, "bytes", workdir)
+    return digest(script, [_entry(path, workdir) for path in sorted(entries)])
+
+
+def _entry(path: Path, workdir: Path) -> str:
+    """All that the agent's copy will have of one file, folder or link."""
+    name, mode = path.relative_to(workdir), path.lstat().st_mode
+    if stat.S_ISLNK(mode):
+        target = inside(path, workdir, workdir).readlink()
+        if Path(os.path.normpath(name.parent / target)).parts[:1] in (("/",), ("..",)):
+            raise InputError(f"{path}: a link must be relative, and stay within {workdir}")
+        return ascii((str(name), str(target)))
+    if stat.S_ISDIR(mode):
+        return ascii(str(name))
+    if not stat.S_ISREG(mode):
+        raise InputError(f"{path}: not a file, a folder or a link")
+    with path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    return ascii((str(name), bool(mode & stat.S_IXUSR), content))
