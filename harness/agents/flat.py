@@ -1,12 +1,12 @@
 from harness.agents.env import Env
-from harness.agents.relevance import DEFAULT_FLOOR, relevant
+from harness.agents.relevance import DEFAULT_FLOOR, Cosine, relevant
 from harness.memory import Memory, Query, Silence
 
 
 class Flat:
     """Top-k search by meaning over the raw memories."""
 
-    def __init__(self, env: Env, floor: float = DEFAULT_FLOOR) -> None:
+    def __init__(self, env: Env, floor: Cosine = DEFAULT_FLOOR) -> None:
         self._store = env.stores.open()
         self._k = env.k
         self._floor = floor

@@ -1,7 +1,7 @@
 """Having the model rewrite memories as shorter notes that still name their sources."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from harness.digest import digest
@@ -9,84 +9,102 @@ from harness.errors import ModelError
 from harness.memory import Memory
 from harness.models.model import Model
 
-_BREAKS = ["\n", r"(?<=[.!?])\s", "(?<=[。！？])", " ", ""]
-_SMALLEST_ROOM = 32
+DEFAULT_WINDOW = 3000
+
+_BREAKS = [r"(?<=\n)", r"(?<=[.!?]\s)", "(?<=[。！？])", r"(?<=\s)", ""]
+_SMALLEST_PIECE = 16  # tokens
 
 
+@dataclass(frozen=True)
 class Writer:
     """Puts memories to the model in groups that fit its prompt, all groups at once."""
 
-    def __init__(self, model: Model, template: str, reply_tokens: int, window: int) -> None:
-        self._model = model
-        self._template = template
-        self._reply_tokens = reply_tokens
-        self._window = window
+    model: Model
+    template: str  # with {text}
+    reply_tokens: int
+    window: int  # the most tokens of memories in a prompt, however much room the model has
+    dated: bool = False
 
     def size(self, memories: Iterable[Memory]) -> int:
-        """Tokens, with a line break after each memory."""
-        return sum(self._model.backend.count_tokens(memory.line) + 1 for memory in memories)
+        """Tokens in a prompt, with a line break after each memory."""
+        return sum(self._count(self._show(memory)) + 1 for memory in memories)
 
-    def groups(self, memories: Sequence[Memory], most: int | None = None) -> list[list[Memory]]:
-        """Runs of up to `most` memories. One too long for a prompt is split, never cut."""
-        room = self._room()
+    def groups(self, memories: Iterable[Memory]) -> list[list[Memory]]:
+        """Runs of memories that each fit a prompt. One that is too long is split, never cut."""
+        limit = self.model.backend.room(self.reply_tokens)
+        room = self.window if limit is None else limit - self._count(self.template)
+        room = min(room, self.window)
         groups: list[list[Memory]] = []
         used = 0
         for piece in (piece for memory in memories for piece in self._pieces(memory, room)):
             size = self.size([piece])
-            if not groups or used + size > room or len(groups[-1]) == most:
+            if not groups or used + size > room:
                 groups.append([])
                 used = 0
             groups[-1].append(piece)
             used += size
         return groups
 
-    def write(self, groups: Sequence[Sequence[Memory]]) -> list[str]:
-        prompts = [self._template.format(text=_transcript(group)) for group in groups]
-        return [reply.strip() for reply in self._model.map(prompts, self._reply_tokens)]
+    def rewrite(
+        self,
+        groups: Sequence[list[Memory]],
+        chosen: Sequence[int],
+        read: Callable[[str, list[Memory]], list[Memory] | None],
+    ) -> list[Memory]:
+        """The chosen groups as `read` from their replies. The rest stay, as do any it cannot read."""
+        texts = ["\n".join(map(self._show, groups[n])) for n in chosen]
+        replies = self.model.map([self.template.format(text=it) for it in texts], self.reply_tokens)
+        rewritten = list(groups)
+        for n, reply in zip(chosen, replies, strict=True):
+            if reply.strip() and (notes := read(reply.strip(), groups[n])) is not None:
+                rewritten[n] = notes
+        return [memory for group in rewritten for memory in group]
 
-    def _room(self) -> int:
-        backend = self._model.backend
-        limit = backend.room(self._reply_tokens)
-        if limit is None:
-            return self._window
-        room = limit - backend.count_tokens(self._template)
-        if room < _SMALLEST_ROOM:
-            raise ModelError(
-                f"{backend.name} has no room for a reply of {self._reply_tokens} tokens"
-            )
-        return min(room, self._window)
+    def _show(self, memory: Memory) -> str:
+        return memory.line if self.dated else memory.attributed
+
+    def _count(self, text: str) -> int:
+        return self.model.backend.count_tokens(text)
 
     def _pieces(self, memory: Memory, room: int) -> Iterator[Memory]:
         if self.size([memory]) <= room:
             yield memory
             return
+        room -= self.size([replace(memory, text="")]) + 1
+        if room < _SMALLEST_PIECE:
+            raise ModelError(
+                f"with a window of {self.window} tokens and replies of {self.reply_tokens}, "
+                f"a prompt to {self.model.backend.name} has no room for memories"
+            )
         from langchain_text_splitters import RecursiveCharacterTextSplitter
 
         splitter = RecursiveCharacterTextSplitter(
             _BREAKS,
             is_separator_regex=True,
-            chunk_size=max(1, room - self.size([replace(memory, text="")]) - 2),
+            chunk_size=room,
             chunk_overlap=0,
-            length_function=self._model.backend.count_tokens,
+            length_function=self._count,
         )
         for text in splitter.split_text(memory.text):
-            yield replace(memory, text=text)
+            yield replace(note(text, [memory]), speaker=memory.speaker)
 
 
 def sittings(memories: Iterable[Memory]) -> list[list[Memory]]:
-    """Runs of memories that share a session, a scope and a day, and so can share a note."""
-    runs = groupby(memories, lambda it: (it.session, it.scope, it.time and it.time.date()))
-    return [list(run) for _, run in runs]
+    """Runs of memories that belong together: of one session or talk, one scope and one day."""
+
+    def sitting(memory: Memory) -> object:
+        alone = not memory.session and not memory.speaker
+        return alone and memory.id, memory.session, memory.scope, memory.time and memory.time.date()
+
+    return [list(run) for _, run in groupby(memories, sitting)]
 
 
 def note(text: str, origins: Sequence[Memory]) -> Memory:
     """A memory made from others, and dated as the last of them."""
-    sources = tuple(dict.fromkeys(id_ for it in origins for id_ in it.sources or [it.id]))
-    last = origins[-1]
-    return Memory(
-        id=digest(text, sources), text=text, time=last.time, scope=last.scope, sources=sources
-    )
+    sources, last = sources_of(origins), origins[-1]
+    id_ = digest(text, sources)
+    return Memory(id=id_, text=text, time=last.time, scope=last.scope, sources=sources)
 
 
-def _transcript(memories: Sequence[Memory]) -> str:
-    return "\n".join(memory.attributed for memory in memories)
+def sources_of(memories: Iterable[Memory]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(id_ for it in memories for id_ in it.sources or [it.id]))

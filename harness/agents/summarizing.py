@@ -1,13 +1,18 @@
 from itertools import groupby
+from typing import Annotated
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from harness.agents.env import Env
-from harness.agents.notes import Writer, note, sittings
+from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sittings
+from harness.agents.relevance import NOTHING_STORED
 from harness.memory import Memory, Query, Silence
 
-_PROMPT = "{text}\n\nSummarize the text above in at most %d words. Keep names, numbers and dates."
-_FOLDED_AT_ONCE = 4
+_PROMPT = (
+    "Summarize this {kind} in at most {words} words, keeping every name, number and date:"
+    "\n\n{{text}}\n\nSummary:"
+)
+_FOLDED_AT_ONCE = 4  # summaries of full length
 
 
 class Summarizing:
@@ -19,16 +24,19 @@ class Summarizing:
         self,
         env: Env,
         capacity: PositiveInt = 2000,
-        length: PositiveInt = 64,
-        window: PositiveInt = 3000,
+        length: Annotated[int, Field(ge=16)] = 80,
+        window: PositiveInt = DEFAULT_WINDOW,
     ) -> None:
-        self._writer = Writer(env.model, _PROMPT % (length * 2 // 3), length, window)
+        dialogue, record = (
+            _PROMPT.format(kind=kind, words=length * 2 // 3) for kind in ("dialogue", "record")
+        )
+        self._sessions = Writer(env.model, dialogue, length, window)
+        self._folds = Writer(env.model, record, length, _FOLDED_AT_ONCE * length, dated=True)
         self._store = env.stores.open()
         self._k = env.k
         self._capacity = capacity
         self._length = length
         self._waiting: list[Memory] = []
-        self._kept: list[Memory] = []  # oldest first
 
     def remember(self, memories: list[Memory]) -> None:
         self._waiting += memories
@@ -36,44 +44,43 @@ class Summarizing:
     def flush(self) -> None:
         if not self._waiting:
             return
-        groups = [group for run in sittings(self._waiting) for group in self._writer.groups(run)]
-        long = [n for n, group in enumerate(groups) if self._writer.size(group) > self._length]
-        kept = self._folded(self._kept + self._summarize(groups, long))
-        self._store.remove(memory.id for memory in self._kept)
+        groups = [group for run in sittings(self._waiting) for group in self._sessions.groups(run)]
+        long = [n for n, group in enumerate(groups) if self._sessions.size(group) > self._length]
+        before = self._store.memories()
+        kept = self._folded(before + self._sessions.rewrite(groups, long, self._summary))
+        self._store.remove(memory.id for memory in before)
         self._store.add(kept)
         self._store.flush()
-        self._kept, self._waiting = kept, []
+        self._waiting = []
 
     def recall(self, query: Query) -> list[Memory] | Silence:
         self.flush()
-        return self._store.search(query.text, self._k) or Silence("nothing is stored")
+        return self._store.search(query.text, self._k) or NOTHING_STORED
 
     def dump(self) -> list[Memory]:
         self.flush()
-        return list(self._kept)
+        return self._store.memories()
 
     def _folded(self, kept: list[Memory]) -> list[Memory]:
-        size = self._writer.size
+        size = self._folds.size
         while (excess := size(kept) - self._capacity) > 0:
-            groups = [
-                group
-                for _, run in groupby(kept, lambda memory: memory.scope)
-                for group in self._writer.groups(list(run), _FOLDED_AT_ONCE)
-            ]
+            scopes = groupby(sorted(kept, key=_scope), _scope)
+            groups = [group for _, run in scopes for group in self._folds.groups(run)]
             oldest = []
             for n, group in enumerate(groups):
-                if excess > 0:
+                if excess > 0 and size(group) > self._length:
                     oldest.append(n)
-                    excess -= size(group) - min(self._length, size(group) // len(group))
-            shorter = self._summarize(groups, oldest)
+                    excess -= size(group) - self._length
+            shorter = self._folds.rewrite(groups, oldest, self._summary)
             if size(shorter) >= size(kept):
-                break
+                break  # the model can do no better, and nothing is thrown away unread
             kept = shorter
         return kept
 
-    def _summarize(self, groups: list[list[Memory]], chosen: list[int]) -> list[Memory]:
-        texts = self._writer.write([groups[n] for n in chosen])
-        summaries = {
-            n: [note(text, groups[n])] for n, text in zip(chosen, texts, strict=True) if text
-        }
-        return [memory for n, group in enumerate(groups) for memory in summaries.get(n, group)]
+    def _summary(self, reply: str, group: list[Memory]) -> list[Memory] | None:
+        summary = [note(reply, group)]
+        return summary if self._folds.size(summary) < self._folds.size(group) else None
+
+
+def _scope(memory: Memory) -> str:
+    return memory.scope or ""

@@ -1,0 +1,78 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from memory_rig import make_env, session  # noqa: F401
+
+from harness.errors import EpisodeError, InputError
+from harness.stores import check_store
+
+MANY_SMALL_STORES = """
+import sys, pathlib, numpy, psutil
+from harness.stores import check_store
+from harness.stores.chroma import ChromaIndex
+
+def use(count):
+    for n in range(count):
+        index = ChromaIndex(f"store-{n}", pathlib.Path())
+        index.add(["a", "b"], numpy.eye(2, dtype="float32"))
+        assert index.search(numpy.array([0, 1], "float32"), 1) == ["b"]
+        index.close()
+    return psutil.Process().memory_info().rss // 2**20
+
+check_store("chroma")
+before = use(32)
+print(use(160) - before, "chromadb" in sys.modules)
+"""
+
+
+def test_embedded_chroma_ignores_dot_env_writes_nothing_and_does_not_grow(tmp_path):
+    (tmp_path / ".env").write_text("MIGRATIONS=./db/migrations\nIS_PERSISTENT=true\n")
+    command = [sys.executable, "-c", MANY_SMALL_STORES]
+    grown, imported = subprocess.check_output(command, cwd=tmp_path, text=True).split()
+    assert int(grown) < 150  # 400 MB if one engine served them all
+    assert imported == "False"
+    assert [path.name for path in tmp_path.iterdir()] == [".env"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("chrome", "Did you mean 'chroma'"),
+        ("exact?k=1", "unknown option"),
+        ("http://", "no usable"),
+    ],
+)
+def test_a_bad_name_is_refused(spec, message):
+    with pytest.raises(InputError, match=message):
+        check_store(spec)
+
+
+def test_an_unreachable_server_is_refused_without_its_password():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="chroma run") as caught:
+            check_store(f"http://ann:hunter2hunter2@127.0.0.1:{deaf.getsockname()[1]}")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_users_store_that_lacks_a_method_is_refused(tmp_path):
+    path = tmp_path / "half.py"
+    path.write_text("class Half:\n    add = search = close = print\n")
+    with pytest.raises(InputError, match=r"no remove\(\) method"):
+        check_store(str(path))
+
+
+def test_a_users_store_that_returns_foreign_ids_is_an_error(tmp_path, make_env):
+    path = Path(tmp_path, "leaky.py")
+    path.write_text(
+        "from harness.stores.exact import ExactIndex\n"
+        "class Leaky(ExactIndex):\n"
+        "    def search(self, vector, k): return ['theirs']\n"
+    )
+    store = make_env(store=str(path)).stores.open()
+    store.add(session(0, "Hi!"))
+    with pytest.raises(EpisodeError, match="'theirs'"):
+        store.search("Hi", 1)
