@@ -10,6 +10,9 @@ from pathlib import Path
 
 from harness.errors import InputError, unknown
 from harness.scenario import Scenario, Suite
+from harness.specs import split_options, typed_options
+from harness.tasks.checks import checked
+from harness.tasks.own import listed_suite, own_suite
 
 SUITES = {
     "core": "the default: marker tasks in eleven classes and a slice of cogmem",
@@ -28,12 +31,8 @@ SuiteSpec = str | os.PathLike[str] | Suite | Iterable[Scenario | Mapping[str, ob
 
 
 def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
-    # Imported here so that listing the suites, or using one reader, does not load every format.
-    from harness.tasks.checks import checked
-    from harness.tasks.own import listed_suite
-
     if isinstance(spec, Suite):
-        suite = checked(spec)
+        suite = checked(spec, spec.name)
     elif isinstance(spec, str):
         suite = _named(spec, seed)
     elif isinstance(spec, os.PathLike):
@@ -46,19 +45,15 @@ def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
 
 
 def _named(spec: str, seed: int) -> Suite:
-    from harness.specs import split_options
-    from harness.tasks.checks import checked
-
     name, options = (spec, {}) if os.path.lexists(spec) else split_options(spec)
     prefix, colon, path = name.partition(":")
     if name in _GENERATED:
         generate = getattr(import_module("harness.tasks.generated"), f"{name}_suite")
-        return checked(_call(generate, options, seed=seed))
+        return checked(_call(generate, options, seed=seed), name)
     if prefix in _FORMATS:
         module = import_module(f"harness.tasks.benchmarks.{_FORMATS[prefix]}")
-        return checked(
-            _call(module.load, options, path=_existing(path) if colon else None, seed=seed)
-        )
+        file = _existing(path) if colon else None
+        return checked(_call(module.load, options, path=file, seed=seed), path or name)
     if os.path.lexists(name) or (not colon and re.search(r"[./\\]", name)):
         return _at_path(_existing(name), options)
     raise unknown("format", prefix, _FORMATS) if colon else unknown("suite", name, SUITES)
@@ -72,21 +67,16 @@ def _existing(typed: str) -> Path:
 
 
 def _at_path(path: Path, options: Mapping[str, str]) -> Suite:
-    from harness.tasks.checks import checked
-    from harness.tasks.own import own_suite
-
     if path.is_dir():
         from harness.tasks.folders import folder_suite, is_task_folders
 
         if is_task_folders(path):
-            return checked(_call(folder_suite, options, path=path))
+            return checked(_call(folder_suite, options, path=path), str(path))
     return _call(own_suite, options, path=path)
 
 
 def _call(load: Callable[..., Suite], options: Mapping[str, str], **given: object) -> Suite:
     """Calls a loader with the user's options, and whichever of `given` it takes."""
-    from harness.specs import typed_options
-
     parameters = inspect.signature(load).parameters
     for name in options:
         if name in given or name not in parameters:

@@ -15,12 +15,12 @@ from harness.timeline import Timeline
 Fault = tuple[Steps, str]
 
 
-def checked(suite: Suite) -> Suite:
+def checked(suite: Suite, source: str) -> Suite:
     """The same suite, raising InputError as it reaches a faulty scenario."""
 
     def scenarios() -> Iterator[Scenario]:
-        located = ((one, at(one.origin or suite.name).locate) for one in suite.scenarios())
-        return check_each(located, suite.name)
+        located = ((one, at(one.origin or source).locate) for one in suite.scenarios())
+        return check_each(located, source)
 
     return replace(suite, scenarios=scenarios)
 

@@ -10,11 +10,17 @@ _FIX = "Write it as YYYY-MM-DD, with HH:MM if needed"
 _LONGEST = 100
 _UNIX_TIME = re.compile(r"(\d{10}(?:\.\d+)?)|(\d{13})")
 _CHINESE = re.compile(r"(\d{4})\s*年\s*(\d\d?)\s*月\s*(\d\d?)\s*[日号]")
-_YEAR_FIRST = re.compile(r"(?<![\d:.])\d{4}[-/. ]\d\d?[-/. ]\d")
-# dateutil reads GMT+2 the POSIX way, as two hours behind.
-_NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)", re.IGNORECASE)
+_YEAR_FIRST = re.compile(r"(?<![\d:.])\d{4}[-/. ](\d\d?)[-/. ]\d")
+# dateutil refuses a weekday in brackets, and reads GMT+2 the POSIX way, as two hours behind.
+_NOISE = re.compile(
+    r"\((?:mon|tue|wed|thu|fri|sat|sun)\w*\)|(?:gmt|utc) ?(?=[+-]\d)", re.IGNORECASE
+)
 # What a date lacks comes from the default, so two defaults then give two results.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 20)
+
+
+class AmbiguousDate(ValueError):
+    """Day and month could be either way round."""
 
 
 def parse_time(value: object, day_first: bool | None = None) -> datetime:
@@ -44,7 +50,11 @@ def _parse(text: str, day_first: bool | None) -> datetime:
 
 
 def _parse_spelling(text: str, day_first: bool | None) -> datetime:
-    plain = _NAME_BEFORE_OFFSET.sub("", _CHINESE.sub(r"\1-\2-\3 ", text))
+    plain = _NOISE.sub(" ", _CHINESE.sub(r"\1-\2-\3 ", text))
+    if year_first := _YEAR_FIRST.search(plain):
+        if int(year_first[1]) > 12:  # dateutil would take it for the day
+            raise parser.ParserError(text)
+        day_first = False
 
     def zone(name: str | None, offset: int | None) -> int | None:
         if (offset is None and name) or (offset and abs(timedelta(seconds=offset)).days):
@@ -52,14 +62,13 @@ def _parse_spelling(text: str, day_first: bool | None) -> datetime:
         return offset
 
     def read(default: datetime, day_first: bool | None) -> datetime:
-        day_first = bool(day_first) and not _YEAR_FIRST.search(plain)
-        return parser.parse(plain, default=default, dayfirst=day_first, tzinfos=zone)
+        return parser.parse(plain, default=default, dayfirst=bool(day_first), tzinfos=zone)
 
     time, other = (read(default, day_first) for default in _DEFAULTS)
     if time != other or str(time.year) not in plain:
         raise ValueError(f"the date {text!r} needs a day, a month and a four-digit year. {_FIX}")
     if day_first is None and (swapped := read(_DEFAULTS[0], True)) != time:
-        raise ValueError(
+        raise AmbiguousDate(
             f"the date {text!r} is ambiguous. Write {time:%Y-%m-%d} or {swapped:%Y-%m-%d}"
         )
     return time

@@ -14,7 +14,7 @@ from harness import limits
 from harness.errors import InputError
 from harness.tasks.yaml_values import load_yaml
 
-__all__ = ["load_json", "load_yaml", "read_json", "read_jsonl", "read_text", "stream_array"]
+__all__ = ["load_json", "load_yaml", "read_jsonl", "read_start", "read_text", "stream_array"]
 
 
 class Number(float):
@@ -39,8 +39,10 @@ def read_text(path: Path) -> str:
     return _decode(data, path, line=1).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_json(path: Path) -> Any:
-    return load_json(read_text(path), path)
+def read_start(path: Path) -> bytes:
+    """Enough of a file to tell its format."""
+    with _opened(path) as file:
+        return file.read(2**16)
 
 
 def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
@@ -60,7 +62,7 @@ def load_json(text: str, path: Path, line: int = 1) -> Any:
         depth = _depth(value) if text.count("[") + text.count("{") > limits.NESTING else 0
     except json.JSONDecodeError as error:
         place = f"line {line + error.lineno - 1}, column {error.colno}"
-        raise InputError(f"{path}, {place}: not valid JSON: {error.msg}") from None
+        raise InputError(f"{path}, {place}: not valid JSON: {error.msg}{_hint(error)}") from None
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
     except RecursionError:
@@ -137,6 +139,19 @@ def _decode(data: bytes, path: Path, line: int) -> str:
     except UnicodeDecodeError as error:
         line += error.object.count(b"\n", 0, error.start)
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8") from None
+
+
+def _hint(error: json.JSONDecodeError) -> str:
+    if error.doc in ("{", "["):
+        return ". JSONL holds a whole value on each line; name an indented file .json"
+    if error.msg == "Extra data" and error.colno == 1:
+        return ". Name a file with a value on each line .jsonl"
+    after_comma = error.doc[: error.pos].rstrip().endswith(",")
+    return (
+        ". Remove the last comma"
+        if after_comma and error.doc[error.pos :][:1] in ("]", "}")
+        else ""
+    )
 
 
 def _depth(value: object) -> int:

@@ -13,7 +13,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, Validat
 
 from harness import limits
 from harness.errors import InputError
-from harness.tasks.dates import parse_time
+from harness.scenario import Repair
+from harness.tasks.dates import AmbiguousDate, parse_time
 from harness.tasks.reading import load_json, load_yaml, read_text
 from harness.tasks.yaml_values import compose
 
@@ -72,6 +73,7 @@ class Document:
 
     value: Any
     locate: Locate
+    repairs: tuple[Repair, ...] = ()
 
     def __getitem__(self, step: str | int) -> "Document":
         return Document(self.value[step], lambda steps: self.locate((step, *steps)))
@@ -91,10 +93,14 @@ class Document:
         if isinstance(cause, BadKey):
             raise InputError(f"{self.locate((*steps, cause.key))}: {cause}")
         name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-        name = name.lstrip(".") or "this"
+        name = name.lstrip(".")
+        if isinstance(cause, AmbiguousDate) and "day_first" in context:
+            cause = f"{cause}, or end the file's name with ?day_first=true or ?day_first=false"
         if error["type"] in _CAUSES:
-            raise InputError(f"{self.locate(steps)}: {name} {_CAUSES[error['type']]}")
-        raise InputError(f"{self.locate(steps)}: {name}: {cause or error['msg']}")
+            raise InputError(f"{self.locate(steps)}: {name or 'this'} {_CAUSES[error['type']]}")
+        raise InputError(
+            ": ".join(filter(None, [self.locate(steps), name, str(cause or error["msg"])]))
+        )
 
 
 def at(where: str, value: object = None) -> Document:

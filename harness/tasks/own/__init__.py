@@ -1,5 +1,6 @@
 """Users' own tasks, from JSONL, JSON, YAML, CSV or Python."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,17 +10,17 @@ from harness.tasks.checks import check_each
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import inside, read_chats, read_notes
-from harness.tasks.reading import read_jsonl
+from harness.tasks.reading import read_jsonl, read_start
 from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document
 
 _WHOLE = (".json", ".yaml", ".yml")
-# A key that gives away a benchmark's file, and the prefix that reads it.
+# Keys that give away a benchmark's file, by the prefix that reads it.
 _BENCHMARK_KEYS = {
-    "qa": "locomo",
-    "haystack_sessions": "longmemeval",
-    "person_name": "clonemem",
-    "date_range": "memora",
-    "correct_answer": "cogmem",
+    "locomo": rb'"(qa|dia_id)":',
+    "longmemeval": rb'"haystack_\w+":',
+    "clonemem": rb'"(person_name|event_date)":',
+    "memora": rb'"memory_evidence":',
+    "cogmem": rb'"correct_answer":',
 }
 
 
@@ -33,8 +34,11 @@ def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | Non
         raise InputError(f"{path}: the option memories goes with a CSV file of questions")
 
     def located() -> Iterator[tuple[Scenario, Locate]]:
-        for document in _from_tables(path, memories, name) if is_table else _from_file(path):
-            yield build_scenario(document, str(path), day_first), document.locate
+        try:
+            for document in _from_tables(path, memories, name) if is_table else _from_file(path):
+                yield build_scenario(document, str(path), day_first), document.locate
+        except InputError as error:
+            raise _with_format_hint(error, path) from None
 
     return Suite(name=name, scenarios=lambda: check_each(located(), str(path)))
 
@@ -63,10 +67,15 @@ def _documents(path: Path) -> Iterator[Document]:
 
 def _from_file(path: Path) -> Iterator[Document]:
     for document in _documents(path):
-        for key, prefix in _BENCHMARK_KEYS.items():
-            if isinstance(document.value, dict) and key in document.value:
-                raise InputError(f"{path}: this looks like a benchmark. Write {prefix}:{path}")
-        yield _with_history(document, path.parent)
+        yield from (_with_history(scenario, path.parent) for scenario in document.each())
+
+
+def _with_format_hint(error: InputError, path: Path) -> InputError:
+    start = read_start(path)
+    for prefix, keys in _BENCHMARK_KEYS.items():
+        if re.search(keys, start):
+            return InputError(f"{error}. If this is a benchmark's file, write {prefix}:{path}")
+    return error
 
 
 def _with_history(scenario: Document, folder: Path) -> Document:
@@ -119,7 +128,8 @@ def _joined(base: Document, **lists: list[Document]) -> Document:
         return base.locate(steps)
 
     values = {key: [item.value for item in items] for key, items in lists.items()}
-    return Document(base.value | values, locate)
+    repairs = (repair for items in lists.values() for item in items for repair in item.repairs)
+    return Document(base.value | values, locate, tuple(dict.fromkeys(repairs)))
 
 
 def _questions_in(folder: Path) -> Path:

@@ -1,12 +1,19 @@
 """From a scenario as its author typed it to the one that runs."""
 
+import re
+from decimal import Decimal
+
 from harness.errors import InputError
 from harness.memory import Memory
-from harness.scenario import Gold, Scenario, Task
+from harness.scenario import Gold, Repair, Scenario, Task
 from harness.tasks.mentions import Mentions
 from harness.tasks.own.schema import OwnScenario, OwnTask
 from harness.tasks.shapes import Document
 from harness.text import fold, mentions
+
+# What a spreadsheet makes of a whole number: 8,080 or 8 080, and 8080.0 or 8.08E+03.
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
+_DECIMAL = re.compile(r"[1-9]\d{2,}\.0+|\d(?:\.\d+)?E\+\d\d")
 
 
 def build_scenario(document: Document, origin: str, day_first: bool | None) -> Scenario:
@@ -14,7 +21,10 @@ def build_scenario(document: Document, origin: str, day_first: bool | None) -> S
     memories = [Memory(**vars(memory)) for memory in own.memories]
     history = Mentions(memories)
     tasks = []
+    repairs = list(document.repairs)
     for index, task in enumerate(own.tasks):
+        if _add_plain_numbers(task, history):
+            repairs.append(Repair("number also matched as memory spells it", f"{own.id}/{task.id}"))
         try:
             tasks.append(_task(task, history))
         except ValueError as error:
@@ -26,8 +36,34 @@ def build_scenario(document: Document, origin: str, day_first: bool | None) -> S
         tasks=tasks,
         cluster=own.cluster,
         hide_later=own.hide_later,
+        repairs=repairs,
         origin=origin,
     )
+
+
+def _add_plain_numbers(task: OwnTask, history: Mentions) -> bool:
+    """Adds the plain digits of a formatted number, where only those are in the memories."""
+
+    def plain(values: list[str]) -> list[str]:
+        digits = {value: _plain_number(value) for value in values}
+        return [
+            number
+            for value, number in digits.items()
+            if number and any(history.of(number)) and not any(history.of(value))
+        ]
+
+    aliases = plain(task.answer) if task.answer and len(task.answer) == 1 else []
+    stale, rivals = plain(task.stale), plain(task.rivals)
+    task.aliases += aliases
+    task.stale += stale
+    task.rivals += rivals
+    return bool(aliases or stale or rivals)
+
+
+def _plain_number(value: str) -> str | None:
+    if _GROUPED.fullmatch(value):
+        return re.sub(r"\D", "", value)
+    return f"{Decimal(value).normalize():f}" if _DECIMAL.fullmatch(value) else None
 
 
 def _task(own: OwnTask, history: Mentions) -> Task:

@@ -19,8 +19,9 @@ from pydantic import (
 from harness.tasks.shapes import BadKey, Text, Time, as_list, plain_key
 
 _COMMENT = ("_", "$")
-# Keys from other tools, for the hint alone.
-_MEANT = {
+_NEVER_BLANK = ("id", "text", "prompt", "answer")
+# What other tools call our keys.
+SYNONYMS = {
     "question": "prompt",
     "query": "prompt",
     "input": "prompt",
@@ -84,23 +85,21 @@ class Typed(BaseModel):
 
     @classmethod
     @cache
-    def keys(cls) -> dict[str, tuple[str, bool]]:
-        """By its plain form, each key and whether it is required."""
-        return {
-            plain_key(field.alias or name): (field.alias or name, field.is_required())
-            for name, field in cls.model_fields.items()
-        }
+    def keys(cls) -> dict[str, str]:
+        """Each key by its plain form."""
+        names = (field.alias or name for name, field in cls.model_fields.items())
+        return {plain_key(name): name for name in names}
 
     @classmethod
-    def key_for(cls, typed: str) -> tuple[str, bool]:
+    def key_for(cls, typed: str) -> str | None:
+        """The key that was typed; None if it is like none. One that is nearly right is refused."""
         known, plain = cls.keys(), plain_key(typed)
         if plain in known:
             return known[plain]
-        meant = [_MEANT.get(plain), *get_close_matches(plain[:50], known, n=1)]
-        if close := next((known[key][0] for key in meant if key in known), None):
-            raise BadKey(typed, f"unknown key {typed!r}. Did you mean {close!r}?")
-        names = ", ".join(name for name, _ in known.values())
-        raise BadKey(typed, f"unknown key {typed!r}. Use one of {names}; or start it with _")
+        for close in (SYNONYMS.get(plain), *get_close_matches(plain[:50], known, n=1)):
+            if close in known:
+                raise BadKey(typed, f"unknown key {typed!r}. Did you mean {known[close]!r}?")
+        return None
 
     @model_validator(mode="before")
     @classmethod
@@ -111,10 +110,12 @@ class Typed(BaseModel):
         for name, value in typed.items():
             if str(name).startswith(_COMMENT):
                 continue
-            key, required = cls.key_for(str(name))
+            if (key := cls.key_for(str(name))) is None:
+                known = ", ".join(cls.keys().values())
+                raise BadKey(name, f"unknown key {name!r}. Use one of {known}; or start it with _")
             if key in tidy:
                 raise BadKey(name, f"the key {key!r} is given twice")
-            if required or value not in (None, ""):
+            if value not in (None, "") or key in _NEVER_BLANK:
                 tidy[key] = value
         return tidy
 

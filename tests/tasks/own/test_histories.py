@@ -1,0 +1,61 @@
+from datetime import datetime
+
+import pytest
+from task_files import ops, refusal, scenarios, write
+
+CHAT = [
+    {"role": "system", "content": "Be brief."},
+    {"Role": "user", "Content": "Staging is on 8443.", "timestamp": 1772355600},
+    {"role": "assistant", "content": None, "tool_calls": []},
+    {"role": "assistant", "content": [{"type": "text", "text": "Noted."}, {"type": "image"}]},
+]
+
+
+def tasks_on(tmp_path, history):
+    return write(tmp_path / "tasks.json", ops(memories=history, task={"evidence": []}))
+
+
+def test_a_folder_of_notes(tmp_path):
+    write(
+        tmp_path / "notes/ops/port.md", "---\r\nDate: 2026-03-01\r\npinned: yes\r\n---\r\n8443\r\n"
+    )
+    write(tmp_path / "notes/rule.txt", "---\nA rule, not front matter.\n---\nMore.")
+    for name in ("blank.md", ".obsidian/hidden.md", "photo.png"):
+        write(tmp_path / "notes" / name, " " if name == "blank.md" else "left out")
+    port, rule = scenarios(tasks_on(tmp_path, "notes"))[0].memories
+    assert (port.id, port.text, port.pinned) == ("ops/port", "8443", True)
+    assert port.time == datetime(2026, 3, 1)
+    assert (rule.id, rule.time, "A rule" in rule.text) == ("rule", None, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("chat.json", CHAT), ("chat.jsonl", CHAT), ("chat.json", {"messages": CHAT})],
+)
+def test_a_chat_export(tmp_path, name, content):
+    write(tmp_path / name, content)
+    memories = scenarios(tasks_on(tmp_path, name))[0].memories
+    assert [(memory.id, memory.line) for memory in memories] == [
+        ("2", "[1 March 2026] user: Staging is on 8443."),
+        ("4", "assistant: Noted."),
+    ]
+
+
+def test_each_conversation_is_a_session(tmp_path):
+    write(tmp_path / "chat.jsonl", [{"messages": CHAT[3:], "created_at": "2 Jan 2026"}, CHAT[3:]])
+    first, second = scenarios(tasks_on(tmp_path, "chat.jsonl"))[0].memories
+    assert (first.session, first.time, second.session) == ("1", datetime(2026, 1, 2), "2")
+
+
+def test_a_message_without_content_is_named(tmp_path):
+    write(tmp_path / "chat.jsonl", [CHAT[1], {"role": "user", "contnet": "Hello"}])
+    assert "chat.jsonl, line 2: a message needs" in refusal(tasks_on(tmp_path, "chat.jsonl"))
+
+
+@pytest.mark.parametrize("history", ["../secret.json", "link.json", "notes", "absolute"])
+def test_a_task_file_cannot_read_outside_its_folder(tmp_path, history):
+    secret, suite = write(tmp_path / "secret.json", CHAT), tmp_path / "suite"
+    (suite / "notes").mkdir(parents=True)
+    (suite / "link.json").symlink_to(secret)
+    (suite / "notes" / "link.md").symlink_to(secret)
+    assert "leads outside" in refusal(tasks_on(suite, history.replace("absolute", str(secret))))
