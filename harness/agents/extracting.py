@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from harness.agents.env import Env
 from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sittings, sources_of
-from harness.agents.relevance import DEFAULT_FLOOR, Cosine, relevant
+from harness.agents.relevance import ALIKE, RELEVANT, Cosine, relevant, threshold
 from harness.memory import Memory, Query, Silence
 from harness.text import fold
 
@@ -43,15 +43,17 @@ class Extracting:
         self,
         env: Env,
         compare: NonNegativeInt = 2,
-        alike: Cosine = 0.6,
-        floor: Cosine = DEFAULT_FLOOR,
+        alike: Cosine | None = None,
+        floor: Cosine | None = None,
         window: PositiveInt = DEFAULT_WINDOW,
     ) -> None:
         self._model = env.model
         self._writer = Writer(env.model, _EXTRACT, _FACTS_TOKENS, window)
         self._store = env.stores.open()
         self._k = env.k
-        self._compare, self._alike, self._floor = compare, alike, floor
+        self._compare = compare
+        self._alike = threshold(env.embedder, ALIKE, alike)
+        self._floor = threshold(env.embedder, RELEVANT, floor)
         self._waiting: list[Memory] = []
 
     def remember(self, memories: list[Memory]) -> None:

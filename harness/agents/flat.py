@@ -1,15 +1,15 @@
 from harness.agents.env import Env
-from harness.agents.relevance import DEFAULT_FLOOR, Cosine, relevant
+from harness.agents.relevance import RELEVANT, Cosine, relevant, threshold
 from harness.memory import Memory, Query, Silence
 
 
 class Flat:
     """Top-k search by meaning over the raw memories."""
 
-    def __init__(self, env: Env, floor: Cosine = DEFAULT_FLOOR) -> None:
+    def __init__(self, env: Env, floor: Cosine | None = None) -> None:
         self._store = env.stores.open()
         self._k = env.k
-        self._floor = floor
+        self._floor = threshold(env.embedder, RELEVANT, floor)
 
     def remember(self, memories: list[Memory]) -> None:
         self._store.add(memories)

@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt
 
 from harness.agents.env import Env
 from harness.agents.keywords import Scores, terms
-from harness.agents.relevance import DEFAULT_FLOOR, NOTHING_RELEVANT, NOTHING_STORED, Cosine
+from harness.agents.relevance import NOTHING_RELEVANT, NOTHING_STORED, RELEVANT, Cosine, threshold
 from harness.agents.signals import Signals, thread
 from harness.cache import Cache
 from harness.memory import Memory, Query, Silence
@@ -26,12 +26,13 @@ class Hybrid:
         env: Env,
         rerank: NonNegativeInt = 20,
         reranker: str = _RERANKER,
-        floor: Cosine = DEFAULT_FLOOR,
+        floor: Cosine | None = None,
     ) -> None:
         self._env = env
         self._store = env.stores.open()
         self._reranker = CrossEncoder(reranker, env.cache)
-        self._rerank, self._floor = rerank, floor
+        self._rerank = rerank
+        self._floor = threshold(env.embedder, RELEVANT, floor)
         self._memories: list[Memory] = []
         self._passages: list[Memory] = []  # each has its position as id, and its memory as source
         self._words: list[list[str]] = []
@@ -87,10 +88,8 @@ class Hybrid:
     def _judge(self, question: str, positions: list[int]) -> Scores:
         """The reranker's logits above their lowest, so that none sinks below those it never saw."""
         reranker = self._reranker
-        # Its opinion of a question in a script that it lacks, or one that fills it, would be noise.
-        if any(map(str.isalpha, reranker.unreadable(question))) or not reranker.fits(
-            question, question
-        ):
+        foreign = any(map(str.isalpha, reranker.unreadable(question)))
+        if foreign or not reranker.fits(question, question):  # or it leaves too little room
             return np.zeros(len(positions))
         parts = [reranker.split(self._in_context(n), beside=question) for n in positions]
         logits = reranker.scores([(question, part) for its in parts for part in its])[:, -1]

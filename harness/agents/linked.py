@@ -1,16 +1,16 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
+from heapq import nlargest
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
 
 from harness.agents.env import Env
 from harness.agents.keywords import terms
-from harness.agents.relevance import DEFAULT_FLOOR, Cosine, relevant
+from harness.agents.relevance import ALIKE, RELEVANT, Cosine, relevant, threshold
 from harness.memory import Memory, Query, Silence
 
 _RARE = 3  # a word in more notes than this does not join them
-_ALIKE = 0.6  # the cosine at which two notes are about the same thing
 _SEARCH_DEPTH = 10  # times k: how many notes get a score of their own
 
 
@@ -23,11 +23,13 @@ class Linked:
         links: NonNegativeInt = 1,
         hops: NonNegativeInt = 2,
         pull: Annotated[float, Field(ge=0, lt=1)] = 0.7,
-        floor: Cosine = DEFAULT_FLOOR,
+        floor: Cosine | None = None,
     ) -> None:
         self._store = env.stores.open()
         self._k = env.k
-        self._links, self._hops, self._pull, self._floor = links, hops, pull, floor
+        self._links, self._hops, self._pull = links, hops, pull
+        self._floor = threshold(env.embedder, RELEVANT, floor)
+        self._alike = threshold(env.embedder, ALIKE)
         self._notes: dict[str, Memory] = {}
         self._adjacent: defaultdict[str, list[str]] = defaultdict(list)
         self._last_in_session: dict[str, str] = {}
@@ -68,7 +70,7 @@ class Linked:
         return self._store.memories()
 
     def _best(self, scores: dict[str, float]) -> list[tuple[str, float]]:
-        return Counter(scores).most_common(self._k)  # type: ignore[return-value]
+        return nlargest(self._k, scores.items(), key=lambda pair: pair[1])
 
     def _linked_to(self, note: Memory) -> list[str]:
         """Worked out when followed, so that an early note links to later ones at no cost."""
@@ -77,7 +79,7 @@ class Linked:
             id_ for ids in holders if len(ids) <= _RARE for id_ in ids if id_ != note.id
         )
         nearest = self._store.search(note.attributed, self._links + 1)
-        alike = [it.id for it in nearest if it.id != note.id and (it.score or 0) >= _ALIKE]
+        alike = [it.id for it in nearest if it.id != note.id and (it.score or 0) >= self._alike]
         return [
             *self._adjacent.get(note.id, []),
             *(id_ for id_, _ in shared.most_common(self._links)),

@@ -51,7 +51,7 @@ class Writer:
         chosen: Sequence[int],
         read: Callable[[str, list[Memory]], list[Memory] | None],
     ) -> list[Memory]:
-        """The chosen groups as `read` from their replies. The rest stay, as do any it cannot read."""
+        """The chosen groups as `read` from their replies. The rest stay, as do unreadable ones."""
         texts = ["\n".join(map(self._show, groups[n])) for n in chosen]
         replies = self.model.map([self.template.format(text=it) for it in texts], self.reply_tokens)
         rewritten = list(groups)
