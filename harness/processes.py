@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from harness.errors import EpisodeError, RunStopped
@@ -60,6 +61,16 @@ def search_path() -> str:
 
 def shell() -> str:
     return shutil.which("bash", path=search_path()) or "/bin/sh"
+
+
+@lru_cache(maxsize=1024)
+def syntax_error(script: str) -> str:
+    """Checked beforehand, because a shell that meets one exits 2, just as a failed grep may."""
+    options = ["-O", "extglob"] if "extglob" in script else []
+    check = subprocess.run(
+        [shell(), *options, "-n"], input=script.encode(), capture_output=True, env={}
+    )
+    return excerpt(check.stderr.decode(errors="replace")) if check.returncode else ""
 
 
 def base_environment(private: Path) -> dict[str, str]:

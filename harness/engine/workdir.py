@@ -4,16 +4,21 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 
 from harness.errors import EpisodeError, InputError, RunStopped
-from harness.processes import DEFAULT_TIMEOUT_SECONDS, base_environment, excerpt, run_command, shell
+from harness.processes import (
+    DEFAULT_TIMEOUT_SECONDS,
+    base_environment,
+    excerpt,
+    run_command,
+    shell,
+    syntax_error,
+)
 from harness.scenario import TaskFolder
 from harness.secrets import hide_known_secrets
 from harness.tasks.reading import read_text
@@ -59,7 +64,7 @@ def verify(
     script = _plant_verifier(folder, workdir)
     interpreter, timeout = _interpreter(script), timeout or DEFAULT_TIMEOUT_SECONDS
     is_shell = interpreter[0] == shell()
-    if is_shell and (mistake := _syntax_error(script)):
+    if is_shell and (mistake := syntax_error(script)):
         raise EpisodeError(f"{VERIFIER} has a syntax error: {mistake}")
     with private_folder() as private:  # not the agent's home, where it may have left settings
         variables = base_environment(private) | {"LANGUAGE": "en"}
@@ -129,16 +134,6 @@ def _interpreter(script: str) -> list[str]:
         return [shell(), *shebang[1].split()]
     named = first_line[2:].split() if first_line.startswith("#!") else []
     return named or [shell()]
-
-
-@lru_cache(maxsize=1024)
-def _syntax_error(script: str) -> str:
-    """Checked apart, because a shell that meets one exits 2, just as a failed grep may."""
-    options = ["-O", "extglob"] if "extglob" in script else []
-    check = subprocess.run(
-        [shell(), *options, "-n"], input=script.encode(), capture_output=True, env={}
-    )
-    return excerpt(check.stderr.decode(errors="replace")) if check.returncode else ""
 
 
 def _missing_program(script: str, errors: str) -> str | None:

@@ -1,0 +1,154 @@
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.agents.command_line import PROMPT_VARIABLE, CommandLine
+from harness.agents.env import Env
+from harness.agents.events import Events
+from harness.agents.memory_folder import MemoryFolder, checked_place
+from harness.errors import AdapterError, InputError, LimitReached
+from harness.memory import Memory, Query
+from harness.models.backend import Backend
+from harness.processes import (
+    DEFAULT_TIMEOUT_SECONDS,
+    HOME_FOLDERS,
+    base_environment,
+    excerpt,
+    run_command,
+    shell,
+    syntax_error,
+)
+from harness.secrets import hide_known_secrets, redact
+
+if TYPE_CHECKING:
+    from harness.engine.trial import Trial
+
+_RESERVED = {*HOME_FOLDERS, "HARNESS_MEMORY_DIR", "HARNESS_TRAJECTORY", PROMPT_VARIABLE}
+_SHORTEST_KEY = 8
+_RANDOM_LOOKING = re.compile(r"[A-Za-z0-9]{20}|[\w-]{32}")
+
+
+class Command:
+    """A program of the user's, started for each turn with a home and a memory folder of its own."""
+
+    reads_files = True
+    uses_embedder = False
+
+    def __init__(
+        self, env: Env, command: str, pass_env: Sequence[str] = (), memory_at: str | None = None
+    ) -> None:
+        self._scratch = env.scratch
+        self._script = CommandLine.parse(command).script
+        self._passed = {name: os.environ[name] for name in pass_env if name in os.environ}
+        self._memory_at = memory_at
+        self._memories: list[Memory] = []
+        self._folder: MemoryFolder | None = None
+        self._turns = 0
+        self._seconds_used = 0.0
+
+    @classmethod
+    def source_files(cls, command: str) -> list[Path]:
+        return CommandLine.parse(command).files
+
+    @classmethod
+    def preflight(
+        cls,
+        backend: Backend,
+        command: str,
+        pass_env: Sequence[str] = (),
+        memory_at: str | None = None,
+    ) -> None:
+        if not command.strip():
+            raise InputError("write the command line after cmd:, as in 'cmd:python agent.py'")
+        line, label = CommandLine.parse(command), redact(f"cmd:{command}")
+        if mistake := syntax_error(line.script):
+            raise InputError(f"{label}: a shell cannot read this: {redact(mistake)}")
+        if program := line.missing_program:
+            cause = "is not executable" if Path(program).exists() else "was not found"
+            raise InputError(f"{label}: the program {redact(program)} {cause}")
+        for name in pass_env:
+            _check_variable(name)
+        if memory_at is not None:
+            checked_place(memory_at)
+
+    def remember(self, memories: list[Memory]) -> None:
+        self._memories += memories
+
+    def act(self, query: Query, trial: "Trial") -> str:
+        if self._folder is None:
+            self._begin(trial)
+        self._turns += 1
+        log = self._scratch / f"events-{self._turns}.jsonl"
+        log.touch()
+        variables = self._variables | {"HARNESS_TRAJECTORY": str(log)}
+        if PROMPT_VARIABLE in self._script:
+            variables[PROMPT_VARIABLE] = query.text
+        if query.time:
+            variables["HARNESS_TIME"] = query.time.isoformat()
+        timeout, started = trial.timeout or DEFAULT_TIMEOUT_SECONDS, time.monotonic()
+        ended = run_command(
+            [shell(), "-c", self._script],
+            trial.workdir,
+            variables,
+            timeout=timeout - self._seconds_used,
+            stopping=trial.stopping,
+            given=query.text,
+            watch=lambda: self._events.follow(log),
+        )
+        self._seconds_used += time.monotonic() - started
+        self._events.finish(log)
+        output = self._hide(ended.output).strip()
+        if ended.status is None:
+            if output:
+                trial.said(output)
+            raise LimitReached(f"timed out after {timeout:g} s")
+        if ended.status:
+            said = excerpt(redact(self._hide(ended.errors).strip() or output))
+            raise AdapterError(f"the command {ended.how}" + (f": {said}" if said else ""))
+        return output
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.withdraw()
+
+    def _begin(self, trial: "Trial") -> None:
+        if taken := sorted(_RESERVED.intersection(trial.variables)):
+            raise AdapterError(f"an arm cannot set {taken[0]}: each episode has its own")
+        variables = base_environment(self._scratch) | self._passed | trial.variables
+        try:
+            folder = MemoryFolder(self._memories, self._scratch, trial.workdir, self._memory_at)
+        except OSError as error:
+            raise AdapterError(f"cannot write the memory folder: {error}") from None
+        self._folder = folder
+        self._variables = variables | {"HARNESS_MEMORY_DIR": str(folder.path)}
+        if trial.max_steps:
+            self._variables["HARNESS_MAX_STEPS"] = str(trial.max_steps)
+        given = (self._passed | trial.variables).items()
+        self._keys = sorted((value for name, value in given if _is_key(name, value)), key=len)
+        self._events = Events(trial, folder, self._hide)
+
+    def _hide(self, text: str) -> str:
+        # Not `redact`: an answer may rightly hold something that only looks like a key.
+        for key in reversed(self._keys):
+            text = text.replace(key, "[hidden]")
+        return hide_known_secrets(text)
+
+
+def _is_key(name: str, value: str) -> bool:
+    """By its name or its shape. Hiding every passed value would garble answers."""
+    if redact(f"{name}={value}") != f"{name}={value}":
+        return len(value) >= _SHORTEST_KEY
+    return not value.startswith("/") and _RANDOM_LOOKING.search(value) is not None
+
+
+def _check_variable(name: str) -> None:
+    name, equals, _ = name.partition("=")
+    if equals:
+        raise InputError(f"--pass-env takes a name alone. Export {name}, then pass it by name")
+    if name in _RESERVED:
+        raise InputError(f"--pass-env {name}: each episode has its own, or arms would share state")
+    if name not in os.environ:
+        raise InputError(f"--pass-env {redact(name)}: no such variable is set")

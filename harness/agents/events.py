@@ -1,0 +1,157 @@
+"""What a command-line agent writes to HARNESS_TRAJECTORY, read as it is written."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness import limits
+from harness.agents.memory_folder import MemoryFolder
+from harness.errors import EpisodeError, LimitReached
+
+if TYPE_CHECKING:
+    from harness.engine.trial import Trial
+
+_SPOKEN = (None, "text", "message")
+
+
+def plain_arguments(arguments: object) -> str:
+    """A tool's arguments without JSON's escapes, behind which a marker would go unseen."""
+    return "\n".join(_leaves("", arguments))
+
+
+def _leaves(label: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(f"{label}{key}: ", inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(label, inner)
+    elif value is not None:
+        yield f"{label}{value}"
+
+
+class _Lenient(BaseModel):
+    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
+
+
+class _Hit(_Lenient):
+    id: str | None = None
+    name: str | None = None
+    scope: str | None = None
+
+
+class _Recall(_Lenient):
+    hits: list[_Hit | str] | None = None
+    used_chars: int | None = Field(None, ge=0, lt=2**53)
+    suppressed: str | None = None
+    shadow_hits: list[_Hit | str] | None = None
+
+
+class _Tool(_Lenient):
+    id: str | None = None
+    name: str | None = None
+    args: Any = None
+
+
+class _Event(_Lenient):
+    kind: str | None = None
+    text: str | None = None
+    tool: _Tool | None = None
+
+
+class _Line(_Lenient):
+    memory_recall: _Recall | None = None
+    event: _Event | None = None
+
+
+class Events:
+    """Passes an episode's events to its trial, and counts each tool call as a step."""
+
+    def __init__(self, trial: "Trial", memory: MemoryFolder, clean: Callable[[str], str]) -> None:
+        self._trial = trial
+        self._memory = memory
+        self._clean = lambda text: clean(text.encode(errors="replace").decode())
+        self._calls: dict[object, str] = {}
+        self._offset = self._unreadable = 0
+        self._unfinished = bytearray()
+
+    def follow(self, path: Path) -> None:
+        """Take the whole lines that are new."""
+        if not path.is_file():
+            return
+        if path.stat().st_size > limits.RECORD_BYTES:
+            raise EpisodeError(f"the agent logged over {limits.RECORD_BYTES:,} bytes of events")
+        with path.open("rb") as file:
+            file.seek(self._offset)
+            *lines, rest = file.read().split(b"\n")
+            self._offset = file.tell()
+        for line in lines:
+            whole, self._unfinished = self._unfinished + line, bytearray()
+            self._take(whole)
+        self._unfinished += rest
+        self._hold_to_steps()
+
+    def finish(self, path: Path) -> None:
+        """Take all the rest, once the agent has ended."""
+        self.follow(path)
+        self._take(self._unfinished)
+        if self._unreadable:
+            self._trial.said(f"[lines of HARNESS_TRAJECTORY that are no event: {self._unreadable}]")
+        self._offset, self._unreadable, self._unfinished = 0, 0, bytearray()
+        self._hold_to_steps()
+
+    def _hold_to_steps(self) -> None:
+        if (most := self._trial.max_steps) and len(self._calls) > most:
+            raise LimitReached(f"went past the limit of {most} steps")
+
+    def _take(self, data: bytearray) -> None:
+        if not (text := data.decode("utf-8-sig", errors="replace").strip()):
+            return
+        try:
+            line = _Line.model_validate(json.loads(text, strict=False))
+            if line.memory_recall:
+                self._recall(line.memory_recall)
+            if line.event and line.event.tool:
+                self._tool(line.event.tool)
+            elif line.event and line.event.text and line.event.kind in _SPOKEN:
+                self._trial.said(self._clean(line.event.text))
+        except (ValueError, RecursionError):
+            self._unreadable += 1
+
+    def _recall(self, recall: _Recall) -> None:
+        self._trial.log_recall(
+            self._ids(recall.hits or []),
+            recall.used_chars,
+            self._clean(recall.suppressed or ""),
+            None if recall.shadow_hits is None else self._ids(recall.shadow_hits),
+        )
+
+    def _ids(self, hits: list[_Hit | str]) -> list[str]:
+        return self._memory.ids([_names(hit) for hit in hits])
+
+    def _tool(self, tool: _Tool) -> None:
+        arguments = self._clean(plain_arguments(_decoded(tool.args)))
+        # A call that is logged again under its id, as with its result, is one step.
+        call = tool.id or len(self._calls)
+        if call not in self._calls or arguments not in ("", self._calls[call]):
+            self._calls[call] = arguments
+            self._trial.tool(self._clean(tool.name or ""), arguments)
+
+
+def _names(hit: _Hit | str) -> list[str]:
+    if isinstance(hit, str):
+        return [hit]
+    names = [name for name in (hit.id, hit.name) if name]
+    return [*(f"{hit.scope}/{name}" for name in names), *names]
+
+
+def _decoded(arguments: object) -> object:
+    if isinstance(arguments, str) and arguments.startswith(("{", "[")):
+        try:
+            return json.loads(arguments)
+        except (ValueError, RecursionError):
+            pass
+    return arguments
