@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from harness.agents import DEFAULT_AGENTS
 from harness.agents.loading import AgentSpec
 from harness.errors import InputError
 from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL, ModelSpec
 from harness.scenario import Scenario, Suite
-
-T = TypeVar("T")
 
 DEFAULT_BUDGET = 2000
 MOST_WORKERS = 1024
@@ -74,8 +72,8 @@ class Options:
             )
 
 
-def listed(value: T | Sequence[T]) -> list[T]:
+def listed(value: object) -> list[Any]:
     """One item or several, as a list without repeats."""
     if isinstance(value, Sequence) and not isinstance(value, str):
         return list(dict.fromkeys(value))
-    return [value]  # type: ignore[list-item]
+    return [value]

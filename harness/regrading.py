@@ -15,8 +15,8 @@ from harness.engine.failures import attempt
 from harness.engine.plan import survey
 from harness.engine.services import Services
 from harness.errors import InputError
-from harness.grading import Judge
 from harness.grading.answers import Answer, read_answers
+from harness.grading.judge import Judge
 from harness.models import ModelSpec
 from harness.reports.files import write_report
 from harness.reports.summary import Report

@@ -30,11 +30,11 @@ def modules_behind(definition: object) -> list[ModuleType]:
     return found
 
 
-def source_digest(cls: type) -> str:
-    """Of the files behind a class. A script or notebook counts by the class's own code alone."""
-    if cls.__module__ == "__main__":
-        return code_digest(cls)
-    return files_digest(Path(_file(module)) for module in modules_behind(cls))
+def source_digest(definition: object) -> str:
+    """Of the files behind a definition. In a script or notebook, of its own code alone."""
+    if getattr(definition, "__module__", "") == "__main__":
+        return code_digest(definition)
+    return files_digest(Path(_file(module)) for module in modules_behind(definition))
 
 
 def files_digest(paths: Iterable[Path]) -> str:

@@ -38,7 +38,7 @@ def _whole_words(value: str) -> re.Pattern[str]:
     before = f"(?<!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, value[0]) else ""
     after = f"(?!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, value[-1]) else ""
     if value[0].isdigit():
-        before += r"(?<!\d\.)"
+        before += r"(?<!\d\.)(?!(?<=\d,)\d{3}\b)"
     if value[-1].isdigit():
         after += r"(?!\.\d|,\d{3}\b)"
     return re.compile(before + re.escape(value) + after)

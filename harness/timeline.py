@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, time
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from harness.digest import digest
 from harness.memory import Memory
@@ -16,14 +16,10 @@ class Timeline:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         # An undated memory stays behind the one that it was listed after.
-        times = list(
-            accumulate(
-                (memory.time for memory in scenario.memories),
-                lambda earlier, own: own or earlier,
-            )
-        )
-        order = sorted(range(len(times)), key=lambda index: times[index] or datetime.min)
-        self._times = [times[index] or datetime.min for index in order]
+        last = datetime.min
+        times = [last := memory.time or last for memory in scenario.memories]
+        order = sorted(range(len(times)), key=times.__getitem__)
+        self._times = sorted(times)
         self.memories = [scenario.memories[index] for index in order]
 
     def known_at(self, task: Task) -> int:

@@ -1,6 +1,7 @@
 """From what a user types to a class that can be built for each history."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +13,11 @@ from harness.errors import InputError
 from harness.models.backend import Backend
 from harness.secrets import redact
 from harness.sources import files_digest, source_digest
-from harness.specs import find_plugin, split_options, typed_options
+from harness.specs import find_plugin, import_object, split_options, typed_options
 
 AgentSpec = str | type
+
+_IN_A_FILE = re.compile(r".+\.py:\w+")
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,10 @@ def load_agent(
     name, options = split_options(spec)
     k, budget = (_count(label, options, option) for option in ("k", "budget"))
     cls = _class(find_plugin("agent", name, BUILT_IN, "remember"), label)
-    return _checked(Agent(label, cls, source_digest(cls), typed_options(cls, options), k, budget))
+    # An option such as `store=file.py:factory` is part of the adapter's source.
+    named = [import_object(value) for value in options.values() if _IN_A_FILE.fullmatch(value)]
+    source_hash = digest([source_digest(definition) for definition in (cls, *named)])
+    return _checked(Agent(label, cls, source_hash, typed_options(cls, options), k, budget))
 
 
 def _command(spec: str, pass_env: Sequence[str], memory_at: str | None) -> Agent:

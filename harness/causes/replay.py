@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.engine.reader import PROMPT_HASH, Reader
 from harness.engine.services import Services
 from harness.errors import InputError, unknown
-from harness.grading import Judge
+from harness.grading.judge import Judge
 from harness.models import ModelSpec
 from harness.models.model import Model
 from harness.runs.folder import RunFolder

@@ -1,5 +1,6 @@
 """`--ray`: the same jobs and scheduler on other machines. Only this process writes the run."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -76,7 +77,7 @@ def run_on_ray(ready: Ready, ledger: Ledger) -> None:
 def _workers(design: Design) -> Iterator[list[Any]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
-        ray.init(address=design.options.ray, logging_level="ERROR")
+        ray.init(address=design.options.ray, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"cannot reach Ray at {design.options.ray}: {error}") from error
     try:
@@ -116,7 +117,7 @@ def _send_by_value(design: Design) -> None:
     for definition in (*(agent.cls for agent in agents), design.options.model, design.judge):
         for module in modules_behind(definition):
             if is_users_file(module.__file__ or ""):
-                ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[attr-defined]
+                ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
 
 
 def _users_files() -> dict[Path, bytes]:

@@ -55,7 +55,7 @@ def fit(hits: Sequence[Hit], budget: Budget) -> Recall:
 
 def fill(hits: Iterable[Hit], budget: Budget, from_end: bool = False) -> Recall:
     """An unbroken run of hits that uses up the budget. The rest are not logged."""
-    fitted, left = [], budget.tokens
+    fitted, left = list[Hit](), budget.tokens
     for hit in hits:
         if (cost := budget.cost(hit)) > left:
             if not (from_end and fitted) and (last := _shortened(hit, left, budget)).shown:

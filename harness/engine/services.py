@@ -6,7 +6,8 @@ from uuid import uuid4
 
 from harness.agents.env import Env
 from harness.cache import Cache, cache_folder
-from harness.grading import Judge, load_judge
+from harness.grading import load_judge
+from harness.grading.judge import Judge
 from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL, ModelSpec, open_backend
 from harness.models.allowance import Allowance
 from harness.models.embedder import Embedder
@@ -75,7 +76,7 @@ class Services:
         )
 
     def tokens_spent(self) -> int:
-        return sum(calls.tokens_spent for calls in self._opened)
+        return sum(calls.tokens_spent + calls.backend.tokens_wasted for calls in self._opened)
 
     def stop(self) -> None:
         """Give up on every call that has not begun."""

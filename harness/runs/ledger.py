@@ -77,7 +77,7 @@ class Ledger:
         else:
             self._failed.discard(outcome.key)
             self.settled.add(outcome.key)
-            self.passed[outcome.key] = outcome.grade and outcome.grade.passed
+            self.passed[outcome.key] = outcome.grade.passed if outcome.grade else None
 
     def _resume(self, wanted: Manifest) -> Manifest:
         """Take stock of the episodes on disk, and return a manifest that covers old and new."""

@@ -1,0 +1,80 @@
+"""A real Ray cluster of two nodes, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from loopback import Loopback
+from scripted import lockers, reader, save
+
+import harness
+
+pytest.importorskip("ray")
+
+RAY = str(Path(sys.executable).with_name("ray"))
+LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Its file is in a folder that the nodes know nothing of.
+ADAPTER = """
+import os, pathlib, signal
+
+class Mine:
+    def __init__(self, env):
+        self.kept = []
+    def remember(self, memories):
+        self.kept += memories
+    def recall(self, query):
+        if (fuse := pathlib.Path({fuse!r})).exists() and "L20x1" in query.text:
+            fuse.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return self.kept
+"""
+
+
+def end(node):
+    for process in [*psutil.Process(node.pid).children(recursive=True), node]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    node.communicate()
+
+
+@pytest.fixture
+def cluster():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
+        for role in (head, [f"--address=127.0.0.1:{port}"]):
+            small = ["--num-cpus=1", "--object-store-memory=100000000"]
+            node = subprocess.Popen(
+                [RAY, "start", *role, *small, "--node-ip-address=127.0.0.1", "--block"],
+                env=os.environ | LOCAL | {"PYTHONUNBUFFERED": "1"},
+                cwd=folder,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            stack.callback(end, node)
+            assert any("Ray runtime started" in line for line in node.stdout)
+        yield f"127.0.0.1:{port}"
+
+
+def test_a_cluster_gives_the_one_process_report_though_a_worker_is_killed(tmp_path, cli, cluster):
+    suite, fuse = save(tmp_path / "tasks.jsonl", lockers(40, 4)), tmp_path / "fuse"
+    with Loopback(lambda asked: reader(asked.prompt), delay=0.02) as server:
+        command = ["run", suite, "--agent", "mine.py:Mine", "--k", 3, "--model", server.spec()]
+        for out, more in (("one", []), ("many", ["--ray", cluster])):
+            (tmp_path / "mine.py").write_text(ADAPTER.format(fuse=str(fuse)))
+            done = cli(*command, "--no-cache", "--out", out, *more, **LOCAL)
+            assert done.returncode == 0, done.stderr
+            assert not fuse.exists()
+            fuse.touch()
+    one, many = (harness.load_report(tmp_path / out).to_dict() for out in ("one", "many"))
+    assert one == many
+    assert one["agents"]["mine.py:Mine"]["utility"]["delta_pp"] == 75

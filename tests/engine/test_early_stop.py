@@ -1,0 +1,49 @@
+import numpy as np
+from scripted import Lookup, lockers, reader, run
+
+from harness.reports.sequential import interval
+
+LOOKS = range(20, 400, 20)
+
+
+def first_sign(differences, looks):
+    for seen in looks:
+        low, high = interval(differences[:seen], len(differences))
+        if low > 0 or high < 0:
+            return np.sign(low), seen
+    return 0, len(differences)
+
+
+def test_with_no_effect_a_sign_is_named_in_at_most_5_percent_of_runs():
+    chance, suite = np.random.default_rng(0), np.repeat([1, -1, 0], [80, 80, 240])
+    signs = [first_sign(chance.permutation(suite), LOOKS)[0] for _ in range(100)]
+    assert np.count_nonzero(signs) <= 5
+
+
+def test_a_20_point_effect_on_1500_noisy_tasks_needs_under_a_fifth_of_them():
+    chance, suite = np.random.default_rng(0), np.repeat([1, -1, 0], [525, 225, 750])
+    runs = [first_sign(chance.permutation(suite), range(20, 1500, 20)) for _ in range(40)]
+    assert {sign for sign, _ in runs} == {1}
+    assert np.mean([seen for _, seen in runs]) <= 300
+
+
+def test_a_run_stops_once_decided_and_ingests_each_history_once(tmp_path):
+    prompts, written = [], []
+
+    class Fifth(Lookup):
+        def remember(self, memories):
+            written.extend(memory.text for memory in memories if "Locker" in memory.text)
+            super().remember([memory for memory in memories if memory.text[-2] in "05"])
+
+    def model(prompt):
+        prompts.append(prompt)
+        return reader(prompt)
+
+    options = {"suite": lockers(10, 150), "agents": [Fifth, "no-memory"], "model": model}
+    report = run(tmp_path, until_decided=True, **options)
+    low, high = report.agents["Fifth"].utility.ci95_pp
+    assert 0 < low < 20 < high
+    assert len(prompts) <= 3000 / 5
+    assert len(written) == len(set(written))
+    assert "stopped early" in report.markdown().lower()
+    assert run(tmp_path, until_decided=True, **options).to_dict() == report.to_dict()

@@ -1,0 +1,35 @@
+from harness import Memory
+from harness.grading.evidence import Evidence
+from harness.runs.records import Hit, Recall
+from harness.scenario import EvidenceSet, Gold, Scenario, Task
+from harness.timeline import Timeline
+
+MEMORIES = {id_: Memory(id=id_, text=f"text {id_}", session=f"s-{id_ in 'ab'}") for id_ in "abcde"}
+
+
+def measure(gold, recalled, cut=(), recall_at=()):
+    task = Task(id="t", prompt="?", gold=gold)
+    timeline = Timeline(Scenario(id="s", memories=list(MEMORIES.values()), tasks=[task]))
+    hits = [
+        Hit.of(MEMORIES[id_]).model_copy(update={"cut_chars": 6 * (id_ in cut)}) for id_ in recalled
+    ]
+    return Evidence(task, timeline).measure([Recall(kind="recall", hits=hits)], recall_at)
+
+
+def test_the_five_recall_variants_at_each_k():
+    sets = (EvidenceSet(statement="x", ids=("a", "b")), EvidenceSet(statement="y", ids=("c", "d")))
+    gold = Gold(evidence=tuple("abcd"), evidence_sets=sets, evidence_sessions=("s-True", "s-False"))
+    metrics = measure(gold, "abc", recall_at=[1]).metrics
+    names = ["flat", "all_all", "all_any", "any_all", "any_any", "session"]
+    assert [metrics[f"recall_{name}"] for name in names] == [0.75, 0, 1, 1, 1, 1]
+    assert [metrics[f"recall_{name}@1"] for name in names] == [0.25, 0, 0, 0, 1, 0.5]
+
+
+def test_recall_is_measured_before_the_budget_cuts():
+    retrieval = measure(Gold(answer="other words", evidence=("b",)), "ab", cut="b")
+    assert (retrieval.metrics["recall_flat"], retrieval.cut) == (1, 1)
+    assert (retrieval.evidence_recalled, retrieval.evidence_shown) == (True, False)
+
+
+def test_a_task_to_abstain_on_has_no_recall():
+    assert measure(Gold(unanswerable=True, evidence=("a",)), "a").metrics == {}

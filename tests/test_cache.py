@@ -1,0 +1,29 @@
+import sqlite3
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+from harness.cache import Cache
+
+
+def test_a_damaged_entry_or_file_is_a_miss(tmp_path):
+    path = tmp_path / "cache.sqlite"
+    cache = Cache(path)
+    cache.put({"good": b"1", "bad": b"2"})
+    with sqlite3.connect(path) as database:
+        database.execute("UPDATE entries SET value = 'x' WHERE key = 'bad'")
+    database.close()
+    assert cache.get(["good", "bad", "absent"]) == {"good": b"1"}
+    cache.close()
+    path.write_bytes(b"not a database" * 1000)
+    assert cache.get(["good"]) == {}
+    cache.put({"good": b"3"})
+    assert cache.get(["good"]) == {"good": b"3"}
+
+
+def test_two_processes_share_one_cache(tmp_path):
+    path = tmp_path / "cache.sqlite"
+    script = f"from harness.cache import *\nc = Cache(Path({str(path)!r}))\n"
+    script += "for n in range(300): c.put({'%s' + str(n): b'x'})"
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        list(pool.map(exec, [script % name for name in "ab"], [{}, {}]))
+    assert len(Cache(path).get([f"{name}{n}" for name in "ab" for n in range(300)])) == 600
