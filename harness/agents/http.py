@@ -1,4 +1,5 @@
 import time
+from contextlib import closing
 from datetime import datetime
 from typing import TypeVar
 from uuid import uuid4
@@ -73,12 +74,12 @@ class HttpMemory:
     ) -> None:
         space = _Namespace(url, uuid4().hex, token_env, timeout=10)
         try:
-            if space.read(_Status, "GET").indexed:
-                raise InputError("the memory service has memories in a new namespace")
+            with closing(space.client):
+                status = space.read(_Status, "GET")
         except AdapterError as error:
             raise InputError(str(error)) from None
-        finally:
-            space.client.close()
+        if status.indexed:
+            raise InputError("the memory service has memories in a new namespace")
 
     def remember(self, memories: list[Memory]) -> None:
         for start in range(0, len(memories), _MEMORIES_IN_A_WRITE):
@@ -103,7 +104,7 @@ class HttpMemory:
         return self._list("POST", "/search", asked)
 
     def close(self) -> None:
-        with self._space.client:
+        with closing(self._space.client):
             self._space.send("DELETE")
 
     def _list(self, method: str, path: str, body: object = None) -> list[Memory]:

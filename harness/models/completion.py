@@ -30,6 +30,10 @@ class Completion:
     output_tokens: int | None
     may_be_empty: bool = False
 
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
     def answer(self, token_limit: int | None) -> str:
         """The text without any reasoning. Raises a `Fault` unless it is a whole answer."""
         reason = self.stop_reason.lower()

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -97,8 +98,10 @@ def diagnose(error: Exception) -> Fault:
     chain = list(_causes(error))
     for cause in chain:
         if status := _status(cause):
-            response = getattr(cause, "response", None)
-            said = response.text if _named(cause, "HTTPStatusError") and response else str(cause)
+            response: Any = getattr(cause, "response", None)
+            said = str(cause)
+            with suppress(AttributeError, RuntimeError):  # no response, or one that was not read
+                said = response.text  # which has the codes that some SDKs' messages leave out
             headers = getattr(response, "headers", {})
             return _from_wording(status, said) or from_status(status, said, headers)
     described = f"{type(error).__name__}: {error}"

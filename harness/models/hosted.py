@@ -43,6 +43,7 @@ class HostedBackend(Backend):
         provider = self._provider = Provider(spec)
         self.name = redact(provider.label)
         self.workers = workers or DEFAULT_WORKERS
+        self.tokens_wasted = 0  # on replies that were paid for and could not be used
         self._retrier = Retrier(self.workers, provider.options.retries)
         self._queue: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
         self._threads = 0
@@ -132,20 +133,26 @@ class HostedBackend(Backend):
             raise error(f"{self.name}: {fault.told(self._keys)}") from None
 
     def _attempt(self, prompt: str) -> Reply:
-        token_limit = self._provider.options.max_tokens
         if isinstance(prompt, Conversation):
             message = prompt.send(self._client)
             completion = from_langchain(message, prompt.after_tools)
-            answer = completion.answer(token_limit)
+            answer = self._answer(completion)
             if isinstance(message.content, str):
                 message.content = answer
-            return self._reply(message.model_dump_json(exclude={"id"}), completion)
-        if self._server:
-            completion = self._server.complete(prompt)
+            text = message.model_dump_json(exclude={"id"})
         else:
-            completion = from_langchain(self._client.invoke(prompt))
-        return self._reply(completion.answer(token_limit), completion)
-
-    def _reply(self, text: str, completion: Completion) -> Reply:
+            server = self._server
+            completion = (
+                server.complete(prompt) if server else from_langchain(self._client.invoke(prompt))
+            )
+            text = self._answer(completion)
         # Only our own keys are hidden: an answer may rightly be shaped like one.
         return Reply(hide(text, self._keys), completion.input_tokens, completion.output_tokens)
+
+    def _answer(self, completion: Completion) -> str:
+        try:
+            return completion.answer(self._provider.options.max_tokens)
+        except Fault:
+            with self._lock:
+                self.tokens_wasted += completion.tokens
+            raise

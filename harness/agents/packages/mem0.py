@@ -98,15 +98,10 @@ def _open(env: Env, model: object, embeddings: object) -> Any:
         os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(cache_folder() / "mem0"))
         os.environ.setdefault("FASTEMBED_CACHE_PATH", str(cache_folder() / "mem0"))
         from mem0.memory import main, telemetry
-        from qdrant_client import QdrantClient
 
         main.MEM0_TELEMETRY = telemetry.MEM0_TELEMETRY = False  # if it was imported before
         logging.getLogger("mem0").setLevel(logging.ERROR)  # it warns of each missing extra
-    index = {
-        "client": QdrantClient(":memory:"),
-        "path": str(env.scratch),
-        "embedding_model_dims": env.embedder.dimensions,
-    }
+    index = {"path": ":memory:", "embedding_model_dims": env.embedder.dimensions}
     return main.Memory.from_config(
         {
             "llm": {"provider": "langchain", "config": {"model": model}},

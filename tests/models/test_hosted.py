@@ -1,0 +1,205 @@
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import wait
+
+import pytest
+from hosted_rig import connect, in_turn  # noqa: F401
+from loopback import FATAL, FAULTS, HANG, Loopback, Response, completion, error
+
+from harness.cache import Cache
+from harness.errors import ModelError, RunStopped
+from harness.models.backend import Request
+from harness.models.chat import chat_model_for
+
+# ruff: noqa: F811
+
+KEY = "k3y-0123456789-abcdef"
+
+
+@pytest.fixture(params=["plain", "langchain"])
+def ask(request):
+    """Both ways to an OpenAI-compatible server must treat every fault alike."""
+    if request.param == "plain":
+        return lambda model, prompt: model(prompt)
+    return lambda model, prompt: chat_model_for(model).invoke(prompt).text
+
+
+def test_a_reply_comes_with_its_tokens_and_without_its_reasoning(connect, ask):
+    with Loopback(lambda asked: "<think>Lyon?</think> Paris") as server:
+        model = connect(server.spec("org/name:8b"))
+        assert ask(model, "the capital of France") == "Paris"
+    assert (model.usage.input, model.usage.output, model.usage.unmetered) == (4, 2, 0)
+    body = server.requests[0].body
+    assert (body["model"], body["temperature"]) == ("org/name:8b", 0)
+
+
+def test_missing_token_counts_are_unknown(connect, ask):
+    with Loopback(completion("Paris", usage=None)) as server:
+        model = connect(server.spec())
+        assert ask(model, "capital") == "Paris"
+    assert model.usage.unmetered == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "attempts"),
+    [
+        ("rate_limit", "rate limit", 3),
+        ("server_error", "HTTP 500", 3),
+        ("overloaded", "overloaded", 3),
+        ("disconnect", "broken", 3),
+        ("not_json", "broken", 3),
+        ("no_choices", "broken", 3),
+        ("empty", "empty", 2),
+        ("filtered", "filtered", 1),
+        ("refused", "refused", 1),
+        ("cut_off", "cut off.*limit of 64", 1),
+        ("reasoning_only", "limit of 64", 1),
+        ("unclosed_think", "reasoning but no answer.*limit of 64", 1),
+        ("over_length", "too long", 1),
+    ],
+)
+def test_a_lasting_fault_is_a_named_error_and_is_not_cached(connect, ask, fault, said, attempts):
+    with Loopback(FAULTS[fault]) as server:
+        model = connect(server.spec(retries=2, max_tokens=64))
+        with pytest.raises(ModelError, match=said):
+            ask(model, "capital")
+        assert len(server.requests) == attempts
+        server.script = "Paris"
+        assert ask(model, "capital") == "Paris"
+
+
+def test_an_unusable_reply_still_counts_as_spent(connect):
+    with Loopback(completion("The answer is", "length", usage=(30, 12))) as server:
+        model = connect(server.spec())
+        with pytest.raises(ModelError):
+            model("capital")
+    assert model.backend.tokens_wasted == 42
+
+
+def test_a_silent_server_times_out(connect, ask):
+    with Loopback(HANG) as server, pytest.raises(ModelError, match=r"no reply came.*2 attempts"):
+        ask(connect(server.spec(timeout=0.1, retries=1)), "capital")
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [("wrong_key", "key"), ("unknown_model", "no such model"), ("no_quota", "quota")],
+)
+def test_a_fault_of_every_request_stops_all_later_calls(connect, ask, fault, said):
+    with Loopback(FATAL[fault]) as server:
+        model = connect(server.spec())
+        for prompt in ("one", "two", "three"):
+            with pytest.raises(RunStopped, match=said):
+                ask(model, prompt)
+    assert len(server.requests) == 1
+
+
+def test_a_server_that_is_not_there_stops_the_run(connect, ask):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        model = connect(f"openai:m?base_url=http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        with pytest.raises(RunStopped, match="cannot connect"):
+            ask(model, "capital")
+
+
+def test_a_service_that_rejects_everything_stops_the_run(connect):
+    with Loopback(error(400, "No such parameter.")) as server:
+        backend = connect(server.spec(), workers=1).backend
+        calls = [backend.submit(Request(str(number), 8)) for number in range(100)]
+        assert isinstance(calls[0].exception(), ModelError)
+        assert "No such parameter" in str(calls[-1].exception())
+        assert isinstance(calls[-1].exception(), RunStopped)
+    assert len(server.requests) == 20
+
+
+def test_the_wait_that_the_service_asks_for_is_kept(connect, ask):
+    times = []
+    script = in_turn(error(429, "Slow down.", headers={"retry-after": "0.2"}), "Paris")
+    with Loopback(lambda asked: times.append(time.monotonic()) or script(asked)) as server:
+        assert ask(connect(server.spec()), "capital") == "Paris"
+    assert times[1] - times[0] >= 0.2
+
+
+def test_a_wait_of_hours_stops_the_run(connect):
+    with (
+        Loopback(error(429, "Tomorrow.", headers={"retry-after": "86400"})) as server,
+        pytest.raises(RunStopped, match="86,400 s"),
+    ):
+        connect(server.spec())("capital")
+
+
+def test_concurrency_falls_under_a_rate_limit_and_recovers(connect):
+    with Loopback(delay=0.02) as server:
+        server.script = lambda asked: FAULTS["rate_limit"] if server.at_once >= 4 else "ok"
+        model = connect(server.spec(retries=30), workers=32)
+        assert model.map([f"a{number}" for number in range(60)]) == ["ok"] * 60
+        assert model.backend._retrier.at_once < 16
+        server.script = "ok"
+        model.map([f"b{number}" for number in range(150)])
+        assert model.backend._retrier.at_once == 32
+
+
+def test_under_every_kind_of_fault_a_call_ends_right_or_in_error(connect):
+    with Loopback(lambda asked: f"re {asked.prompt}", fail=0.3, seed=1) as server:
+        backend = connect(server.spec(timeout=0.3), workers=32).backend
+        calls = {f"q{n}": backend.submit(Request(f"q{n}", 8)) for n in range(300)}
+        wait(calls.values())
+    assert set(server.injected) == set(FAULTS)
+    failed = [call for call in calls.values() if call.exception()]
+    assert all(isinstance(call.exception(), ModelError) for call in failed)
+    assert all(c.result().text == f"re {asked}" for asked, c in calls.items() if c not in failed)
+    assert 0 < len(failed) < 90
+
+
+def test_an_echoed_key_is_hidden_in_replies_errors_and_the_cache(
+    connect, ask, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("MY_SERVER", KEY)
+
+    def echo(asked):
+        said = f"you sent {asked.headers['authorization'].split()[1]}"
+        return {"reply": said, "error": error(400, said), "junk": Response(said.encode())}[
+            asked.prompt
+        ]
+
+    with Loopback(echo) as server:
+        cache = Cache(tmp_path / "calls.sqlite")
+        model = connect(server.spec(api_key_env="MY_SERVER", retries=0), cache=cache)
+        assert ask(model, "reply") == "you sent [hidden]"
+        for prompt in ("error", "junk"):
+            with pytest.raises(ModelError) as raised:
+                ask(model, prompt)
+            assert KEY[:10] not in str(raised.value)
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_placeholder_key_does_not_garble_answers(connect, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    with Loopback("anything, or sk-0123456789") as server:
+        assert connect(server.spec())("what") == "anything, or sk-0123456789"
+
+
+def test_a_prompt_beyond_the_stated_window_is_not_sent(connect):
+    with Loopback() as server:
+        model = connect(server.spec(window=1000))
+        assert 600 < model.backend.room(100) <= 900
+        with pytest.raises(ModelError, match="too long"):
+            model("word " * 1000)
+    assert not server.requests
+
+
+def test_a_hung_call_does_not_keep_the_process_alive_and_langchain_stays_unloaded():
+    with Loopback(HANG) as server:
+        program = f"""
+import sys, time
+from harness.models import open_backend
+from harness.models.backend import Request
+backend = open_backend({server.spec()!r})
+backend.identity(), backend.room(8), backend.submit(Request("capital", 8))
+time.sleep(0.3)
+backend.close()
+sys.exit("langchain_core" in sys.modules)
+"""
+        assert subprocess.run([sys.executable, "-c", program], timeout=30).returncode == 0
