@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -20,6 +20,8 @@ CLASS = "class"
 CLASS_AND_PERIOD = "class/period"
 PASS_RATE = "pass_rate"
 RECALL = "recall_flat"
+SHADOW_RECALL = "shadow_recall_flat"
+SHADOW_AGREEMENT = "shadow_top1_agreement"
 
 _PARTS = {
     "outcome": ("cut_off", "seconds"),
@@ -166,11 +168,19 @@ class Episodes:
                 values[~self.tasks.answerable[self.task]] = np.nan
             measured[name] = values
         measured |= {name: self[name] for name in ("stale_recalled", "stale_used")}
+        blind = tuple(self._untraceable(measured))
+        return {name: values for name, values in measured.items() if not name.startswith(blind)}
+
+    def _untraceable(self, measured: dict[str, Floats]) -> Iterator[str]:
+        """Without source ids only silent recalls get a score, and their mean is a false zero."""
+        known: dict[str, Bools] = defaultdict(lambda: np.zeros(len(self), bool))
+        known.update({name: ~np.isnan(values) for name, values in measured.items()})
         if self.unmeasured["no source ids"]:
-            # Only its silent recalls could be scored, and their mean would be a false zero.
-            blind = ("recall_", "stale_recalled")
-            return {name: each for name, each in measured.items() if not name.startswith(blind)}
-        return measured
+            yield "recall_"
+            if not known["stale_recalled"][self["fired"] == 1].any():
+                yield "stale_recalled"
+        if (known[SHADOW_AGREEMENT] & known[RECALL] & ~known[SHADOW_RECALL]).any():
+            yield SHADOW_RECALL
 
 
 def _columns(rows: list[Row]) -> dict[str, Floats]:
@@ -178,7 +188,7 @@ def _columns(rows: list[Row]) -> dict[str, Floats]:
     for position, fields in enumerate(_PARTS.values()):
         parts = [row.parts[position] for row in rows]
         present = np.fromiter(map(bool, parts), bool, len(parts))
-        values = np.array(list(chain.from_iterable(filter(None, parts))), float)
+        values = np.fromiter(chain.from_iterable(filter(None, parts)), float)
         table = np.full((len(fields), len(rows)), np.nan)
         table[:, present] = values.reshape(-1, len(fields)).T
         columns |= zip(fields, table, strict=True)

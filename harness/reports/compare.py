@@ -12,7 +12,7 @@ from harness.reports.comparison import ALPHA, Change, Comparison
 from harness.reports.notices import leaks, missing
 from harness.reports.pairing import in_points, points
 from harness.reports.reading import ON, Run, read_run
-from harness.reports.stats import Floats, Indices, holm, pivot
+from harness.reports.stats import FEW_CLUSTERS, Floats, Indices, holm, pivot
 from harness.reports.wording import count, measure_name
 from harness.runs.manifest import Manifest
 
@@ -54,6 +54,13 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
         *(f"{name}: {text}" for name, each in pairs.items() for text in _gaps(each, measure)),
     ]
     regressed = any(change.regression for change in changes.values())
+    if max_drop is None and not regressed:
+        problems += [
+            f"{name}: many tasks broke, in too few histories to tell that from chance. "
+            "Decide with --max-drop."
+            for name in changes
+            if _drop_hidden_by_few_histories(pairs[name])
+        ]
     return Comparison(
         status="regression" if regressed else "inconclusive" if problems else "ok",
         measure=measure,
@@ -155,6 +162,11 @@ def _gaps(pairs: _Pairs, measure: str) -> Iterator[str]:
         yield f"only one of the runs has a result for {count(pairs.unpaired, 'task')}."
     if n < _FEWEST_PAIRS or pivot(np.full(n, -1.0), pairs.clusters).p_drop >= ALPHA:
         yield f"too few pairs to show a drop in {measure_name(measure)} ({n:,})."
+
+
+def _drop_hidden_by_few_histories(pairs: _Pairs) -> bool:
+    task_by_task = pivot(pairs.new - pairs.base, np.arange(len(pairs.ids)))
+    return len(set(pairs.clusters)) < FEW_CLUSTERS and task_by_task.p_drop < 0.001
 
 
 def _differences(base: Manifest, new: Manifest, names: dict[str, str]) -> list[str]:

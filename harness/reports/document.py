@@ -55,16 +55,16 @@ class Section:
 
 
 def table(rows: Iterable[dict[str, str]], labels: int = 1) -> Table | None:
-    """A table of rows keyed by heading, without the columns that hold nothing."""
-    filled = list(rows)
+    """A table of rows keyed by heading, without the rows and columns that hold nothing."""
+    filled = [row for row in rows if set(list(row.values())[labels:]) - {NOTHING}]
+    if not filled:
+        return None
     headings = list(dict.fromkeys(heading for row in filled for heading in row))
     header = headings[:labels] + [
         heading
         for heading in headings[labels:]
         if any(row.get(heading, NOTHING) != NOTHING for row in filled)
     ]
-    if (len(header) <= labels and len(header) < len(headings)) or not filled:
-        return None
     return Table(header, [[row.get(name, NOTHING) for name in header] for row in filled], labels)
 
 

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from harness.reports.cogmem import WEIGHTS
 from harness.reports.columns import PASS_RATE
 from harness.reports.escaping import spreadsheet
 from harness.reports.reading import OFF, ON
@@ -35,7 +36,7 @@ def estimates(report: Report) -> Iterator[Estimate]:
         for arm_name, arm in agent.arms.items():
             yield from _means(name, arm_name, WHOLE, arm)
             if "cogmem" in arm.metrics:
-                graded = sum(axis.means[PASS_RATE].n for axis in arm.by_tag["axis"].values())
+                graded = sum(arm.by_tag["axis"][axis].means[PASS_RATE].n for axis in WEIGHTS)
                 yield Estimate(name, arm_name, "", *WHOLE, "cogmem", graded, arm.metrics["cogmem"])
             for grouping, groups in arm.groups.items():
                 for label, group in groups.items():
@@ -54,8 +55,7 @@ def _differences(name: str, agent: Agent) -> Iterator[Estimate]:
         numbers = (apart.pairs, apart.delta_pp, *apart.ci95_pp, apart.p)
         yield Estimate(name, ON, OFF, *WHOLE, "abstention", *numbers)
     for each in agent.contrasts:
-        if (each.name, each.baseline) != (ON, OFF):
-            yield _gap(name, each.name, each.baseline, WHOLE, each.measure, each.difference)
+        yield _gap(name, each.name, each.baseline, WHOLE, each.measure, each.difference)
     for grouping, groups in agent.effects_by.items():
         for label, effects in groups.items():
             for measure, gap in effects.items():

@@ -20,7 +20,7 @@ PLACES = {
 
 def funnel(on: Episodes, oracle: Episodes | None) -> Funnel | None:
     failed = on["passed"] == 0
-    if not failed.any():
+    if not failed.any() or (np.isnan(on["hits"]).all() and not oracle):  # imported answers
         return None
     rules = _rules(on, oracle)
     found = np.select(list(rules.values()), list(rules), "unknown")[failed]
@@ -65,7 +65,10 @@ def _hints(on: Episodes, places: set[str], oracle: Episodes | None) -> list[str]
         "Source ids on what the adapter recalls would tell where the unknown ones were lost.": (
             unknown and on.unmeasured["no source ids"]
         ),
-        "Tasks that list no evidence cannot be traced.": unknown and on.unmeasured["no evidence"],
+        "A failure is unknown when its task lists no evidence, or when a rewrite cites the "
+        "evidence and may or may not have kept what matters.": (
+            unknown and not on.unmeasured["no source ids"]
+        ),
         "Add --arm oracle to tell the reader's failures from memory's.": (
             "unused" in places and not oracle
         ),

@@ -54,7 +54,9 @@ def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Differ
     seed, ids = run.manifest.settings.seed, run.tasks.ids
     pairs = paired(np.flatnonzero(run.tasks.answerable), differences).tolist()
     in_run_order = differences[sorted(pairs, key=lambda task: rank(seed, ids[task]))]
-    bounds = interval(in_run_order.tolist(), run.manifest.suite.selected)
+    # Tasks that never ran may be answerable; counting them all only widens the interval.
+    population = run.manifest.suite.selected - int((~run.tasks.answerable).sum())
+    bounds = interval(in_run_order.tolist(), population)
     return replace(passes, ci95_pp=in_points(bounds), p=None)
 
 

@@ -101,9 +101,14 @@ def _merged(ours: Manifest, folder: RunFolder) -> Manifest:
     agents = ours.agents | {
         name: _joined(ours.agents.get(name, entry), entry) for name, entry in theirs.agents.items()
     }
-    stopped = max(filter(None, [ours.stopped, theirs.stopped]), default=None)
     return ours.model_copy(
-        update={"agents": agents, "stopped": stopped, "prices": ours.prices or theirs.prices}
+        update={
+            "agents": agents,
+            # A run that never needed the model did not look up its identity.
+            "settings": ours.settings if ours.settings.model_identity else theirs.settings,
+            "stopped": max(filter(None, [ours.stopped, theirs.stopped]), default=None),
+            "prices": ours.prices or theirs.prices,
+        }
     )
 
 

@@ -36,9 +36,13 @@ def _agent_options(entries: list[AgentEntry]) -> tuple[str, ...]:
 
 
 def _shared(manifest: Manifest) -> list[str]:
-    named = {"model", "judge", "store", "embedder", "shadow", "seed", "limit", "repeats", "sample"}
+    named = {"model", "judge", "store", "embedder", "shadow", "seed", "limit", "repeats"}
+    if any("evidence-removed" in entry.arms for entry in manifest.agents.values()):
+        named.add("sample")
     values = manifest.settings.model_dump(include=named, exclude_defaults=True)
     words = [word for name, value in values.items() for word in _option(name, [value])]
+    if prices := manifest.prices:
+        words += ["--prices", str(prices.input), str(prices.output)]
     switches = {
         "--retrieval-only": manifest.settings.retrieval_only,
         "--until-decided": manifest.stopped == "decided",

@@ -10,7 +10,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
+FEW_CLUSTERS = 5  # with fewer, only a large and even effect can be told from chance
+
 _Z_95 = 1.959963984540054
+_TINY = 1e-12
+_NEWTON_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,11 @@ def pivot(differences: Floats, clusters: Indices) -> Pivot:
     mean, mean_square = float(differences.mean()), float(np.square(differences).mean())
     _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     freedom = max(1.0, worth - 1)
+    spread = mean_square - mean**2
     if len(sizes) > 1:
-        variance, freedom = _between(np.bincount(members, differences) / sizes, sizes / worth)
-        spread = mean_square - mean**2
-        if variance * worth > spread > 1e-12:
+        freedom = len(sizes) - 1
+        variance = _variance(differences, members, sizes)
+        if variance * worth > spread > _TINY:
             worth = spread / variance
     # One more win and one more loss (Bonett and Price), or a few equal tasks would look certain.
     centre = mean * worth / (worth + 2)
@@ -64,23 +69,38 @@ def pivot(differences: Floats, clusters: Indices) -> Pivot:
     return Pivot(centre, math.sqrt(spread / (worth + 2)), freedom, len(sizes))
 
 
-def _between(means: Floats, shares: Floats) -> tuple[float, float]:
-    """The CR2 variance of the overall mean, and its Bell-McCaffrey degrees of freedom.
+def _variance(values: Floats, members: Indices, sizes: Indices) -> float:
+    """The variance of the overall mean, for a t on one less than the number of clusters.
 
-    Both are worked out for the hardest case, in which a large cluster's mean varies as much as a
-    small one's. With equal sizes this is the t interval over clusters.
+    With equal sizes, both estimates give the plain t interval over clusters. With very unequal
+    ones, each is too small in cases that the other catches.
     """
-    concentration = float(shares @ shares)
-    # Residuals g and h have the covariance [g == h] + offsets[g] + offsets[h].
-    offsets = concentration / 2 - shares
-    weights = shares**2 / (1 + 2 * offsets)
-    variance = weights @ (means - shares @ means) ** 2
-    squared_covariances = (
-        weights**2 @ (1 + 4 * offsets)
-        + 2 * weights.sum() * (weights @ offsets**2)
-        + 2 * (weights @ offsets) ** 2
-    )
-    return float(variance), float(concentration**2 / squared_covariances)
+    shares, means = sizes / len(values), np.bincount(members, values) / sizes
+    leverage = 1 - 2 * shares + shares @ shares
+    sandwich = (shares**2 / leverage) @ np.square(means - shares @ means)  # CR2
+    within = np.square(values - means[members]).sum() / max(1, len(values) - len(sizes))
+    modelled = shares**2 @ _cluster_variances(means, max(within, _TINY) / sizes)
+    return float(max(sandwich, modelled))
+
+
+def _cluster_variances(means: Floats, noise: Floats) -> Floats:
+    """Each mean's variance: its own noise, plus what is between clusters (Knapp and Hartung).
+
+    A low guess at the part between would trust the large clusters too much, so Newton's method
+    raises it to its upper confidence limit. The sum is then scaled to the scatter that was seen.
+    """
+    from scipy.special import chdtri
+
+    freedom, between = len(means) - 1, 0.0
+    least_scatter = chdtri(freedom, 0.975)
+    for _ in range(_NEWTON_STEPS):
+        weights = 1 / (between + noise)
+        squares = np.square(means - weights @ means / weights.sum())
+        if (scatter := weights @ squares) <= least_scatter * (1 + 1e-9):
+            break
+        between += scatter * (scatter / least_scatter - 1) / (weights**2 @ squares)
+    variances: Floats = scatter / freedom / weights
+    return variances
 
 
 def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:

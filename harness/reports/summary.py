@@ -42,11 +42,11 @@ def summarize(run: Run) -> Report:
 def _agent(run: Run, name: str) -> Agent:
     arms, entry = run.agents[name], run.manifest.agents.get(name)
     contrasts = pairing.contrasts(arms, PASS_RATE)
-    placebo = (each for each in contrasts if (each.name, each.baseline) == (ON, PLACEBO))
+    from_on = {each.baseline: each for each in contrasts if each.name == ON}
     agent = Agent(
         arms={arm: tally(run, name, arm) for arm in arms},
-        contrasts=contrasts,
-        over_placebo=next((contrast.difference for contrast in placebo), None),
+        contrasts=[each for each in contrasts if each is not from_on.get(OFF)],  # the utility
+        over_placebo=from_on[PLACEBO].difference if PLACEBO in from_on else None,
         oracle_share=pairing.oracle_share(arms),
         funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms else None,
         canary=entry.canary if entry else None,

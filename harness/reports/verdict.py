@@ -6,9 +6,8 @@ from harness.reports.columns import PASS_RATE, RECALL
 from harness.reports.funnel import PLACES
 from harness.reports.reading import OFF, ON
 from harness.reports.results import Agent, Arm, Difference, Funnel, Utility
+from harness.reports.stats import FEW_CLUSTERS
 from harness.reports.wording import amount, count, percent, signed, span
-
-_FEW_CLUSTERS = 5
 
 
 def verdict(agent: Agent) -> str:
@@ -66,7 +65,7 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
         yield "The run stopped early, and the interval covers this suite's delta only."
     elif passes.clusters == 1:
         yield "All tasks share one history, so the interval holds for that history only."
-    elif passes.clusters < min(_FEW_CLUSTERS, passes.pairs):
+    elif passes.clusters < min(FEW_CLUSTERS, passes.pairs):
         yield f"The interval rests on only {passes.clusters} histories; more would narrow it."
     if bounds := utility.error_bounds_pp:
         yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."

@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,6 +16,7 @@ def command(
     format: Annotated[Format, typer.Option(help="What to print.")] = "md",
 ) -> None:
     """Print the report of a run."""
+    gc.disable()  # reading makes no cycles, and looking for them takes a fifth of the time
     from harness.reports.formats import render
 
     sys.stdout.buffer.write(render(runs, format).encode())

@@ -1,16 +1,24 @@
 """The tables that the benchmarks' papers print, each with memory-off subtracted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from harness.reports.cogmem import WEIGHTS
-from harness.reports.columns import CLASS, CLASS_AND_PERIOD, PASS_RATE, RECALL
+from harness.reports.columns import (
+    CLASS,
+    CLASS_AND_PERIOD,
+    PASS_RATE,
+    RECALL,
+    SHADOW_AGREEMENT,
+    SHADOW_RECALL,
+)
 from harness.reports.document import Point, Section, Table, plot, section, table
 from harness.reports.reading import OFF, ON, natural
 from harness.reports.results import Agent, Arm, Group, Report
 from harness.reports.tally import axis_rates
-from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, span
+from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, with_interval
 
-_FAMA = ("fama", "mpa", "faa", "fama_floor", "stale_recalled", "stale_used")
+_FLOOR = "fama_floor"  # the same in every arm, so nothing is subtracted from it
+_FAMA = ("fama", "mpa", "faa", _FLOOR, "stale_recalled", "stale_used")
 _CLONEMEM = (
     "choice_accuracy",
     "memory_recall",
@@ -19,26 +27,27 @@ _CLONEMEM = (
     "perfect_rate",
     "hallucination_rate",
 )
-_SHOWN_ELSEWHERE = ("history_fitted", "shadow_recall_flat", "shadow_top1_agreement")
+_SHOWN_ELSEWHERE = ("history_fitted", SHADOW_RECALL, SHADOW_AGREEMENT)
 _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quarter", "quarterly"]
-_BRACKETS = "Values are memory-on, out of 100; in brackets is the paired gain over memory-off."
 
 
 def metrics(report: Report) -> Section | None:
-    rows = []
-    for name, agent in report.agents.items():
-        for measure in sorted(_main(agent).means, key=natural):
-            if measure not in (PASS_RATE, *_SHOWN_ELSEWHERE):
-                mean, gap = _main(agent).means[measure], agent.effects.get(measure)
-                rows.append(
-                    {"Agent": name, "Metric": measure_name(measure), "Tasks": amount(mean.n)}
-                    | {arm_name: _value(arm, measure) for arm_name, arm in agent.arms.items()}
-                    | {
-                        "On minus off": signed(gap.delta_pp) if gap else NOTHING,
-                        "95% interval": span(gap.ci95_pp) if gap else NOTHING,
-                    }
-                )
+    rows = (
+        {"Agent": name, "Metric": measure_name(measure)} | _metric_row(agent, measure)
+        for name, agent in report.agents.items()
+        for measure in sorted(_main(agent).means, key=lambda each: natural(measure_name(each)))
+        if measure not in (PASS_RATE, *_SHOWN_ELSEWHERE)
+    )
     return section("Metrics", "Each is out of 100.", table(rows, labels=2))
+
+
+def _metric_row(agent: Agent, measure: str) -> dict[str, str]:
+    gap = None if measure == _FLOOR else agent.effects.get(measure)
+    return {
+        "Tasks": amount(_main(agent).means[measure].n),
+        **{name: _value(arm, measure) for name, arm in agent.arms.items()},
+        "On minus off": with_interval(gap),
+    }
 
 
 def groups(report: Report) -> Section | None:
@@ -46,7 +55,7 @@ def groups(report: Report) -> Section | None:
     groupings = [name for name in _groupings(report) if name not in ("axis", CLASS_AND_PERIOD)]
     return section(
         "Results by class",
-        f"{heading(measure_name(measure))}. {_BRACKETS}",
+        f"{heading(measure_name(measure))}. {_key(report)}",
         *(_agents_across(report, grouping, measure) for grouping in groupings),
     )
 
@@ -100,8 +109,8 @@ def fama(report: Report) -> Section | None:
     )
     return section(
         "FAMA by task and period",
-        f"{_BRACKETS} The floor is the FAMA of an empty answer. Stale recalled and stale used are "
-        "how often an invalidated memory was recalled, and how often the answer relied on one.",
+        f"{_key(report)} The floor is the FAMA of an empty answer. Stale recalled and stale used "
+        "are how often an invalidated memory was recalled, and how often the answer relied on one.",
         table(grid, labels=2),
         _measures_across(report, CLASS_AND_PERIOD, _FAMA),
     )
@@ -114,7 +123,7 @@ def clonemem(report: Report) -> Section | None:
     recalls = sorted((name for name in found if name.startswith("recall_")), key=natural)
     return section(
         "By question type and dimension",
-        _BRACKETS,
+        _key(report),
         *(
             _measures_across(report, grouping, measures)
             for measures in (_CLONEMEM, recalls)
@@ -130,7 +139,10 @@ def _agents_across(report: Report, grouping: str, measure: str) -> Table | None:
     if len(names) < 2:
         return None
     return table(
-        {heading(grouping): group, "Tasks": amount(max(_sizes(report, grouping, group, measure)))}
+        {
+            heading(grouping): group,
+            "Tasks": _size(report.agents.values(), grouping, group, [measure]),
+        }
         | {name: _cell(agent, grouping, group, measure) for name, agent in report.agents.items()}
         for group in names
     )
@@ -142,7 +154,7 @@ def _measures_across(report: Report, grouping: str, measures: Sequence[str]) -> 
         {
             "Agent": name,
             heading(grouping): group,
-            "Tasks": amount(_main(agent).groups[grouping][group].tasks),
+            "Tasks": _size([agent], grouping, group, measures),
         }
         | {heading(measure_name(each)): _cell(agent, grouping, group, each) for each in measures}
         for name, agent in report.agents.items()
@@ -154,7 +166,7 @@ def _measures_across(report: Report, grouping: str, measures: Sequence[str]) -> 
 def _cell(agent: Agent, grouping: str, group: str, measure: str) -> str:
     value = _value(_main(agent).groups[grouping].get(group), measure)
     gap = agent.effects_by.get(grouping, {}).get(group, {}).get(measure)
-    return f"{value} ({signed(gap.delta_pp)})" if gap and measure != "fama_floor" else value
+    return f"{value} ({signed(gap.delta_pp)})" if gap and measure != _FLOOR else value
 
 
 def _value(group: Group | None, measure: str) -> str:
@@ -178,10 +190,17 @@ def _names(report: Report, grouping: str) -> list[str]:
     return sorted(report.arms[0][2].groups[grouping], key=place)
 
 
-def _sizes(report: Report, grouping: str, group: str, measure: str) -> Iterator[int]:
-    for agent in report.agents.values():
-        mean = _main(agent).groups[grouping][group].means.get(measure)
-        yield mean.n if mean else 0
+def _size(agents: Iterable[Agent], grouping: str, group: str, measures: Sequence[str]) -> str:
+    """The largest denominator in a row."""
+    means = (_main(agent).groups[grouping][group].means for agent in agents)
+    sizes = (found[name].n for found in means for name in measures if name in found)
+    return amount(max(sizes, default=None))
+
+
+def _key(report: Report) -> str:
+    if any(agent.effects for agent in report.agents.values()):
+        return "Values are memory-on, out of 100; in brackets is the paired gain over memory-off."
+    return "Values are out of 100."
 
 
 def _has(report: Report, measures: Sequence[str]) -> bool:

@@ -1,6 +1,6 @@
 """Why memory changed what it did: what was recalled, what was used, and where the rest went."""
 
-from harness.reports.columns import RECALL
+from harness.reports.columns import RECALL, SHADOW_AGREEMENT, SHADOW_RECALL
 from harness.reports.document import Point, Section, bullets, plot, section, table
 from harness.reports.funnel import PLACES
 from harness.reports.reading import ON
@@ -77,9 +77,12 @@ def shadow(report: Report) -> Section | None:
     rows = (
         {
             "Agent": agent,
-            "Top-1 agreement": percent(arm.metrics.get("shadow_top1_agreement")),
+            "Queries": amount(
+                arm.means[SHADOW_AGREEMENT].n if SHADOW_AGREEMENT in arm.means else 0
+            ),
+            "Top-1 agreement": percent(arm.metrics.get(SHADOW_AGREEMENT)),
             "Agent's evidence recall": _available(arm, RECALL),
-            "Shadow's evidence recall": _available(arm, "shadow_recall_flat"),
+            "Shadow's evidence recall": _available(arm, SHADOW_RECALL),
         }
         for agent, name, arm in report.arms
         if name == ON and report.settings.shadow

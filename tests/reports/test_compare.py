@@ -1,0 +1,128 @@
+import json
+
+import pytest
+from made_runs import OFF, ON, episode, write_run
+from typer.testing import CliRunner
+
+import harness
+from harness.cli import build_app
+from harness.runs.records import Markers, Retrieval
+
+
+@pytest.fixture
+def run(tmp_path):
+    """A run of 100 tasks, or `tasks`, in which the first `passed` pass."""
+
+    def make(name, passed, tasks=100, errors=0, agents=("flat",), markers=None, **fields):
+        grades = [n < passed for n in range(tasks - errors)] + [None] * errors
+        episodes = [
+            episode(f"t{n:03}", ON, grade, agent=agent, markers=markers)
+            for agent in agents
+            for n, grade in enumerate(grades)
+        ]
+        return write_run(tmp_path / name, episodes, **fields)
+
+    return make
+
+
+def test_a_significant_drop_fails_and_lists_what_broke(run):
+    result = harness.compare(run("base", 80), run("new", 72, entry={"source_hash": "edited"}))
+    flat = result.agents["flat"]
+    assert (result.status, bool(result), flat.delta_pp) == ("regression", False, -8)
+    assert (flat.broke, flat.fixed) == ([f"t{n:03}" for n in range(72, 80)], [])
+    assert "the adapter's source" in result.markdown()
+
+
+@pytest.mark.parametrize(
+    ("passed", "max_drop", "status"),
+    [
+        (80, None, "ok"),
+        (95, None, "ok"),
+        (78, None, "ok"),
+        (78, 1, "regression"),
+        (78, 2, "ok"),
+        (60, 25, "ok"),
+        (80, 0, "ok"),
+    ],
+)
+def test_the_rule(run, passed, max_drop, status):
+    assert harness.compare(run("base", 80), run("new", passed), max_drop).status == status
+
+
+@pytest.mark.parametrize(
+    ("new", "words"),
+    [
+        ({"errors": 10}, "too many errors"),
+        ({"tasks": 50}, "only one of the runs"),
+        ({"tasks": 99, "selected": 100}, "unfinished"),
+        ({"markers": Markers(leaked=1)}, "Leak"),
+    ],
+)
+def test_what_cannot_be_judged_does_not_pass(run, new, words):
+    result = harness.compare(run("base", 40), run("new", 40, **new), max_drop=5)
+    assert (result.status, words in result.markdown()) == ("inconclusive", True)
+
+
+def test_too_few_pairs_do_not_pass(run):
+    result = harness.compare(run("base", 3, tasks=4), run("new", 3, tasks=4))
+    assert (result.passed, "too few pairs" in result.problems[0]) == (False, True)
+
+
+def test_a_large_drop_in_two_histories_does_not_pass(tmp_path):
+    def two_histories(name, *passed):
+        episodes = [episode(f"h{h}/{n}", ON, n < passed[h]) for h in (0, 1) for n in range(100)]
+        return write_run(tmp_path / name, episodes)
+
+    result = harness.compare(two_histories("base", 80, 80), two_histories("new", 70, 30))
+    assert (result.status, "too few histories" in result.problems[0]) == ("inconclusive", True)
+
+
+def test_single_agents_pair_under_different_names(run):
+    result = harness.compare(run("base", 80), run("new", 80, agents=["hybrid"], entry={"k": 5}))
+    assert result.passed
+    assert result.differences == ["agent (flat → hybrid)", "agent hybrid: k (None → 5)"]
+
+
+def test_an_agent_that_vanished_does_not_pass(run):
+    result = harness.compare(run("base", 80, agents=["flat", "mine"]), run("new", 80))
+    assert (result.passed, result.problems) == (False, ["mine is not in the new run."])
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({"data_hash": "other"}, "suite's data"), ({"judge": "local"}, "judge")]
+)
+def test_other_data_or_another_judge_is_refused(run, settings, words):
+    with pytest.raises(harness.InputError, match=words):
+        harness.compare(run("base", 80), run("new", 80, settings=settings))
+
+
+def test_bad_usage_is_refused(run, tmp_path):
+    base, off = run("base", 80), write_run(tmp_path / "off", [episode("t000", OFF, True)])
+    with pytest.raises(harness.InputError, match="memory-on"):
+        harness.compare(base, off)
+    with pytest.raises(harness.InputError, match="from 0 to 100"):
+        harness.compare(base, base, max_drop=float("nan"))
+
+
+def test_retrieval_only_runs_are_gated_on_recall(tmp_path):
+    def retrieved(name, recall):
+        found = Retrieval(fired=True, metrics={"recall_flat": recall})
+        episodes = [
+            episode(f"t{n}", ON, None, status="retrieved", retrieval=found) for n in range(40)
+        ]
+        return write_run(
+            tmp_path / name, episodes, settings={"retrieval_only": True, "judge": None}
+        )
+
+    result = harness.compare(retrieved("base", 1), retrieved("new", 0.5))
+    assert (result.measure, result.status) == ("recall_flat", "regression")
+    assert result.agents["flat"].delta_pp == -50
+
+
+def test_the_command_exits_1_on_a_regression_and_fits_a_comment(run):
+    base, new = str(run("base", 5000, tasks=5000)), str(run("new", 0, tasks=5000))
+    worse = CliRunner().invoke(build_app(), ["compare", base, new])
+    better = CliRunner().invoke(build_app(), ["compare", new, base, "--format", "json"])
+    assert (worse.exit_code, better.exit_code) == (1, 0)
+    assert len(worse.stdout) < 2000
+    assert len(json.loads(better.stdout)["agents"]["flat"]["fixed"]) == 5000

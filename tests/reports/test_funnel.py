@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_runs import ON, episode, write_run
+
+from harness.reports.summary import load_report
+from harness.runs.records import Retrieval
+
+FACTS = ("evidence_kept", "evidence_recalled", "evidence_shown", "stale_shown")
+
+
+def failure(task, *facts, stale_used=None, **fields):
+    retrieval = Retrieval(**dict(zip(FACTS, facts, strict=False)), **fields)
+    return episode(task, ON, False, retrieval=retrieval, stale_used=stale_used)
+
+
+@pytest.mark.parametrize(
+    ("episodes", "place", "hint"),
+    [
+        ([failure("a", False, False, False)], "lost_when_written", ""),
+        ([failure("a", True, False, False)], "not_recalled", ""),
+        ([failure("a", None, False, False)], "lost_or_not_recalled", "dump()"),
+        ([failure("a", True, True, False)], "cut_by_budget", ""),
+        ([failure("a", True, True, True, True, stale_used=True)], "beaten_by_stale", ""),
+        ([failure("a", True, True, True, True, stale_used=False)], "unused", "oracle"),
+        ([failure("a", True, True, True, False, stale_used=True)], "unused", "oracle"),
+        ([failure("a", True, True, True), episode("a", "oracle", True)], "unused", ""),
+        ([failure("a", True, False), episode("a", "oracle", False)], "failed_with_oracle", ""),
+        ([failure("a", True, False), episode("a", "oracle", None)], "not_recalled", ""),
+        ([episode("a", ON, False, unanswerable=True)], "did_not_abstain", ""),
+        ([failure("a", unmeasured="no source ids")], "unknown", "Source ids"),
+    ],
+)
+def test_places(tmp_path, episodes, place, hint):
+    funnel = load_report(write_run(tmp_path / "run", episodes)).agents["flat"].funnel
+    assert (funnel.places[place], funnel.tasks[place]) == (1, ["a"])
+    assert hint in funnel.hints[0] if hint else not funnel.hints
+
+
+@given(st.lists(st.tuples(*[st.none() | st.booleans()] * 5), min_size=1, max_size=20))
+def test_each_failure_is_in_exactly_one_place(tmp_path_factory, facts):
+    episodes = [failure(f"t{n}", *each[:4], stale_used=each[4]) for n, each in enumerate(facts)]
+    episodes += [episode("passed", ON, True), episode("error", ON, None)]
+    run = write_run(tmp_path_factory.mktemp("funnel") / "run", episodes)
+    funnel = load_report(run).agents["flat"].funnel
+    placed = [task for tasks in funnel.tasks.values() for task in tasks]
+    assert sorted(placed) == sorted(f"t{n}" for n in range(len(facts)))
+
+
+def test_the_verdict_names_the_largest_loss(tmp_path):
+    episodes = [
+        failure("a", True, True, False),
+        failure("b", True, True, False),
+        failure("c", False),
+    ]
+    verdict = load_report(write_run(tmp_path / "run", episodes)).verdicts["flat"]
+    assert verdict.endswith("Largest loss: cut by the budget (2 of 3 failures).")

@@ -1,0 +1,77 @@
+"""The promises of docs/statistics.md and docs/ci.md. Run with -s to see the figures."""
+
+import numpy as np
+import pytest
+
+from harness.reports.compare import p_drops
+from harness.reports.comparison import ALPHA
+from harness.reports.stats import pivot
+
+RUNS = 2000
+HELPED, HURT = 0.3, 0.05  # of all tasks, and of those not helped
+
+DESIGNS = {
+    "10 histories of 150": [150] * 10,
+    "10 histories of 5 to 600": [600, 300, 150, 80, 50, 30, 20, 10, 5, 5],
+    "one history of 1,000 and nine of 10": [1000] + [10] * 9,
+    "two histories of 500 and twenty of 5": [500] * 2 + [5] * 20,
+    "3 histories of 150": [150] * 3,
+    "2 histories of 150": [150] * 2,
+    "20 single tasks": [1] * 20,
+    "1,000 single tasks": [1] * 1000,
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_interval_covers_the_truth(design):
+    sizes, random = DESIGNS[design], np.random.default_rng(0)
+    clusters = np.repeat(np.arange(len(sizes)), sizes)
+    truth, deltas, intervals = HELPED - (1 - HELPED) * HURT, [], []
+    for _ in range(RUNS):
+        helps = random.beta(10 * HELPED, 10 * (1 - HELPED), len(sizes))[clusters]
+        helped, hurt = random.random((2, len(clusters)))
+        differences = np.where(helped < helps, 1.0, -1.0 * (hurt < HURT))
+        deltas.append(differences.mean())
+        intervals.append(pivot(differences, clusters).interval)
+    low, high = np.array(intervals).T
+    coverage = np.mean((low <= truth) & (truth <= high))
+    print(f"\n{design}: covers {coverage:.1%}, median width {100 * np.median(high - low):.0f}")
+    assert coverage >= 0.93
+    if len(sizes) >= 10:  # covering by being huge would be no use
+        assert np.median(high - low) < 2 * np.ptp(np.quantile(deltas, [0.025, 0.975]))
+
+
+def alarms(pass_rates, drop, agents, sizes=(1,) * 500, shared_noise=0.0):
+    """How often the gate fires when the first agent drops. Every grade is drawn anew."""
+    random, fired = np.random.default_rng(0), 0
+    clusters = np.repeat(np.arange(len(sizes)), sizes)
+
+    def run(rates):
+        luck = random.normal(0, shared_noise, len(sizes))[clusters] if shared_noise else 0
+        return 1.0 * (random.random(len(clusters)) < rates + luck)
+
+    for _ in range(RUNS):
+        rates = random.choice(pass_rates, len(clusters))
+        samples = [(run(rates - drop * (n == 0)) - run(rates), clusters) for n in range(agents)]
+        fired += min(p_drops(samples)) < ALPHA
+    print(f"\npass rates {pass_rates}, drop {drop}, {agents} agents: fires {fired / RUNS:.1%}")
+    return fired / RUNS
+
+
+COIN, MIXED = [0.55], [0.2, 0.9]
+
+
+@pytest.mark.parametrize(("rates", "agents"), [(COIN, 1), (COIN, 3), (MIXED, 1), (MIXED, 3)])
+def test_an_unchanged_noisy_agent_rarely_raises_an_alarm(rates, agents):
+    assert alarms(rates, 0, agents) <= 0.05
+
+
+def test_nor_does_one_whose_luck_is_shared_within_a_history():
+    assert alarms(COIN, 0, 1, sizes=[50] * 10, shared_noise=0.1) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("rates", "agents", "least"), [(COIN, 1, 0.9), (MIXED, 1, 0.9), (MIXED, 3, 0.9), (COIN, 3, 0.8)]
+)
+def test_a_drop_of_ten_points_on_500_tasks_is_caught(rates, agents, least):
+    assert alarms(rates, 0.1, agents) >= least
