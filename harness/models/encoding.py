@@ -1,18 +1,22 @@
 """What embedders and cross-encoders share: a cached row of numbers for each input."""
 
 import threading
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Encoding
 
 from harness.cache import Cache
 from harness.console import Progress
 from harness.digest import digest
 from harness.models.batching import Batcher, Engine
-from harness.models.snapshot import Snapshot
+from harness.models.snapshot import Snapshot, find_snapshot
+from harness.models.tokenizer import tokenizer_of
 
 Rows = NDArray[np.float32]
 Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder
@@ -26,33 +30,42 @@ class Input:
     ids: list[int]
     type_ids: list[int]
 
+    @classmethod
+    def of(cls, texts: Texts, encoding: Encoding) -> "Input":
+        return cls(texts, encoding.ids, encoding.type_ids)
+
     @property
     def tokens(self) -> int:
         return len(self.ids)
 
 
-class Encoder:
+class Encoder(ABC):
     """One model for the whole process. An input is computed once, whoever asks for it."""
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        role: str,
-        prepare: Callable[[Texts], Input],
-        load: Callable[[], Engine[Input, Rows]],
-    ) -> None:
-        self._label = f"{role} with {snapshot.name}"
-        self._identity = digest(role, snapshot.revision)
-        self._prepare = prepare
-        self._batcher = Batcher(snapshot.name, load)
+    activity: ClassVar[str]
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.tokenizer = tokenizer_of(snapshot)
+        self._batcher = Batcher(snapshot.name, self._load)
         self._in_flight: dict[str, Future[Rows]] = {}
         self._lock = threading.Lock()
 
+    @abstractmethod
+    def _prepare(self, texts: Texts) -> Input: ...
+
+    @abstractmethod
+    def _load(self) -> Engine[Input, Rows]: ...
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._in_flight)
+
     def rows(self, inputs: Sequence[Texts], cache: Cache) -> Rows:
         """A row for each of one or more inputs."""
-        keys = [digest(self._identity, texts) for texts in inputs]
+        keys = [digest(self.activity, self.snapshot.revision, texts) for texts in inputs]
         distinct = list(dict(zip(keys, inputs, strict=True)).items())
-        progress = Progress(self._label, len(distinct))
+        progress = Progress(f"{self.activity} with {self.snapshot.name}", len(distinct))
         found: dict[str, bytes] = {}
         for start in range(0, len(distinct), _INPUTS_AT_ONCE):
             some = dict(distinct[start : start + _INPUTS_AT_ONCE])
@@ -83,3 +96,45 @@ class Encoder:
             with self._lock:
                 for key in new:
                     del self._in_flight[key]
+
+
+Kind = TypeVar("Kind", bound=Encoder)
+
+_SHARED: dict[tuple[type, Snapshot], Any] = {}
+_OPENING = threading.Lock()
+
+
+class Handle(Generic[Kind]):
+    """Cheap to make and safe in threads. Weights load when the cache first lacks an input."""
+
+    _kind: type[Kind]
+
+    def __init__(self, name: str, cache: Cache) -> None:
+        self.name = name
+        self._cache = cache
+        self._opened: Kind | None = None
+
+    def identity(self) -> dict[str, str]:
+        return {"model": self.name, "revision": self._model.snapshot.revision}
+
+    @property
+    def busy(self) -> bool:
+        """Whether the model has work queued or under way, for anyone."""
+        return self._opened is not None and self._opened.busy
+
+    def unreadable(self, text: str) -> str:
+        """The distinct characters of `text` that the vocabulary cannot represent."""
+        return self._model.tokenizer.unreadable(text)
+
+    def close(self) -> None:
+        """Nothing is held: the weights are the process's, and the cache is the caller's."""
+
+    @property
+    def _model(self) -> Kind:
+        if self._opened is None:
+            with _OPENING:
+                snapshot = find_snapshot(self.name.removeprefix("hf:"))
+                if (self._kind, snapshot) not in _SHARED:
+                    _SHARED[self._kind, snapshot] = self._kind(snapshot)
+                self._opened = _SHARED[self._kind, snapshot]
+        return self._opened

@@ -10,6 +10,7 @@ import transformers
 
 from harness.models.encoding import Input, Rows
 from harness.models.engines.generation import Prompt, stop_ids
+from harness.models.engines.shortcuts import narrow_relative_positions, use_onednn
 from harness.models.snapshot import read_json
 
 _SAFELY = {"trust_remote_code": False, "local_files_only": True}
@@ -58,6 +59,7 @@ class TorchClassifier:
     def __init__(self, folder: Path, device: str) -> None:
         self.batch_tokens = 2048 if device == "cpu" else _GPU_BATCH_TOKENS
         self._model = _load("AutoModelForSequenceClassification", folder, device)
+        narrow_relative_positions(self._model)
 
     @torch.inference_mode()
     def run(self, jobs: Sequence[Input]) -> list[Rows]:
@@ -78,6 +80,7 @@ class TorchEmbedder:
         self._model = SentenceTransformer(
             str(folder), device=device, model_kwargs=weights, **_SAFELY
         )
+        use_onednn(self._model)
 
     def run(self, jobs: Sequence[Input]) -> list[Rows]:
         rows: dict[tuple[str, str], Rows] = {}
@@ -98,7 +101,8 @@ def _load(kind: str, folder: Path, device: str, precision: str = "float32") -> A
     )
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"its files lack {len(missing)} weights, such as {missing[0]}")
-    return model.to(device).eval()
+    use_onednn(model.to(device).eval())
+    return model
 
 
 def _inputs(rows: list[list[int]], model: Any, left: bool = False) -> dict[str, torch.Tensor]:
