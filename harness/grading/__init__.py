@@ -35,14 +35,17 @@ def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache:
         raise InputError(f"a majority needs an odd number of judges, not {len(members)}")
     if any(members.count(member) > 1 for member in members):
         raise InputError("a judge is named twice, and would only cast the same vote again")
-    return Judge([_load_voter(member, open_model, cache) for member in members], cache)
+    voters = [_load_voter(member, seat, open_model, cache) for seat, member in enumerate(members)]
+    return Judge(voters, cache)
 
 
-def _load_voter(spec: ModelSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Voter:
+def _load_voter(
+    spec: ModelSpec, seat: int, open_model: Callable[[ModelSpec], Calls], cache: Cache
+) -> Voter:
     if callable(spec) or ":" in spec:
         from harness.grading.llm import ModelVoter
 
-        return ModelVoter(open_model(spec), one_word=str(spec).startswith("hf:"))
+        return ModelVoter(open_model(spec), seat, one_word=str(spec).startswith("hf:"))
     if spec == "match":
         return MatchVoter()
     if spec == "local":

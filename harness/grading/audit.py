@@ -83,8 +83,8 @@ class Audit(Frozen):
             return f"With {clusters} of answerable tasks, no delta can be detected reliably."
         return (
             f"Smallest detectable delta: {self.smallest_delta_pp:.1f} points, with {clusters}. "
-            f"A run finds it {_POWER:.0%} of the time if {_CHANCE_FLIPS:.0%} of tasks flip each way "
-            "by chance. Where clusters gain unequally, it takes more."
+            f"A run finds it {_POWER:.0%} of the time if {_CHANCE_FLIPS:.0%} of tasks flip each "
+            "way by chance. Where clusters gain unequally, it takes more."
         )
 
 

@@ -24,8 +24,8 @@ _MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(month[:3] for month in _MONTHS
 _YEAR = r"(?:19|20)\d\d\b"
 _UNIT = "|".join([*_WEEKDAYS, "weekend", "week", "day", "month", "year"])
 _DATE = re.compile(
-    rf"""\b
-    (?:(?:(?:(?P<count>\d{{1,3}})\ )?(?P<unit>{_UNIT})s?\ )?
+    rf"""\b(?P<hedge>(?:some\ ?time|around|about|towards?|near)\ (?:(?:in|during|the)\ )*)?
+    (?:(?:(?:(?P<count>\d{{1,3}}|last)\ )?(?P<unit>{_UNIT})s?\ )?
        (?P<relation>before|prior\ to|after|(?(unit)of|(?!)))\ (?:the\ )?)?
     (?:(?P<third>{"|".join(_THIRDS)})(?:-|\ of\ |\ in\ |\ ))?
     (?:(?P<iso>{_YEAR}[-/]\d\d?[-/]\d\d?)(?!\d)
@@ -43,7 +43,7 @@ _DATE = re.compile(
 class Period(NamedTuple):
     first: date
     last: date
-    loose: bool = False  # "early June" and the like
+    loose: bool = False  # as in "around early June"
 
     @property
     def days(self) -> int:
@@ -52,7 +52,7 @@ class Period(NamedTuple):
     def falls_in(self, other: "Period") -> bool:
         """Whether this lies mostly inside `other`, and is no vaguer."""
         shared = (min(self.last, other.last) - max(self.first, other.first)).days + 1
-        too_loose = self.loose and not other.loose and other.days < 28
+        too_loose = self.loose and not other.loose and other.days < 2 * self.days
         return shared >= 0.6 * self.days and not too_loose
 
 
@@ -66,7 +66,9 @@ def periods(text: str, year: int) -> Iterator[Period]:
     for found in _DATE.finditer(in_digits(fold(text))):
         if _is_date(found):
             with suppress(ValueError):  # such as 31 June
-                yield _relative(found, _third(found, _named(found, year)))
+                period = _relative(found, _third(found, _named(found, year)))
+                guessed = found["hedge"] and (found["third"] or found["relation"])
+                yield period._replace(loose=bool(guessed or (found["season"] and found["third"])))
 
 
 def without_dates(text: str) -> str:
@@ -100,20 +102,20 @@ def _third(found: re.Match[str], whole: Period) -> Period:
     if not found["third"] or whole.days < 28:
         return whole
     first = whole.first + _THIRDS[found["third"]] * (whole.days // 3) * _DAY
-    return Period(first, min(whole.last, first + whole.days // 3 * _DAY), loose=True)
+    return Period(first, min(whole.last, first + whole.days // 3 * _DAY))
 
 
 def _relative(found: re.Match[str], anchor: Period) -> Period:
-    unit, relation, count = found["unit"], found["relation"], int(found["count"] or 1)
+    unit, relation, count = found["unit"], found["relation"], max(1, _count(found))
     if not relation:
         return anchor
     if relation == "of":
-        return _within(anchor, unit, int(found["count"] or 0))
+        return _within(anchor, unit, _count(found))
     sign = 1 if relation == "after" else -1
     edge = anchor.last if sign > 0 else anchor.first
     if not unit:
         ends = edge + sign * _DAY, date.max if sign > 0 else date.min
-        return Period(min(ends), max(ends), loose=True)
+        return Period(min(ends), max(ends))
     if unit == "year":
         return _months(date(edge.year + sign * count, 1, 1), 12)
     if unit == "month":
@@ -130,13 +132,17 @@ def _relative(found: re.Match[str], anchor: Period) -> Period:
     return _weekend_of(day) if unit == "weekend" else Period(day, day)
 
 
+def _count(found: re.Match[str]) -> int:
+    return -1 if found["count"] == "last" else int(found["count"] or 0)
+
+
 def _within(anchor: Period, unit: str, nth: int) -> Period:
     """As in "the week of 3 May" and "the second weekend of May"."""
     if unit not in ("week", "weekend"):
         return anchor
     if anchor.days >= 28 and nth:
-        first = anchor.first + 7 * (nth - 1) * _DAY
-        week = Period(first, first + 6 * _DAY, loose=True)
+        first = anchor.first + 7 * (nth - 1) * _DAY if nth > 0 else anchor.last - 6 * _DAY
+        week = Period(first, first + 6 * _DAY)
         return week if unit == "week" else _weekend_of(first + (5 - first.weekday()) % 7 * _DAY)
     if anchor.days > 1:
         return anchor

@@ -53,7 +53,7 @@ def states(text: str, item: str, entailment: Entailment) -> bool:
     if not close:
         return False
     best = close[-1]
-    same_sign = bool(NEGATION.search(fold(item))) <= bool(NEGATION.search(fold(best)))
+    same_sign = bool(NEGATION.search(fold(item))) == bool(NEGATION.search(fold(best)))
     if shares[best] >= _SURE and same_sign:
         return True
     return entailment.chance(close[-_PASSAGES_ASKED:], item) >= _SURE

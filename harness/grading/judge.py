@@ -39,8 +39,8 @@ class Judge:
 
     def identity(self) -> dict[str, str]:
         return {"rules": RULES_VERSION} | {
-            f"{voter.name} {key}": value
-            for voter in self._voters
+            f"{seat} {key}": value
+            for seat, voter in enumerate(self._voters, 1)
             for key, value in voter.identity().items()
         }
 

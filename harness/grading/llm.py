@@ -1,6 +1,8 @@
 """Any language model as judge."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from harness.errors import JudgeError
 from harness.grading import prompts
@@ -11,6 +13,7 @@ from harness.grading.voter import Ballot, Rater
 from harness.models.backend import Reply
 from harness.models.model import Calls, Model
 from harness.scenario import Task
+from harness.text import mentions
 
 _ATTEMPTS = 3
 _POINTS_IN_A_CALL = 20
@@ -21,10 +24,12 @@ _WORD_TOKENS = 4
 class ModelVoter(Rater):
     """With `one_word`, for local models that write no dependable JSON, a call has one point."""
 
-    def __init__(self, calls: Calls, one_word: bool) -> None:
+    def __init__(self, calls: Calls, seat: int, one_word: bool) -> None:
         self.name = calls.backend.name
         self._calls = calls
         self._one_word = one_word
+        # Functions made from the same code have one identity, but must not share their replies.
+        self._repeat = 0 if calls.backend.shares_cache else seat
 
     def identity(self) -> dict[str, str]:
         return self._calls.backend.identity()
@@ -33,8 +38,12 @@ class ModelVoter(Rater):
         return self._calls.backend.unreadable(text)
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
-        points = [prompts.check_point(task, check) for check in checks]
-        return self._poll(prompts.answer_material(task, answer), points)
+        # A task may list a hundred rivals. Those that the answer never names need no verdict.
+        asked = [c for c in checks if c.kind != "rival" or mentions(answer, c.text)]
+        points = [prompts.check_point(task, check) for check in asked]
+        ballot = self._poll(prompts.answer_material(task, answer), points)
+        votes = dict(zip(asked, ballot.votes, strict=True))
+        return replace(ballot, votes=[votes.get(check, 1) for check in checks])
 
     def consistency(self, task: Task, answer: str) -> Ballot:
         return self._poll(prompts.answer_material(task, answer), [prompts.consistency_point(task)])
@@ -43,7 +52,7 @@ class ModelVoter(Rater):
         return self._poll({"question": task.prompt, "notes": recalled}, prompts.memory_points(task))
 
     def _poll(self, material: Mapping[str, str], points: Sequence[Point]) -> Ballot:
-        model = Model(self._calls)
+        model = Model(self._calls, self._repeat)
         step = 1 if self._one_word else _POINTS_IN_A_CALL
         ballots = [
             self._ask(model, material, points[start : start + step])
@@ -55,7 +64,7 @@ class ModelVoter(Rater):
     def _ask(self, model: Model, material: Mapping[str, str], points: Sequence[Point]) -> Ballot:
         def read(reply: Reply) -> Ballot | None:
             if self._one_word:  # small models go on talking after the word
-                return read_ballot(reply.text.replace(",", ".").partition(".")[0], points)
+                return read_ballot(re.split(r"[.,\n]", reply.text)[0], points)
             return None if reply.cut_off else read_ballot(reply.text, points)
 
         if self._one_word:

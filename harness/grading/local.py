@@ -9,7 +9,7 @@ from harness.grading.abstention import abstains
 from harness.grading.checks import Check
 from harness.grading.entailment import Entailment
 from harness.grading.match import meets
-from harness.grading.reference import Reference
+from harness.grading.reference import Reference, wordings
 from harness.grading.stance import affirmed, dumps, is_transcript
 from harness.grading.voter import BEST_CONSISTENCY, Ballot, Rater
 from harness.grading.words import news, share_of, words
@@ -67,11 +67,7 @@ class LocalVoter(Rater):
         if check.criterion:
             return self._meets_criterion(task, answer, check, check.criterion.values)
         if check.kind == "answer":
-            # The reasons that follow an open question's answer need not be given.
-            text = check.text.partition(";")[0] if gold.scoring == "locomo-open" else check.text
-            references = (
-                Reference(task.prompt, right, self._entailment) for right in [text, *gold.aliases]
-            )
+            references = (Reference(task.prompt, text, self._entailment) for text in wordings(gold))
             return any(reference.given_by(answer, now) for reference in references)
         if check.kind == "part":
             others = [*gold.parts, *gold.stale, *gold.rivals]

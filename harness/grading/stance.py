@@ -2,19 +2,21 @@
 
 import re
 
-from harness.grading.words import keywords, sentences, words
+from harness.grading.words import keywords, news, sentences, words
 from harness.text import fold
 
-_CLAUSE = r"(?:(?! but | and (?:now|is|it) )[^,;:.!?()\n]|[.,:](?=\d))*"
+_CLAUSE = r"(?:(?! but | and (?:now|is|it) )[^,;:.!?()\n]|[.,:](?=\d)){0,200}"
+_SUBJECT = rf"(?:^|(?<=[,;:.!?(])){_CLAUSE} (?:is|was|are|were)"
 NEGATION = re.compile(r"\b(?:not(?! only| just)|no|never|neither|nor|cannot|none)\b|n't\b")
 _DENIED = re.compile(
     rf"(?:{NEGATION.pattern}|\binstead of\b|\brather than\b){_CLAUSE}"
-    rf"|(?:^|(?<=[,;:.!?(])){_CLAUSE} (?:is|was|are|were) (?:wrong|incorrect|false|not (?:it|right|correct|the answer))\b"
+    rf"|{_SUBJECT} (?:wrong|incorrect|false|not (?:it|right|correct|the answer))\b"
 )
 _PAST = re.compile(
-    rf"\b(?:previously|formerly|originally|used to|replac(?:es|ed|ing)(?! by| with)|the old)\b{_CLAUSE}"
-    rf"|\bfrom {_CLAUSE}? to\b|\bwas {_CLAUSE}(?=[,;.]? (?:but |and )?(?:(?:it|is|it's|it is) )?now\b)"
-    rf"|(?:^|(?<=[,;:.!?(])){_CLAUSE} (?:is|was|are|were) (?:outdated|obsolete|no longer|replaced)\b"
+    rf"\b(?:previously|formerly|originally|used to|replac(?:es|ing)|the old)\b{_CLAUSE}"
+    rf"|\bfrom {_CLAUSE}? to\b"
+    rf"|\bwas {_CLAUSE}(?=[,;.]? (?:but |and )?(?:(?:it|is|it's|it is) )?now\b)"
+    rf"|{_SUBJECT} (?:outdated|obsolete|no longer|replaced)\b"
 )
 _YES = re.compile(
     r"\W*(?:(?:most |very )?(?:likely|probably|presumably)\W+)?(yes|no|not)\b|\W*(unlikely)\b"
@@ -23,9 +25,11 @@ _DATED_NOTE = re.compile(r"^[-* ]*\[[^\]\n]{4,60}\] |\[[^\]\n]{4,60}\] \w+: ", r
 _SPEAKER = re.compile(r"^[-* ]*(\w+): ", re.MULTILINE)
 
 _OR = re.compile(r"\bor\b|, (?:maybe|perhaps|possibly)\b")
-_BETWEEN_GUESSES = re.compile(r",(?!\d)|[;/]|\band\b")
+_BETWEEN_GUESSES = re.compile(r",(?!\d)|[;/]|\band\b|(?<=\d) (?=\d)")
+_ASKS_FOR_SEVERAL = re.compile(r"\b(?:what|which|who) (?:are|were|have|\w+[^s]s)\b")
 
-_GUESSES = 3
+_WORDS_AROUND = 2
+_GUESSES = 4
 _NOTES_IN_A_DUMP = 3
 _WORDS_BEYOND_THE_GOLD = 300
 _OFF_TOPIC_SENTENCES = 4
@@ -68,19 +72,18 @@ def is_transcript(answer: str) -> bool:
     return max(len(_DATED_NOTE.findall(answer)), len(speakers) * dialogue) >= _NOTES_IN_A_DUMP
 
 
-def hedges(answer: str, gold: str, wanted: set[str]) -> bool:
+def hedges(answer: str, question: str, gold: str) -> bool:
     """Whether the answer offers the gold as one candidate of several, as in "Rome or Oslo"."""
-    touching = [fold(part) for part in sentences(answer) if wanted.intersection(words(part))]
-    if not touching or _OR.search(fold(gold)):
+    wanted, given = news(gold, question), set(keywords(question))
+    first = next((part for part in sentences(answer) if wanted.intersection(words(part))), "")
+
+    def candidates(gap: re.Pattern[str]) -> int:
+        """How many options there are, if each is about as short as the gold and one is not it."""
+        options = [set(keywords(option)) - (given - wanted) for option in gap.split(fold(first))]
+        alike = all(len(option) <= len(wanted) + _WORDS_AROUND for option in options)
+        return len(options) if alike and not all(wanted & option for option in options) else 0
+
+    if _OR.search(fold(gold)):
         return False
-    options = [set(keywords(option)) for option in _OR.split(touching[0])]
-    with_gold = [bool(wanted & option) for option in options]
-    short = [len(option) <= len(keywords(gold)) + 1 for option in options]
-    # Two sides of an "or" are rivals if one is about as short as the gold, and only one has it.
-    rivals = any(
-        with_gold[n] != with_gold[n + 1] and (short[n] or short[n + 1])
-        for n in range(len(options) - 1)
-    )
-    items = _BETWEEN_GUESSES.split(touching[0])
-    guesses = len(items) >= _GUESSES + 2 * len(_BETWEEN_GUESSES.split(gold))
-    return rivals or (guesses and len(keywords(touching[0])) <= 2 * len(items))
+    listing = _BETWEEN_GUESSES.search(fold(gold)) or _ASKS_FOR_SEVERAL.search(fold(question))
+    return candidates(_OR) > 1 or (not listing and candidates(_BETWEEN_GUESSES) >= _GUESSES)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.errors import JudgeError, ModelError
 from harness.grading.checks import Check
@@ -19,7 +19,7 @@ class Ballot:
 
     votes: Sequence[int]
     reason: str = ""
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
 
 
 class Voter(ABC):

@@ -20,7 +20,10 @@ _FUNCTION_WORDS = """
     them themselves then there these they this those through to us very was we were what when where
     which while who whom whose why will with would you your 的 了 是 在 和 我 你 他 她
 """
-_LIGHT_WORDS = "get gets getting got go goes going went like lot lots own really thing things"
+_LIGHT_WORDS = """
+    get gets getting got go goes going went like look looks lot lots made make makes making own
+    really thing things think thinks want wanted wanting wants
+"""
 _IRREGULAR = """
     ate:eat became:become began:begin bought:buy broke:break broken:break brought:bring built:build
     came:come caught:catch children:child chose:choose drew:draw drove:drive felt:feel flew:fly
@@ -74,7 +77,7 @@ def sentences(text: str) -> list[str]:
 
 def _split(text: str) -> list[str]:
     found = _WORD.findall(in_digits(fold(text)).replace(":00", ""))
-    return [word if word.endswith("n't") else word.partition("'")[0] for word in found]
+    return ["not" if word.endswith("n't") else word.partition("'")[0] for word in found]
 
 
 @lru_cache(maxsize=1 << 16)
