@@ -3,8 +3,6 @@
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-import pytest
-
 from harness.agents.env import Env
 from harness.cache import Cache
 from harness.memory import Memory
@@ -22,35 +20,23 @@ def no_model(prompt):
     raise AssertionError("the model was called")
 
 
-@pytest.fixture
-def make_env(tmp_path):
+def make_env(scratch, model=no_model, k=3, embedder=EMBEDDER):
     """`model` is a spec, a function, or a backend."""
-    made = []
-
-    def make(model=no_model, k=3, store="exact", embedder=EMBEDDER):
-        backend = model if hasattr(model, "submit") else open_backend(model)
-        namespace = uuid4().hex
-        made.append(
-            Env(
-                model=Model(Calls(backend, Cache())),
-                embedder=embedder,
-                stores=Stores(store, embedder, namespace, tmp_path),
-                cache=CACHE,
-                k=k,
-                seed=0,
-                scratch=tmp_path,
-                namespace=namespace,
-            )
-        )
-        return made[-1]
-
-    yield make
-    for env in made:
-        env.stores.close()
-        env.model.backend.close()
+    backend = model if hasattr(model, "submit") else open_backend(model)
+    namespace = uuid4().hex
+    return Env(
+        model=Model(Calls(backend, Cache())),
+        embedder=embedder,
+        stores=Stores("exact", embedder, namespace, scratch),
+        cache=CACHE,
+        k=k,
+        seed=0,
+        scratch=scratch,
+        namespace=namespace,
+    )
 
 
-def session(day, *texts, speakers=(None,), **fields):
+def session(day, *said, speakers=(None,), **fields):
     """Memories with the ids `DAY.0`, `DAY.1` and so on."""
     return [
         Memory(
@@ -61,7 +47,7 @@ def session(day, *texts, speakers=(None,), **fields):
             speaker=speakers[n % len(speakers)],
             **fields,
         )
-        for n, text in enumerate(texts)
+        for n, text in enumerate(said)
     ]
 
 
@@ -70,6 +56,10 @@ def filled(agent, *sessions):
         agent.remember(memories)
     agent.flush()
     return agent
+
+
+def texts(memories):
+    return [memory.text for memory in memories]
 
 
 def ids(memories):

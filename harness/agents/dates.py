@@ -1,15 +1,12 @@
 """The days that a query names, such as "in May 2023", "2023年5月8日" or "last week"."""
 
 import re
+from calendar import monthrange
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
-
-from dateutil.relativedelta import relativedelta
+from datetime import date
 
 from harness.memory import Query
-
-Period = tuple[date, date]  # the first day, and the day after the last
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = (
@@ -36,30 +33,32 @@ _RELATIVE = re.compile(r"\b(?:(today|yesterday)|(this|last|past) (week|month|yea
 _DAYS_IN = {"week": 7, "month": 31, "year": 366}
 
 
-def named_periods(query: Query, years: Sequence[int]) -> Iterator[Period]:
-    """A date without a year stands for that date in each of `years`."""
+def named_periods(query: Query, years: Sequence[int]) -> Iterator[range]:
+    """Ranges of day ordinals. A date without a year stands for that date in each of `years`."""
     text = query.text
     for form in _FORMS:
         for found in form.finditer(text):
             parts = found.groupdict()
             for year in [int(parts["year"])] if parts.get("year") else years:
-                with suppress(ValueError, OverflowError):  # shaped like a date, but not one
+                with suppress(ValueError):  # shaped like a date, but not one
                     yield _period(year, parts.get("month"), parts.get("day"))
         text = form.sub(" ", text)
     if query.time:
-        yield from _relative_periods(text, query.time.date())
+        yield from _relative_periods(text, query.time.toordinal())
 
 
-def _period(year: int, month: str | None, day: str | None) -> Period:
+def _period(year: int, month: str | None, day: str | None) -> range:
     if month is None:
-        return date(year, 1, 1), date(year + 1, 1, 1)
-    number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
-    start = date(year, number, int(day or 1))
-    return start, start + (relativedelta(days=1) if day else relativedelta(months=1))
+        first, last = date(year, 1, 1), date(year, 12, 31)
+    else:
+        number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
+        first = date(year, number, int(day or 1))
+        last = first if day else first.replace(day=monthrange(year, number)[1])
+    return range(first.toordinal(), last.toordinal() + 1)
 
 
-def _relative_periods(text: str, today: date) -> Iterator[Period]:
+def _relative_periods(text: str, today: int) -> Iterator[range]:
     for day, which, unit in _RELATIVE.findall(text.lower()):
         # "Last week" may mean the seven days past or the calendar week before: both are covered.
         back = int(day == "yesterday") if day else _DAYS_IN[unit] * (2 if which == "last" else 1)
-        yield today - timedelta(back), today + timedelta(1)
+        yield range(today - back, today + 1)

@@ -18,12 +18,12 @@ _COMPARE = (
     "What does the new fact do to the old fact?\nOPTIONS:\n- adds to it\n- changes it\n- cancels it"
 )
 _WITHDRAWS = (
-    "{new}\n\nDoes this only say that something was cancelled, removed or should be forgotten? "
+    "{new}\n\nDoes this say that something was cancelled, removed or should be forgotten? "
     "Answer yes or no."
 )
 _FACTS_TOKENS = 96
 _ALREADY_A_FACT = 64  # tokens
-_DECISION_TOKENS = 4
+_DECISION_TOKENS = 16
 
 _DECISION = re.compile(r"\b(add|change|cancel)s\b|\b(not?|neither|nor)\b|n't", re.IGNORECASE)
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
@@ -89,10 +89,10 @@ class Extracting:
         decisions = [_decision(reply) for reply in self._ask(prompts)]
         self._store.remove(old.id for old, it in zip(alike, decisions, strict=True) if it != "add")
         # Small models call many an update a cancellation, so dropping the new fact takes two votes.
-        if "cancel" not in decisions or not self._only_withdraws(fact):
+        if "cancel" not in decisions or not self._withdraws(fact):
             self._store.add([fact])
 
-    def _only_withdraws(self, fact: Memory) -> bool:
+    def _withdraws(self, fact: Memory) -> bool:
         (reply,) = self._ask([_WITHDRAWS.format(new=fact.attributed)])
         return re.match(r"\W*yes\b", reply, re.IGNORECASE) is not None
 

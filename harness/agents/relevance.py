@@ -15,7 +15,7 @@ NOTHING_RELEVANT = Silence("nothing stored is relevant")
 # Shares of the way from the cosine of unrelated texts up to 1. For all-MiniLM-L6-v2 that way starts
 # near 0, and for e5 near 0.7, so no fixed cosine would serve both.
 RELEVANT = 0.2
-ALIKE = 0.6
+ALIKE = 0.5
 
 _QUESTIONS = ["Who repaired the bridge?", "How do I boil rice?", "When is the tax form due?"]
 _UNRELATED = [

@@ -77,9 +77,8 @@ class Signals:
 
     def _on_named_days(self, query: Query) -> Scores:
         inside = np.zeros(len(self._day))
-        for start, end in named_periods(query, self._years):
-            last = end.toordinal() + _DAYS_TO_TELL
-            inside[(self._day >= start.toordinal()) & (self._day < last)] = 1
+        for days in named_periods(query, self._years):
+            inside[(self._day >= days.start) & (self._day < days.stop + _DAYS_TO_TELL)] = 1
         return inside
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from memory_rig import EMBEDDER, ids, make_env, session  # noqa: F401
+from memory_rig import EMBEDDER, ids, session
 
 from harness.errors import InputError
 from harness.memory import Memory
@@ -90,9 +91,10 @@ def spec(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def stores(spec, make_env):
+def stores(spec, tmp_path):
     check_store(spec)
-    return make_env(store=spec).stores
+    with closing(Stores(spec, EMBEDDER, "one", tmp_path)) as stores:
+        yield stores
 
 
 def test_hits_are_whole_memories_scored_by_cosine(stores):
@@ -126,10 +128,10 @@ def test_a_long_query_is_read_to_its_end(stores):
 
 def test_of_equals_the_later_comes_first(stores):
     store = stores.open()
-    spellings = [f"{'.' * 3}{' ' * n}port" for n in range(1, 30)]  # distinct texts, one vector
+    spellings = [f"{' ' * n}port" for n in range(29)]  # distinct texts, one vector
     store.add(session(0, *spellings, *["My cat"] * 30))
     assert ids(store.search("my cat", 2)) == ["0.58", "0.57"]
-    assert len(store.search("port", 31)) == 31
+    assert ids(store.search("port", 2)) == ["0.28", "0.27"]
 
 
 def test_memories_without_an_id_are_all_kept(stores):
@@ -171,20 +173,21 @@ def test_stores_in_32_threads_see_only_their_own(spec, tmp_path):
     assert found == [([f"{number}/{n}" for n in range(3)], []) for number in range(32)]
 
 
-def test_more_than_one_batch_agrees_with_exact_search(spec, make_env):
+def test_more_than_one_batch_agrees_with_exact_search(spec, tmp_path):
     size = 5500 if spec == "chroma" else 600
     embedder = Numbers(size + 20, dimensions=8)
-    store = make_env(store=spec, embedder=embedder).stores.open()
+    store = Stores(spec, embedder, "one", tmp_path).open()
     store.add(Memory(id=str(n), text=str(n)) for n in range(size))
     for query in range(size - 5, size + 20):
         exact = np.argsort(-embedder.table[:size] @ embedder.table[query])[:10]
         assert ids(store.search(str(query), 10)) == list(map(str, exact))
+    store.close()
 
 
-def test_a_server_is_left_as_it_was_found(server, make_env):
+def test_a_server_is_left_as_it_was_found(server, tmp_path):
     collections = f"{server}/api/v2/tenants/default_tenant/databases/default_database/collections"
     httpx.post(collections, json={"name": "the-users-own"}).raise_for_status()
-    stores = make_env(store=server).stores
+    stores = Stores(server, EMBEDDER, "one", tmp_path)
     store = stores.open()
     store.add(session(0, *TEXTS))
     store.flush()

@@ -1,13 +1,12 @@
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from memory_rig import make_env, session  # noqa: F401
+from memory_rig import EMBEDDER, session
 
 from harness.errors import EpisodeError, InputError
-from harness.stores import check_store
+from harness.stores import Stores, check_store
 
 MANY_SMALL_STORES = """
 import sys, pathlib, numpy, psutil
@@ -65,14 +64,14 @@ def test_a_users_store_that_lacks_a_method_is_refused(tmp_path):
         check_store(str(path))
 
 
-def test_a_users_store_that_returns_foreign_ids_is_an_error(tmp_path, make_env):
-    path = Path(tmp_path, "leaky.py")
+def test_a_users_store_that_returns_foreign_ids_is_an_error(tmp_path):
+    path = tmp_path / "leaky.py"
     path.write_text(
         "from harness.stores.exact import ExactIndex\n"
         "class Leaky(ExactIndex):\n"
         "    def search(self, vector, k): return ['theirs']\n"
     )
-    store = make_env(store=str(path)).stores.open()
+    store = Stores(str(path), EMBEDDER, "one", tmp_path).open()
     store.add(session(0, "Hi!"))
     with pytest.raises(EpisodeError, match="'theirs'"):
         store.search("Hi", 1)
