@@ -15,7 +15,6 @@ from harness.errors import InputError, ModelError
 from harness.models.backend import Backend, Reply
 from harness.models.hosted import Conversation, HostedBackend
 from harness.models.model import Model
-from harness.models.tracing import stop_tracing
 
 _PLANNED_TOKENS = 512
 _ATTEMPTS = 2
@@ -23,7 +22,6 @@ _ATTEMPTS = 2
 
 def chat_model_for(model: Model, **fields: Any) -> "RunChatModel":
     """Its calls are retried, checked, cached and counted like any other call to `model`."""
-    stop_tracing()
     return RunChatModel(handle=model, **fields)
 
 

@@ -4,6 +4,7 @@ These skip LangChain, which takes seconds to import and several times the CPU fo
 """
 
 import threading
+import time
 from collections.abc import Mapping
 
 import httpx
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from harness.models.access import certificates
 from harness.models.completion import Completion
+from harness.models.faults import from_model_service
 
 
 class _Part(BaseModel):
@@ -55,8 +57,7 @@ class CompatibleServer:
 
     def complete(self, prompt: str) -> Completion:
         body = {**self._parameters, "messages": [{"role": "user", "content": prompt}]}
-        sent = self._client().post(self._url, json=body).raise_for_status()
-        response = _Response.model_validate_json(sent.content)
+        response = _Response.model_validate_json(self._post(body))
         choice, usage = response.choices[0], response.usage or _Usage()
         message, text = choice.message, choice.message.content or ""
         if isinstance(text, list):
@@ -72,6 +73,19 @@ class CompatibleServer:
     def close(self) -> None:
         while self._clients:
             self._clients.popitem()[1].close()
+
+    def _post(self, body: object) -> bytearray:
+        deadline, content = time.monotonic() + self._timeout, bytearray()
+        with self._client().stream("POST", self._url, json=body) as response:
+            # httpx times each read alone, and some servers send blanks while they work.
+            for chunk in response.iter_bytes():
+                content += chunk
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+        if not response.is_success:
+            said = content.decode(errors="replace")
+            raise from_model_service(response.status_code, said, response.headers)
+        return content
 
     def _client(self) -> httpx.Client:
         thread = threading.get_ident()

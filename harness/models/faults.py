@@ -102,13 +102,12 @@ def diagnose(error: Exception) -> Fault:
             said = str(cause)
             with suppress(AttributeError, RuntimeError):  # no response, or one that was not read
                 said = response.text  # which has the codes that some SDKs' messages leave out
-            headers = getattr(response, "headers", {})
-            return _from_wording(status, said) or from_status(status, said, headers)
+            return from_model_service(status, said, getattr(response, "headers", {}))
     described = f"{type(error).__name__}: {error}"
     if any(_named(cause, "ConnectError|ConnectTimeout|ConnectionRefused") for cause in chain):
         return Fault(Kind.UNREACHABLE, f"cannot connect to the service ({described})")
     if any(_named(cause, "Timeout") for cause in chain):
-        return Fault(Kind.OVERLOAD, "no reply came in time; to wait longer, add ?timeout=SECONDS")
+        return Fault(Kind.OVERLOAD, "no reply came in time; raise the option timeout=SECONDS")
     if isinstance(error, ValidationError):
         described = first_problem(error)
     return Fault(Kind.PASSING, f"the reply was broken or cut short ({described})")
@@ -124,11 +123,11 @@ def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
     return Fault(kind, f"{meaning} {_quote(status, said)}", asked_wait(headers, said))
 
 
-def _from_wording(status: int, said: str) -> Fault | None:
+def from_model_service(status: int, said: str, headers: Mapping[str, str]) -> Fault:
     for pattern, kind, meaning in _BY_WORDING:
         if status < 500 and re.search(pattern, said[:_MOST_SEARCHED], re.IGNORECASE):
             return Fault(kind, f"{meaning} {_quote(status, said)}")
-    return None
+    return from_status(status, said, headers)
 
 
 def asked_wait(headers: Mapping[str, str], said: str = "") -> float | None:

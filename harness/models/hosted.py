@@ -15,7 +15,6 @@ from harness.models.completion import Completion, from_langchain
 from harness.models.faults import Fault, Kind
 from harness.models.providers import Provider
 from harness.models.retries import Retrier
-from harness.models.tracing import stop_tracing
 from harness.secrets import redact
 
 if TYPE_CHECKING:
@@ -39,11 +38,10 @@ class Conversation(str):
 
 class HostedBackend(Backend):
     def __init__(self, spec: str, workers: int | None = None) -> None:
-        stop_tracing()
         provider = self._provider = Provider(spec)
         self.name = redact(provider.label)
         self.workers = workers or DEFAULT_WORKERS
-        self.tokens_wasted = 0  # on replies that were paid for and could not be used
+        self.setbacks = 0  # attempts that failed
         self._retrier = Retrier(self.workers, provider.options.retries)
         self._queue: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
         self._threads = 0
@@ -133,6 +131,14 @@ class HostedBackend(Backend):
             raise error(f"{self.name}: {fault.told(self._keys)}") from None
 
     def _attempt(self, prompt: str) -> Reply:
+        try:
+            return self._ask(prompt)
+        except Exception:
+            with self._lock:
+                self.setbacks += 1
+            raise
+
+    def _ask(self, prompt: str) -> Reply:
         if isinstance(prompt, Conversation):
             message = prompt.send(self._client)
             completion = from_langchain(message, prompt.after_tools)

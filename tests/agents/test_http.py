@@ -5,15 +5,13 @@ from pathlib import Path
 import pytest
 from hosted_rig import in_turn
 from loopback import DISCONNECT, FAULTS, Loopback, Response, error
-from memory_rig import filled, make_env, session  # noqa: F401
+from memory_rig import filled, make_env, session
 
 from harness.agents.http import TOKEN_VARIABLE, HttpMemory
 from harness.errors import AdapterError, InputError
 from harness.memory import Query
 from harness.models import retries
 from harness.specs import import_object
-
-# ruff: noqa: F811
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "memory_server.py"
 HISTORY = session(0, "The cat is called Miso.", "The staging port is 8443.", speakers=("Ana",))
@@ -37,11 +35,11 @@ def example():
         server.shutdown()
 
 
-def test_the_example_server_keeps_histories_apart_and_each_deletes_only_its_own(example, make_env):
+def test_the_example_server_keeps_histories_apart_and_each_deletes_only_its_own(example, tmp_path):
     url, handler = example
     HttpMemory.preflight(None, url)
-    agent = filled(HttpMemory(make_env(), url, dump=True), HISTORY)
-    other = filled(HttpMemory(make_env(), url), session(1, "Lunch was a salad."))
+    agent = filled(HttpMemory(make_env(tmp_path), url, dump=True), HISTORY)
+    other = filled(HttpMemory(make_env(tmp_path), url), session(1, "Lunch was a salad."))
     (found,) = agent.recall(PORT)
     assert (found.id, found.line) == (HISTORY[1].id, HISTORY[1].line)
     assert other.recall(PORT) == []
@@ -52,7 +50,7 @@ def test_the_example_server_keeps_histories_apart_and_each_deletes_only_its_own(
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_write_that_meets_two_rate_limits_is_stored_once(example, make_env, monkeypatch, stored):
+def test_a_write_that_meets_two_rate_limits_is_stored_once(example, tmp_path, monkeypatch, stored):
     url, handler = example
     route, keys = handler.route, []
 
@@ -66,15 +64,15 @@ def test_a_write_that_meets_two_rate_limits_is_stored_once(example, make_env, mo
         return route(self, *request)
 
     monkeypatch.setattr(handler, "route", limited)
-    assert len(filled(HttpMemory(make_env(), url, dump=True), HISTORY).dump()) == 2
+    assert len(filled(HttpMemory(make_env(tmp_path), url, dump=True), HISTORY).dump()) == 2
     assert (len(keys), len(set(keys))) == (3, 1)
 
 
-def test_the_token_comes_from_the_environment(example, make_env, monkeypatch):
+def test_the_token_comes_from_the_environment(example, tmp_path, monkeypatch):
     url, _ = example
     monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
     monkeypatch.setenv("OTHER", "not-the-t0ken")
-    assert filled(HttpMemory(make_env(), url), HISTORY).recall(PORT)
+    assert filled(HttpMemory(make_env(tmp_path), url), HISTORY).recall(PORT)
     with pytest.raises(InputError, match="key is wrong"):
         HttpMemory.preflight(None, url, token_env="OTHER")
 
@@ -83,10 +81,10 @@ def indexed(count):
     return Response({"indexed": count})
 
 
-def test_flush_waits_through_faults_for_late_indexing(make_env):
+def test_flush_waits_through_faults_for_late_indexing(tmp_path):
     replies = (Response({}), indexed(0), DISCONNECT, FAULTS["rate_limit"], indexed(1), indexed(2))
     with Loopback(in_turn(*replies)) as server:
-        filled(HttpMemory(make_env(), server.root), HISTORY)
+        filled(HttpMemory(make_env(tmp_path), server.root), HISTORY)
     assert len(server.requests) == len(replies)
 
 
@@ -100,10 +98,10 @@ def test_flush_waits_through_faults_for_late_indexing(make_env):
         (error(500, f"bad token {TOKEN}"), r"bad token \[hidden\].*7 attempts"),
     ],
 )
-def test_a_history_that_is_not_safely_stored_is_an_error(make_env, monkeypatch, reply, said):
+def test_a_history_that_is_not_safely_stored_is_an_error(tmp_path, monkeypatch, reply, said):
     monkeypatch.setenv("SERVICE", TOKEN)
     with Loopback(reply) as server, pytest.raises(AdapterError, match=said):
-        filled(HttpMemory(make_env(), server.root, token_env="SERVICE", wait=0.05), HISTORY)
+        filled(HttpMemory(make_env(tmp_path), server.root, token_env="SERVICE", wait=0.05), HISTORY)
 
 
 def test_preflight_refuses_a_bad_url_a_missing_service_and_a_shared_namespace():

@@ -69,15 +69,14 @@ def test_ambient_tracing_sends_nothing():
         program = f"""
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.langchain import wait_for_all_tracers
-from harness.cache import Cache
-from harness.models import open_backend
+from harness.engine.services import Services
 from harness.models.chat import chat_model_for
-from harness.models.model import Calls, Model
+from harness.models.model import Model
 
 RunnableLambda(str).invoke("control")
 wait_for_all_tracers()
 input("traced\\n")
-chat_model_for(Model(Calls(open_backend({server.spec()!r}), Cache()))).invoke("private")
+chat_model_for(Model(Services({server.spec()!r}).calls)).invoke("private")
 RunnableLambda(str).invoke("private")
 wait_for_all_tracers()
 """

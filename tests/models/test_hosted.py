@@ -1,8 +1,10 @@
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import wait
+from contextlib import suppress
 
 import pytest
 from hosted_rig import connect, in_turn  # noqa: F401
@@ -65,7 +67,7 @@ def test_a_lasting_fault_is_a_named_error_and_is_not_cached(connect, ask, fault,
         model = connect(server.spec(retries=2, max_tokens=64))
         with pytest.raises(ModelError, match=said):
             ask(model, "capital")
-        assert len(server.requests) == attempts
+        assert len(server.requests) == model.backend.setbacks == attempts
         server.script = "Paris"
         assert ask(model, "capital") == "Paris"
 
@@ -76,6 +78,21 @@ def test_an_unusable_reply_still_counts_as_spent(connect):
         with pytest.raises(ModelError):
             model("capital")
     assert model.backend.tokens_wasted == 42
+
+
+def test_a_reply_that_trickles_for_ever_times_out(connect):
+    def trickle():
+        with listener.accept()[0] as caller, suppress(OSError):
+            caller.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while True:
+                caller.sendall(b" ")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with pytest.raises(ModelError, match="no reply came"):
+            connect(f"openai:m?base_url={url}&timeout=0.2&retries=0")("capital")
 
 
 def test_a_silent_server_times_out(connect, ask):

@@ -7,7 +7,6 @@ from harness.agents.packages.records import memory_from, metadata_of
 from harness.errors import AdapterError
 from harness.memory import Memory, Query
 from harness.models.backend import Backend
-from harness.models.tracing import stop_tracing
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -19,7 +18,6 @@ class LangChainStore:
     """Raw memories in any LangChain vector store or retriever: ?store=file.py:factory."""
 
     def __init__(self, env: Env, store: str) -> None:
-        stop_tracing()
         self._env = env
         self._factory = Factory(store, "documents")
         self._documents: list[Document] = []

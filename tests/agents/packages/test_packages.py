@@ -11,7 +11,7 @@ from hosted_rig import in_turn
 from hypothesis import given
 from hypothesis import strategies as st
 from loopback import FAULTS, Loopback, ToolCall
-from memory_rig import make_env, session  # noqa: F401
+from memory_rig import make_env, session
 
 from harness.agents.loading import load_agent
 from harness.agents.packages.langgraph import LangGraphStore
@@ -23,8 +23,6 @@ from harness.memory import Query
 from harness.models import DEFAULT_MODEL, open_backend
 from harness.specs import import_object
 from harness.text import estimate_tokens
-
-# ruff: noqa: F811
 
 FACTORIES = """
 from contextlib import contextmanager
@@ -83,13 +81,13 @@ PORT = Query("Which port does staging use?")
 
 
 @pytest.fixture
-def build(make_env, tmp_path, monkeypatch):
+def build(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(FACTORIES)
     monkeypatch.chdir(tmp_path)
     made = []
 
     def instance(spec, **settings):
-        agent, env = load_agent(spec), make_env(**settings)
+        agent, env = load_agent(spec), make_env(tmp_path / str(len(made)), **settings)
         agent.preflight(env.model.backend)
         made.append(Instance(agent, env, salt=str(len(made))))
         return made[-1]
@@ -97,6 +95,7 @@ def build(make_env, tmp_path, monkeypatch):
     yield instance
     for each in made:
         each.close()
+        each.env.model.backend.close()
 
 
 @pytest.mark.parametrize(
@@ -123,9 +122,9 @@ def test_raw_memories_come_back_with_source_and_time_and_to_one_instance_only(bu
         assert sorted(hit.sources[0] for hit in kept) == [memory.id for memory in HISTORY]
 
 
-def test_closing_removes_only_our_own_items_from_a_users_store(build, make_env):
+def test_closing_removes_only_our_own_items_from_a_users_store(build, tmp_path):
     build("langgraph?store=mine.py:shared_graph").remember(HISTORY[:1])
-    env = make_env()
+    env = make_env(tmp_path)
     agent = LangGraphStore(env, "mine.py:shared_graph")
     agent.remember(HISTORY)
     agent.close()
