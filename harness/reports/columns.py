@@ -59,9 +59,9 @@ def row(outcome: Outcome) -> Row:
     return Row(
         (
             _outcome(outcome),
-            grade and _grade(grade),
-            retrieval and _retrieval(retrieval),
-            markers and _markers(markers),
+            _grade(grade) if grade else None,
+            _retrieval(retrieval) if retrieval else None,
+            _markers(markers) if markers else None,
         ),
         (grade.metrics if grade else {}) | (retrieval.metrics if retrieval else {}),
         (outcome.recall_usage, outcome.answer_usage, grade.usage if grade else None),
@@ -115,7 +115,7 @@ class Episodes:
 
     def __init__(self, rows: Mapping[tuple[str, int], Row], tasks: Tasks) -> None:
         task = np.array([tasks.numbers[task] for task, _ in rows], np.intp)
-        order = np.lexsort(([repeat for _, repeat in rows], task))
+        order = np.lexsort((np.array([repeat for _, repeat in rows]), task))
         unsorted = list(rows.values())
         self.tasks = tasks
         self.task: Indices = task[order]

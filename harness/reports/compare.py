@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.reports.columns import PASS_RATE, RECALL
 from harness.reports.comparison import ALPHA, Change, Comparison
 from harness.reports.notices import leaks, missing
-from harness.reports.pairing import in_points, points
+from harness.reports.pairing import in_points, paired, points
 from harness.reports.reading import ON, Run, read_run
 from harness.reports.stats import FEW_CLUSTERS, Floats, Indices, holm, pivot
 from harness.reports.wording import count, measure_name
@@ -20,8 +20,11 @@ _FEWEST_PAIRS = 10
 _MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Pairs:
+    agent: str
+    # Kept apart, or the abstentions of an agent that forgot everything would hide its losses.
+    abstention: bool
     ids: list[str]
     base: Floats
     new: Floats
@@ -45,27 +48,33 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
     measure = RECALL if retrieval else PASS_RATE
     _refuse_unlike(before.manifest, after.manifest, judged=not retrieval)
     names = _matching_agents(before, after)
-    pairs = {now: _pair(before, then, after, now, measure) for then, now in names.items()}
-    changes = _changes({name: each for name, each in pairs.items() if each.ids}, max_drop)
+    pairs = [
+        _pair(before, then, after, now, measure, abstention)
+        for then, now in names.items()
+        for abstention in (False, True)
+    ]
+    changes = _changes([each for each in pairs if each.ids], max_drop)
+    answerable = [each for each in pairs if not each.abstention]
     problems = [
         *(f"{name} is not in the new run." for name in _on(before) if name not in names),
         *_flaws("base", before, list(names)),
         *_flaws("new", after, list(names.values())),
-        *(f"{name}: {text}" for name, each in pairs.items() for text in _gaps(each, measure)),
+        *(f"{each.agent}: {text}" for each in answerable for text in _gaps(each, measure)),
     ]
     regressed = any(change.regression for change in changes.values())
     if max_drop is None and not regressed:
         problems += [
-            f"{name}: many tasks broke, in too few histories to tell that from chance. "
+            f"{each.agent}: many tasks broke, in too few histories to tell that from chance. "
             "Decide with --max-drop."
-            for name in changes
-            if _drop_hidden_by_few_histories(pairs[name])
+            for each in answerable
+            if each.ids and _drop_hidden_by_few_histories(each)
         ]
     return Comparison(
         status="regression" if regressed else "inconclusive" if problems else "ok",
         measure=measure,
         max_drop=max_drop,
-        agents=changes,
+        agents={each.agent: change for each, change in changes.items() if not each.abstention},
+        abstention={each.agent: change for each, change in changes.items() if each.abstention},
         problems=problems,
         differences=_differences(before.manifest, after.manifest, names),
     )
@@ -82,19 +91,21 @@ def p_drops(samples: Sequence[tuple[Floats, Indices]]) -> list[float]:
     return [found.get(number, 1.0) for number in range(len(samples))]
 
 
-def _changes(pairs: dict[str, _Pairs], max_drop: float | None) -> dict[str, Change]:
-    samples = [(each.new - each.base, each.clusters) for each in pairs.values()]
+def _changes(pairs: list[_Pairs], max_drop: float | None) -> dict[_Pairs, Change]:
+    samples = [(each.new - each.base, each.clusters) for each in pairs]
     changes = {}
-    for (name, each), sample, p in zip(pairs.items(), samples, p_drops(samples), strict=True):
+    for each, sample, p in zip(pairs, samples, p_drops(samples), strict=True):
         delta = points(sample[0])
-        changes[name] = Change(
+        # Tasks to abstain on are often few, so one of them must not use up `max_drop`.
+        needs_significance = max_drop is None or each.abstention
+        changes[each] = Change(
             pairs=len(each.ids),
             base_pp=points(each.base),
             new_pp=points(each.new),
             delta_pp=delta,
             ci95_pp=in_points(pivot(*sample).interval),
             p_drop=p,
-            regression=p < ALPHA if max_drop is None else -delta > max_drop,
+            regression=-delta > (max_drop or 0) and (p < ALPHA or not needs_significance),
             broke=each.where((each.new < each.base).tolist()),
             fixed=each.where((each.new > each.base).tolist()),
         )
@@ -128,10 +139,12 @@ def _matching_agents(base: Run, new: Run) -> dict[str, str]:
     )
 
 
-def _pair(base: Run, then: str, new: Run, now: str, measure: str) -> _Pairs:
-    before, after = _values(base, then, measure), _values(new, now, measure)
+def _pair(base: Run, then: str, new: Run, now: str, measure: str, abstention: bool) -> _Pairs:
+    before, after = _values(base, then, measure, abstention), _values(new, now, measure, abstention)
     ids = [task for task in before if task in after]
     return _Pairs(
+        agent=now,
+        abstention=abstention,
         ids=ids,
         base=np.array([before[task] for task in ids]),
         new=np.array([after[task] for task in ids]),
@@ -140,9 +153,10 @@ def _pair(base: Run, then: str, new: Run, now: str, measure: str) -> _Pairs:
     )
 
 
-def _values(run: Run, agent: str, measure: str) -> dict[str, float]:
+def _values(run: Run, agent: str, measure: str, abstention: bool) -> dict[str, float]:
     values = run.agents[agent][ON].measure(measure)
-    return {run.tasks.ids[task]: values[task] for task in np.flatnonzero(~np.isnan(values))}
+    known = paired(np.flatnonzero(run.tasks.answerable != abstention), values)
+    return {run.tasks.ids[task]: values[task] for task in known}
 
 
 def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:

@@ -35,7 +35,8 @@ class Comparison(Serialized):
     status: Status
     measure: str
     max_drop: float | None
-    agents: dict[str, Change]
+    agents: dict[str, Change]  # on answerable tasks
+    abstention: dict[str, Change]
     problems: list[str]  # why the runs cannot show that nothing got worse
     differences: list[str]
 
@@ -52,13 +53,16 @@ class Comparison(Serialized):
 
     def markdown(self) -> str:
         title = {"ok": "No regression found"}.get(self.status, self.status.capitalize())
+        changes = self.agents | {
+            f"{name}, abstention": each for name, each in self.abstention.items()
+        }
         blocks: list[Block | None] = [
             bullets(("", problem) for problem in self.problems),
-            table(_row(name, change) for name, change in self.agents.items()),
+            table(_row(name, change) for name, change in changes.items()),
             self._rule(),
             bullets(
                 (f"{name}, {kind}", some_of(ids, _IDS_SHOWN))
-                for name, change in self.agents.items()
+                for name, change in changes.items()
                 for kind, ids in (("broke", change.broke), ("fixed", change.fixed))
                 if ids
             ),

@@ -7,14 +7,15 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\uf
 _MARKDOWN = re.compile(
     r"""[\\`*\[\]|~$#]
     | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is plain
+    | &(?=\#?\w+;)                # an entity
     | :(?=//|\w+:) | (?<=www)\.   # links and emoji that need no brackets
     | ^[-+=](?!\d)                # lists and underlined headings
     """,
     re.VERBOSE,
 )
 _NUMBERED = re.compile(r"^(\d+)([.)] )")
-# The word joiner keeps "@name" from notifying someone in a pull request.
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&NoBreak;"})
+_MENTION = re.compile(r"(?<!\w)@|@(?!\d)")  # in a pull request, it would notify someone
+_ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;"})
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -31,7 +32,7 @@ def printable(text: str) -> str:
 def markdown(text: str) -> str:
     """One line that renders as `text` in a paragraph, a list or a table's cell."""
     escaped = _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
-    return _NUMBERED.sub(r"\1\\\2", escaped).translate(_ENTITIES)
+    return _MENTION.sub("@&NoBreak;", _NUMBERED.sub(r"\1\\\2", escaped)).translate(_ENTITIES)
 
 
 def markdown_block(code: str) -> str:

@@ -52,8 +52,10 @@ def _differences(name: str, agent: Agent) -> Iterator[Estimate]:
         if measure != PASS_RATE or agent.passes:
             yield _gap(name, ON, OFF, WHOLE, measure, gap)
     if (apart := agent.abstention) and apart.delta_pp is not None and apart.ci95_pp:
-        numbers = (apart.pairs, apart.delta_pp, *apart.ci95_pp, apart.p)
-        yield Estimate(name, ON, OFF, *WHOLE, "abstention", *numbers)
+        low, high = apart.ci95_pp
+        yield Estimate(
+            name, ON, OFF, "", "", "abstention", apart.pairs, apart.delta_pp, low, high, apart.p
+        )
     for each in agent.contrasts:
         yield _gap(name, each.name, each.baseline, WHOLE, each.measure, each.difference)
     for grouping, groups in agent.effects_by.items():

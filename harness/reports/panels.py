@@ -1,7 +1,7 @@
 """An episode laid out for reading, for `harness show` and the HTML report alike."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.reports.escaping import printable
@@ -35,7 +35,7 @@ class Panel:
 def task_parts(task: Task) -> Parts:
     gold = task.gold
     expected = "(abstain)" if gold.unanswerable else gold.answer or ", ".join(gold.parts)
-    parts = {
+    parts: dict[str, Sequence[str | None]] = {
         "Question": [*task.earlier_turns, task.question],
         "Right answer": [expected, gold.choice and f"choice {gold.choice}"],
         "Criteria": [

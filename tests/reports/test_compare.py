@@ -77,6 +77,17 @@ def test_a_large_drop_in_two_histories_does_not_pass(tmp_path):
     assert (result.status, "too few histories" in result.problems[0]) == ("inconclusive", True)
 
 
+def test_abstaining_more_does_not_hide_forgetting(tmp_path):
+    def agent(name, remembers):
+        episodes = [episode(f"q{n}", ON, remembers) for n in range(20)]
+        episodes += [episode(f"trap{n}", ON, not remembers, unanswerable=True) for n in range(20)]
+        return write_run(tmp_path / name, episodes)
+
+    eager, amnesic = agent("eager", True), agent("amnesic", False)
+    assert harness.compare(eager, amnesic).agents["flat"].regression
+    assert harness.compare(amnesic, eager).abstention["flat"].regression
+
+
 def test_single_agents_pair_under_different_names(run):
     result = harness.compare(run("base", 80), run("new", 80, agents=["hybrid"], entry={"k": 5}))
     assert result.passed

@@ -34,10 +34,10 @@ def nasty_run(tmp_path):
     return write_run(tmp_path / "run", episodes)
 
 
-@given(st.text("\\`*_[]()<>|~#&!-+=:.@$ \n1a/w", min_size=1).filter(str.strip))
+@given(st.text("\\`*_[]()<>|~#&!-+=:.@$; \n1a/w", min_size=1).filter(str.strip))
 @example("1. item")
 @example("---")
-@example("&amp; <http://a.b> snake_case __bold__")
+@example("&amp; &#35; @me k=1&b=2 <http://a.b> snake_case __bold__")
 def test_escaped_text_renders_as_itself(text):
     escaped, plain = escaping.markdown(text), " ".join(text.split())
     for source, tag in ((escaped, "p"), (f"| h |\n| - |\n| {escaped} |", "td")):

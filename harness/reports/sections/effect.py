@@ -107,7 +107,13 @@ def arms(report: Report) -> Section | None:
         }
         for name, agent in report.agents.items()
     )
-    return section("Arms", table(rows, labels=2), table(controls))
+    return section(
+        "Arms",
+        "A pass rate covers every task with a grade, those to abstain on included. A difference "
+        "between arms covers the answerable tasks that both graded.",
+        table(rows, labels=2),
+        table(controls),
+    )
 
 
 def agents(report: Report) -> Section | None:
