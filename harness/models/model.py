@@ -70,16 +70,11 @@ class Calls:
         finish(look_up_or_submit)
         return shared
 
-    def spend(self, tokens: int) -> None:
-        with self._lock:
-            self.tokens_spent += tokens
-
     def _count(self, request: Request, reply: Reply) -> None:
-        count = self.backend.count_tokens
-        self.spend(
-            (reply.input_tokens or count(request.prompt))
-            + (reply.output_tokens or count(reply.text))
-        )
+        read = reply.input_tokens or self.backend.count_tokens(request.prompt)
+        written = reply.output_tokens or self.backend.count_tokens(reply.text)
+        with self._lock:
+            self.tokens_spent += read + written
 
 
 class Model:
@@ -111,11 +106,6 @@ class Model:
     def fresh(self) -> "Model":
         """Another handle on the same model, with its own count."""
         return Model(self._calls, self._repeat, self._allowance)
-
-    def count_outside_call(self, input_tokens: int | None, output_tokens: int | None) -> None:
-        """Count a call that went past this handle, such as one through `backend.chat_model()`."""
-        self._add(input_tokens, output_tokens)
-        self._calls.spend((input_tokens or 0) + (output_tokens or 0))
 
     def take_usage(self) -> Usage:
         """The count so far, which then starts again from zero."""

@@ -1,6 +1,7 @@
 """A real Ray cluster of two nodes, on loopback."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -18,7 +19,12 @@ import harness
 pytest.importorskip("ray")
 
 RAY = str(Path(sys.executable).with_name("ray"))
-LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+HOST = "127.0.0.2"  # Ray would swap 127.0.0.1 for the machine's outside address
+LOCAL = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+}
 # Its file is in a folder that the nodes know nothing of.
 ADAPTER = """
 import os, pathlib, signal
@@ -46,23 +52,25 @@ def end(node):
 @pytest.fixture
 def cluster():
     with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
+        free.bind((HOST, 0))
         port = free.getsockname()[1]
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        # Without this file the head asks cloud metadata services where it runs, usage stats or not.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("max_workers: 1")
         head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
-        for role in (head, [f"--address=127.0.0.1:{port}"]):
+        for role in (head, [f"--address={HOST}:{port}"]):
             small = ["--num-cpus=1", "--object-store-memory=100000000"]
             node = subprocess.Popen(
-                [RAY, "start", *role, *small, "--node-ip-address=127.0.0.1", "--block"],
-                env=os.environ | LOCAL | {"PYTHONUNBUFFERED": "1"},
+                [RAY, "start", *role, *small, f"--node-ip-address={HOST}", "--block"],
+                env=os.environ | LOCAL | {"HOME": folder, "PYTHONUNBUFFERED": "1"},
                 cwd=folder,
                 stdout=subprocess.PIPE,
                 text=True,
             )
             stack.callback(end, node)
             assert any("Ray runtime started" in line for line in node.stdout)
-        yield f"127.0.0.1:{port}"
+        yield f"{HOST}:{port}"
 
 
 def test_a_cluster_gives_the_one_process_report_though_a_worker_is_killed(tmp_path, cli, cluster):
