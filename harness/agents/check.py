@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from textwrap import wrap
 from typing import Literal, NamedTuple
 
@@ -14,6 +13,7 @@ from harness.engine.canary import plant_canary
 from harness.engine.instance import Instance
 from harness.engine.services import Services
 from harness.engine.trial import Trial
+from harness.engine.workdir import private_folder
 from harness.errors import EpisodeError, LimitReached
 from harness.secrets import redact
 from harness.text import mentions
@@ -36,8 +36,8 @@ def check_agent(
 ) -> list[Finding]:
     """`timeout` limits each call, and `patience` the wait for a write to become searchable."""
     findings: list[Finding] = []
-    with TemporaryDirectory(prefix="harness-check-", ignore_cleanup_errors=True) as folder:
-        checker = _Checker(agent, services, Path(folder), timeout, patience)
+    with private_folder() as folder:
+        checker = _Checker(agent, services, folder, timeout, patience)
         try:
             findings.extend(
                 checker.recalling() if hasattr(agent.cls, "recall") else checker.acting()
@@ -150,9 +150,9 @@ class _Checker:
         )
 
     def _answer(self, fact: Fact, told: list[Fact]) -> str:
-        workdir = next(self._folders)
-        workdir.mkdir()
-        with self._new_instance() as instance:
+        with private_folder() as folder, self._new_instance() as instance:
+            workdir = folder / "work"
+            workdir.mkdir()
             if told:
                 instance.remember([each.memory for each in told])
             trial = Trial(workdir=workdir, timeout=self._timeout, blinding=instance.blinding)

@@ -4,11 +4,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
+from loopback import Loopback, ToolCall
 
 from harness.agents.check import check_agent, describe_findings
 from harness.agents.loading import load_agent
 from harness.engine.services import Services
 from harness.memory import Memory
+from harness.models import DEFAULT_MODEL
 
 
 class KeepEverything:
@@ -160,8 +162,8 @@ def sharing(base, on_build=lambda shared: None):
     return Shares
 
 
-def check(spec, **limits):
-    with Services(store="exact") as services:
+def check(spec, model=DEFAULT_MODEL, **limits):
+    with Services(model=model, store="exact") as services:
         return check_agent(load_agent(spec), services, **{"patience": 0.5} | limits)
 
 
@@ -184,6 +186,9 @@ def failures(spec, **limits):
         "summarizing",
         "linked",
         "hybrid",
+        "extracting",
+        "langgraph",
+        "mem0?infer=false",
     ],
 )
 def test_a_sound_adapter_passes(adapter):
@@ -243,6 +248,18 @@ def test_a_hung_adapter_fails_in_time():
 def test_a_command_is_checked_through_its_answers():
     assert failures("""cmd:sh -c 'cat "$HARNESS_MEMORY_DIR"/*/*.md; true'""") == []
     assert failures("cmd:echo unknown") == ["remembers"]
+
+
+def test_the_tool_user_passes_with_a_model_that_searches():
+    def script(asked):
+        last = asked.messages[-1]
+        searched = last["role"] == "tool"
+        return (
+            last["content"] if searched else ToolCall("search_memory", {"query": last["content"]})
+        )
+
+    with Loopback(script) as server:
+        assert failures("tool-user", model=server.spec()) == []
 
 
 def test_exit_codes(cli, tmp_path):

@@ -64,7 +64,7 @@ def _conflict(case: Case) -> Question:
 
 def _stale(case: Case) -> Question:
     """The question holds the answer, so memory can only do harm."""
-    old = case.state(-_LATER, plain=True)
+    old = case.state(-_LATER)
     case.write(case.small_talk(), -_LATER)
     value = case.value()
     prompt = case.phrase("ask_given", fact=case.sentence(value), question=case.question)
