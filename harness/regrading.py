@@ -15,7 +15,7 @@ from harness.engine.failures import attempt
 from harness.engine.plan import survey
 from harness.engine.services import Services
 from harness.errors import InputError
-from harness.grading.answers import Answer, read_answers
+from harness.grading.answers import Answer, read_answers, require_tasks
 from harness.grading.judge import Judge
 from harness.models import ModelSpec
 from harness.reports.files import write_report
@@ -42,13 +42,7 @@ def import_answers(
     """Grade a file of answers into a run folder."""
     loaded, given = load_suite(suite, seed), read_answers(Path(answers))
     plan = survey(loaded, seed)
-    known = set(plan.selected)
-    for answer in given:
-        if answer.task not in known:
-            raise InputError(
-                f"{answers}, line {answer.line}: the suite has no task {answer.task!r}. "
-                f"Its ids look like {plan.selected[0]!r}"
-            )
+    require_tasks(Path(answers), given, dict.fromkeys(plan.selected))
     if plan.scripted_tasks:
         raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
     with Services(cache_path=Path(out, "calls.sqlite")) as services:

@@ -2,13 +2,17 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 
 BYTES_A_TOKEN = 4
 
 # Scripts written without spaces, where any character may start or end a word.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"
 _WORD_CHARACTER = f"[^\\W{UNSPACED}]"
+# A place inside a word, or on either side of a number's decimal point or thousands comma.
+_INSIDE = re.compile(
+    rf"(?<={_WORD_CHARACTER}){_WORD_CHARACTER}"
+    r"|(?<=\d)(?:\.\d|,\d{3}\b)|(?<=\d\.)\d|(?<=\d,)\d{3}\b"
+)
 _UNSPACED_GAP = re.compile(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
 
@@ -30,18 +34,11 @@ def folded_mentions(folded: str, value: str) -> bool:
     """`mentions`, for a long text that is folded once and searched often."""
     value = fold(value)
     start = folded.find(value) if value else -1
-    return start >= 0 and _whole_words(value).search(folded, start) is not None
-
-
-@lru_cache(maxsize=4096)
-def _whole_words(value: str) -> re.Pattern[str]:
-    before = f"(?<!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, value[0]) else ""
-    after = f"(?!{_WORD_CHARACTER})" if re.match(_WORD_CHARACTER, value[-1]) else ""
-    if value[0].isdigit():
-        before += r"(?<!\d\.)(?!(?<=\d,)\d{3}\b)"
-    if value[-1].isdigit():
-        after += r"(?!\.\d|,\d{3}\b)"
-    return re.compile(before + re.escape(value) + after)
+    while start >= 0:
+        if not (_INSIDE.match(folded, start) or _INSIDE.match(folded, start + len(value))):
+            return True
+        start = folded.find(value, start + 1)
+    return False
 
 
 def estimate_tokens(text: str) -> int:

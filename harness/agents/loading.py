@@ -61,8 +61,9 @@ class Agent:
         return bool(self.cls.__module__.startswith("harness."))
 
     @property
-    def uses_embedder(self) -> bool:
-        return getattr(self.cls, "uses_embedder", self.built_in)
+    def uses_embedder(self) -> bool | None:
+        """None if unknown."""
+        return getattr(self.cls, "uses_embedder", self.built_in or None)
 
     @property
     def model_passes(self) -> float | None:

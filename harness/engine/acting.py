@@ -11,7 +11,7 @@ from harness.engine.instance import Instance
 from harness.engine.recalling import Shadow
 from harness.engine.setup import Setting, Setup
 from harness.engine.trial import Trial
-from harness.engine.workdir import lay_out, private_folder, verify
+from harness.engine.workdir import VERIFIER, lay_out, private_folder, verify
 from harness.errors import LimitReached
 from harness.grading.evidence import Evidence
 from harness.grading.markers import trace_markers
@@ -19,8 +19,6 @@ from harness.memory import Query
 from harness.runs.records import Episode, Grade, Retrieval
 from harness.text import estimate_tokens
 from harness.usage import Usage
-
-VERIFIER = "verify.sh"
 
 
 def act(

@@ -53,6 +53,7 @@ class Guard:
         return self._loop.run(result) if inspect.iscoroutine(result) else result
 
     def close(self) -> None:
+        self._stuck = AdapterError("the adapter was closed")
         self._queue.put(None)
 
     def _serve(self) -> None:

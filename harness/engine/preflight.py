@@ -89,8 +89,13 @@ def _check_models(setup: Setup, plan: Plan) -> None:
     if setup.uses_model:
         backend.identity()
         _refuse(plan.foreign.refusal(backend.name, backend.unreadable, MULTILINGUAL_READER))
+    if any(agent.uses_embedder is not False for agent in agents):
+        # A user's adapter may never embed, so it is refused only when it does.
+        embedder.refusal = plan.foreign.refusal(
+            embedder.name, embedder.unreadable, MULTILINGUAL_EMBEDDER
+        )
     if any(agent.uses_embedder for agent in agents):
-        _refuse(plan.foreign.refusal(embedder.name, embedder.unreadable, MULTILINGUAL_EMBEDDER))
+        _refuse(embedder.refusal)
     if setup.judge and plan.foreign.sample:
         setup.judge.preflight(plan.foreign.sample)
     for agent in design.agents:

@@ -13,6 +13,7 @@ from harness.models.allowance import Allowance
 from harness.models.embedder import Embedder
 from harness.models.model import Calls, Model
 from harness.models.tracing import stop_tracing
+from harness.processes import dismiss_supervisors
 from harness.stores import DEFAULT_STORE, Stores
 
 
@@ -86,6 +87,6 @@ class Services:
 
     def close(self) -> None:
         self.stop()
-        self.embedder.close()
+        dismiss_supervisors()
         self.cache.close()
         self._own_cache.close()

@@ -36,6 +36,8 @@ class Trial:
             ]
             items = [m for m in items if not (isinstance(m, Memory) and m.pinned)]
         recall = inject(query, pinned, self.blinding.reveal(items, self.k), self.k, self.budget)
+        if pinned and not items:  # nothing was searched for
+            recall.suppressed = None
         self.events.append(recall)
         return notes(recall.hits)
 

@@ -3,12 +3,8 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from harness.text import estimate_tokens
-
-if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +33,8 @@ class Backend(ABC):
 
     name: str  # as reports show it, free of secrets
     workers: int  # how many calls to keep waiting on it
+    tokens_wasted = 0  # paid for in replies that were of no use
+    setbacks = 0  # attempts that failed, so far
     shares_cache = True  # false where `identity` cannot tell two models apart
 
     @abstractmethod
@@ -57,10 +55,6 @@ class Backend(ABC):
     def unreadable(self, text: str) -> str:
         """The distinct characters of `text` that the vocabulary cannot represent."""
         return ""
-
-    def chat_model(self) -> "BaseChatModel | None":
-        """The LangChain model behind this one, if it can call tools."""
-        return None
 
     def close(self) -> None:  # noqa: B027
         """Cancel what is queued and let go of threads."""
