@@ -1,0 +1,115 @@
+"""Timing whole processes, and the inputs that benchmarks share."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.cache import cache_folder
+
+HERE = Path(__file__).parent
+KEEP = f"{HERE / 'keep.py'}:Keep"
+
+Row = tuple[str, str, str, str]
+
+_WORDS = (
+    "amber bridge candle deploy engine forest garden harbour invoice jacket kettle ladder meeting "
+    "notebook orchard parcel quarry river server ticket umbrella village window yard zebra moved "
+    "bought painted cancelled repaired visited yesterday tomorrow slowly with near the a my our"
+)
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    megabytes: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    data: Path
+
+    def time(self, *command: object, best_of: int = 1) -> Measured:
+        return min((self._once(command) for _ in range(best_of)), key=lambda run: run.seconds)
+
+    def harness(self, *arguments: object, best_of: int = 1) -> Measured:
+        return self.time(Path(sys.executable).with_name("harness"), *arguments, best_of=best_of)
+
+    def suite(self, scenarios: int, memories: int, tasks: int) -> Path:
+        """Seeded histories of distinct sentences, with tasks that each ask for one code."""
+        chance, path = random.Random(0), self.folder / f"{scenarios}x{memories}x{tasks}.jsonl"
+        with path.open("w") as file:
+            for s in range(scenarios):
+                facts = [f"Box {s}-{m} has code c{m}. {sentence(chance)}" for m in range(memories)]
+                asked = [t % memories for t in range(tasks)]
+                scenario = {
+                    "id": f"s{s}",
+                    "memories": [{"id": f"m{m}", "text": fact} for m, fact in enumerate(facts)],
+                    "tasks": [
+                        {
+                            "id": f"t{t}",
+                            "prompt": f"Question {t}: what is the code of box {s}-{m}?",
+                            "answer": f"c{m}",
+                            "evidence": [f"m{m}"],
+                        }
+                        for t, m in enumerate(asked)
+                    ],
+                }
+                print(json.dumps(scenario), file=file)
+        return path
+
+    @contextmanager
+    def server(self, delay: float) -> Iterator[str]:
+        """The base URL of an OpenAI-compatible server on loopback, in its own process."""
+        script = HERE.parent / "tests" / "loopback.py"
+        command = [sys.executable, script, "--reply", "c1", "--delay", str(delay)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                yield server.stdout.readline().strip()
+            finally:
+                server.kill()
+
+    def _once(self, command: tuple[object, ...]) -> Measured:
+        # The cache starts empty, but for converted models, which count as downloads.
+        if not (cache := self.folder / "cache").exists():
+            cache.mkdir()
+            (cache_folder() / "models").mkdir(parents=True, exist_ok=True)
+            (cache / "models").symlink_to(cache_folder() / "models")
+        variables = os.environ | {"HARNESS_CACHE": str(cache), "OPENAI_API_KEY": "none"}
+        with tempfile.TemporaryFile("w+") as output:
+            started = time.perf_counter()
+            process = subprocess.Popen(
+                list(map(str, command)), cwd=self.folder, env=variables, stdout=output
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - started
+            if status:
+                raise RuntimeError(f"{command} failed")
+            output.seek(0)
+            return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def sentence(chance: random.Random, words: int = 20) -> str:
+    return " ".join(chance.choices(_WORDS.split(), k=words)).capitalize() + "."
+
+
+def inspect_program() -> Path:
+    """Inspect AI, in an environment of its own."""
+    folder = cache_folder() / "benchmark-peers"
+    if not (program := folder / "bin" / "inspect").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip = [folder / "bin" / "pip", "install", "--quiet", "inspect-ai==0.3.299", "openai"]
+        subprocess.run(pip, check=True)
+    return program

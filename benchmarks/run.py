@@ -1,0 +1,49 @@
+"""Measures harness beside its alternatives, and prints a Markdown table.
+
+    make benchmark ARGS="--data FOLDER [NAME ...]"
+
+FOLDER holds locomo/locomo6.json and memora/. Run it on an idle machine.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import commands
+import growth
+import ratios
+from bench import Bench
+
+BENCHMARKS = {
+    measure.__name__: measure
+    for measure in (
+        ratios.throughput,
+        ratios.locomo,
+        ratios.embedding,
+        ratios.report,
+        ratios.start_up,
+        growth.tenfold,
+        growth.gigabyte,
+        growth.chroma,
+        commands.command_agent,
+        commands.early_stop,
+        commands.commands,
+        commands.agents,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--data", type=Path, required=True)
+    given = parser.parse_args()
+    print("| Work | harness | Against | Result |\n|---|---|---|---|")
+    for measure in [BENCHMARKS[name] for name in given.names or BENCHMARKS]:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in measure(Bench(Path(folder), given.data.resolve())):
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
