@@ -11,6 +11,8 @@ from harness.memory import Memory, Query
 from harness.runs.records import Hit
 from harness.text import mentions
 
+LONG_AGO = datetime(2019, 3, 14, 18)
+
 _SECONDS_BETWEEN_LOOKS = 0.1
 _FACTS = (
     ("My dentist is Dr {}.", "Who is my dentist?"),
@@ -55,6 +57,16 @@ class Lookup:
         return [fact for fact in self.answers if not fact.is_in(self.hits)]
 
     @property
+    def untraced(self) -> list[Fact]:
+        """Missing, and not even named as the source of something that was recalled."""
+        sources = {source for hit in self.hits for source in hit.sources}
+        return [fact for fact in self.missing if fact.memory.id not in sources]
+
+    @property
+    def found_none(self) -> bool:
+        return len(self.missing) == len(self.answers)
+
+    @property
     def ranked_first(self) -> int:
         return sum(fact.is_in(hits[:1]) for fact, hits in self.answers.items())
 
@@ -77,7 +89,7 @@ def observe(
         with new_instance() as neighbour:
             neighbour.remember([last.memory])
         disturbed = steady and len(ask(instance, early).missing) > len(first.missing)
-        goes_on = incremental and steady and not first.missing
+        goes_on = incremental and steady and not first.untraced
         later = _tell(instance, [last], patience) if goes_on else None
     return Observation(first, steady, later, disturbed)
 
@@ -91,7 +103,7 @@ def _tell(instance: Instance, facts: list[Fact], patience: float) -> Lookup:
     instance.remember([fact.memory for fact in facts])
     written = time.monotonic()
     best = ask(instance, facts)
-    while best.missing and time.monotonic() - written < patience:
+    while best.untraced and time.monotonic() - written < patience:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         again = ask(instance, facts, time.monotonic() - written)
         best = min(best, again, key=lambda lookup: len(lookup.missing))

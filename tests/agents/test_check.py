@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 import pytest
 from loopback import Loopback, ToolCall
 
-from harness.agents.check import check_agent, describe_findings
+from harness.agents.check import check_agent
+from harness.agents.findings import describe_findings
 from harness.agents.loading import load_agent
 from harness.engine.services import Services
 from harness.memory import Memory
@@ -33,6 +34,18 @@ class WordOverlap(KeepEverything):
     def recall(self, query):
         words = set(query.text.lower().strip("?").split())
         return sorted(self.kept, key=lambda m: -len(words & set(m.text.lower().split())))
+
+
+class LosesADetail(KeepEverything):
+    """As a model might, and in the old story alone."""
+
+    def remember(self, memories):
+        self.kept += [replace(m, text=m.text.replace("Halloran", "H.")) for m in memories]
+
+
+class KeepsOnlyIds(KeepEverything):
+    def remember(self, memories):
+        self.kept += [Memory(text="a summary", sources=(memory.id,)) for memory in memories]
 
 
 class Forgets(KeepEverything):
@@ -177,6 +190,7 @@ def failures(spec, **limits):
         KeepEverything,
         PlainStrings,
         WordOverlap,
+        LosesADetail,
         WaitsInFlush,
         ExpiresByQueryTime,
         DeclaresOnePass,
@@ -199,6 +213,7 @@ def test_a_sound_adapter_passes(adapter):
     ("adapter", "reason"),
     [
         (Forgets, "remembers"),
+        (KeepsOnlyIds, "remembers"),
         (KeepsLastSession, "remembers"),
         (ActsWithoutMemory, "remembers"),
         (Preloaded, "starts empty"),
