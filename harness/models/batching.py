@@ -1,6 +1,7 @@
 """Turning single calls from many threads into batches for a local model."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,9 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from harness.errors import ModelError, RunStopped
 
-# A batch ends where its longest job would be this much longer than its shortest, plus a few tokens.
-_MOST_PADDING = 1.25
-_FREE_PADDING = 8
+_ALWAYS_ALIKE = 8  # a difference in tokens that never parts two jobs
 
 # Importing transformers and building a model both change state that the whole process shares.
 _LOADING = threading.Lock()
@@ -22,18 +21,18 @@ class Sized(Protocol):
 
 
 Job = TypeVar("Job", bound=Sized)
-Job_contra = TypeVar("Job_contra", bound=Sized, contravariant=True)
 Result = TypeVar("Result")
-Result_co = TypeVar("Result_co", covariant=True)
 
 
-class Engine(Protocol[Job_contra, Result_co]):
+class Engine(ABC, Generic[Job, Result]):
     """A loaded model."""
 
     batch_tokens: int  # the best size of a batch, padding included
-    lanes: int  # how many batches it can work on at once
+    spread = 1.25  # how many times longer than its shortest job a batch's longest may be
+    lanes = 1  # how many batches it can work on at once
 
-    def run(self, jobs: Sequence[Job_contra]) -> Sequence[Result_co]: ...
+    @abstractmethod
+    def run(self, jobs: Sequence[Job]) -> Sequence[Result]: ...
 
 
 class Batcher(Generic[Job, Result]):
@@ -46,6 +45,7 @@ class Batcher(Generic[Job, Result]):
         self._name = name
         self._load = load
         self._engine: Engine[Job, Result] | None = None
+        self._fault: str | None = None
         self._batch_tokens = 0
         self._waiting: list[tuple[Job, Future[Result]]] = []
         self._sorted: deque[tuple[Job, Future[Result]]] = deque()
@@ -74,7 +74,7 @@ class Batcher(Generic[Job, Result]):
     def _work(self) -> None:
         try:
             engine = self._loaded()
-            if batch := self._next_batch():
+            if batch := self._next_batch(engine.spread):
                 self._run(engine, batch)
         except RunStopped as error:
             for _, future in self._take_all():
@@ -86,32 +86,35 @@ class Batcher(Generic[Job, Result]):
                 self._open_a_lane()
 
     def _loaded(self) -> Engine[Job, Result]:
-        if self._engine is None:
+        if self._engine is None and self._fault is None:
             try:
                 with _LOADING:
                     engine = self._load()
+                self._batch_tokens, self._engine = engine.batch_tokens, engine
             except Exception as error:
-                raise RunStopped(f"cannot load {self._name}: {error}") from error
-            self._batch_tokens, self._engine = engine.batch_tokens, engine
+                self._fault = str(error) or type(error).__name__
+        if self._engine is None:
+            raise RunStopped(f"cannot load {self._name}: {self._fault}")
         return self._engine
 
-    def _next_batch(self) -> list[tuple[Job, Future[Result]]]:
+    def _next_batch(self, spread: float) -> list[tuple[Job, Future[Result]]]:
         batch: list[tuple[Job, Future[Result]]] = []
+
+        def has_room(job: Job) -> bool:
+            longest = batch[0][0].tokens
+            alike = longest <= job.tokens * spread + _ALWAYS_ALIKE
+            return alike and longest * (len(batch) + 1) <= self._batch_tokens
+
         with self._lock:
             if not self._sorted:
                 self._sorted.extend(sorted(self._waiting, key=lambda entry: -entry[0].tokens))
                 self._waiting = []
-            while self._sorted and (not batch or self._has_room(batch, self._sorted[0][0])):
+            while self._sorted and (not batch or has_room(self._sorted[0][0])):
                 job, future = self._sorted.popleft()
                 if future.set_running_or_notify_cancel():
                     batch.append((job, future))
             self._open_a_lane()
         return batch
-
-    def _has_room(self, batch: list[tuple[Job, Future[Result]]], job: Job) -> bool:
-        longest = batch[0][0].tokens
-        alike = longest <= job.tokens * _MOST_PADDING + _FREE_PADDING
-        return alike and longest * (len(batch) + 1) <= self._batch_tokens
 
     def _run(self, engine: Engine[Job, Result], batch: list[tuple[Job, Future[Result]]]) -> None:
         results = self._attempt(engine, [job for job, _ in batch])

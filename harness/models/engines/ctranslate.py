@@ -7,29 +7,31 @@ from typing import Any
 import ctranslate2
 import numpy as np
 
+from harness.models.batching import Engine
 from harness.models.device import cores
 from harness.models.encoding import Input, Rows
 from harness.models.engines.generation import Prompt, stop_ids
 from harness.models.snapshot import read_json
-import os
 
 
-class CTranslateGenerator:
-    batch_tokens = int(os.environ.get("BT", 4096))
+def _threads(device: str = "cpu") -> dict[str, int]:
+    """Two batches side by side beat one on twice the threads, which wait at every step."""
+    lanes = max(min(cores(), 2), cores() // 8) if device == "cpu" else 1
+    return {"inter_threads": lanes, "intra_threads": cores() // lanes}
+
+
+class CTranslateGenerator(Engine[Prompt, list[int]]):
+    batch_tokens = 4096
 
     def __init__(
         self, folder: Path, converted: Path, device: str = "cpu", precision: str = "float32"
     ) -> None:
         self._causal = not read_json(folder / "config.json").get("is_encoder_decoder")
         kind = ctranslate2.Generator if self._causal else ctranslate2.Translator
-        self.lanes = int(os.environ.get("LANES", 1))
-        self._model = kind(
-            str(converted),
-            device,
-            compute_type=precision,
-            inter_threads=self.lanes,
-            intra_threads=cores() // self.lanes,
-        )
+        self._model = kind(str(converted), device, compute_type=precision, **_threads(device))
+        self.lanes = _threads(device)["inter_threads"]
+        if self._causal:
+            self.spread = 1.03  # past the shortest prompt, the others are read a token at a time
         self._tokens: list[str] = read_json(min(converted.glob("*vocabulary.json")))
         self._ids = {token: index for index, token in reversed(list(enumerate(self._tokens)))}
         self._settings = {"end_token": stop_ids(folder), "return_end_token": True, "beam_size": 1}
@@ -58,17 +60,12 @@ class CTranslateGenerator:
         return [[self._ids[token] for token in result.hypotheses[0]] for result in results]
 
 
-class _Encoder:
-    batch_tokens = int(os.environ.get("BT", 1024))
+class _Encoder(Engine[Input, Rows]):
+    batch_tokens = 1024  # larger batches fall out of the processor's cache
 
     def __init__(self, converted: Path) -> None:
-        self.lanes = int(os.environ.get("LANES", cores()))
-        self._model = ctranslate2.Encoder(
-            str(converted),
-            compute_type="float32",
-            inter_threads=self.lanes,
-            intra_threads=cores() // self.lanes,
-        )
+        self._model = ctranslate2.Encoder(str(converted), compute_type="float32", **_threads())
+        self.lanes = _threads()["inter_threads"]
 
     def _forward(self, jobs: Sequence[Input]) -> Any:
         types = [job.type_ids for job in jobs]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import transformers
 
+from harness.models.batching import Engine
 from harness.models.encoding import Input, Rows
 from harness.models.engines.generation import Prompt, stop_ids
 from harness.models.engines.shortcuts import narrow_relative_positions, use_onednn
@@ -20,9 +21,7 @@ transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
 transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
 
-class TorchGenerator:
-    lanes = 1
-
+class TorchGenerator(Engine[Prompt, list[int]]):
     def __init__(self, folder: Path, device: str, precision: str = "float32") -> None:
         self.batch_tokens = 4096 if device == "cpu" else _GPU_BATCH_TOKENS
         self._causal = not read_json(folder / "config.json").get("is_encoder_decoder")
@@ -53,9 +52,7 @@ class TorchGenerator:
         return ids[: stop + 1]
 
 
-class TorchClassifier:
-    lanes = 1
-
+class TorchClassifier(Engine[Input, Rows]):
     def __init__(self, folder: Path, device: str) -> None:
         self.batch_tokens = 2048 if device == "cpu" else _GPU_BATCH_TOKENS
         self._model = _load("AutoModelForSequenceClassification", folder, device)
@@ -69,9 +66,7 @@ class TorchClassifier:
         return list(self._model(**inputs).logits.cpu().numpy())
 
 
-class TorchEmbedder:
-    lanes = 1
-
+class TorchEmbedder(Engine[Input, Rows]):
     def __init__(self, folder: Path, device: str) -> None:
         from sentence_transformers import SentenceTransformer
 

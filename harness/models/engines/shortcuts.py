@@ -5,28 +5,18 @@ from typing import Any
 
 import torch
 
-_TYPICAL_ROWS = 256
-
-
-class _OneDnnLinear(torch.nn.Module):
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        # Models look at `weight` for its type. It is mapped from the file, and no longer read.
-        self.weight, self.bias = linear.weight, linear.bias
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data, _TYPICAL_ROWS)
-
-    def forward(self, states: torch.Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(states, self._packed, self.bias, "none", [], "")
-
 
 def use_onednn(model: torch.nn.Module) -> None:
     """Multiply with oneDNN. MKL, torch's default on x86, leaves out AVX-512 on AMD processors."""
     if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
         return
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            if type(child) is torch.nn.Linear and _is_plain(child.weight):
-                setattr(parent, name, _OneDnnLinear(child))
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and _is_plain(layer.weight):
+            layer.forward = partial(_multiply, layer)  # type: ignore[method-assign]
+
+
+def _multiply(layer: torch.nn.Linear, states: torch.Tensor) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(states, layer.weight, layer.bias, "none", [], "")
 
 
 def narrow_relative_positions(model: torch.nn.Module) -> None:
