@@ -116,20 +116,19 @@ class Episodes:
     def __init__(self, rows: Mapping[tuple[str, int], Row], tasks: Tasks) -> None:
         task = np.array([tasks.numbers[task] for task, _ in rows], np.intp)
         order = np.lexsort((np.array([repeat for _, repeat in rows]), task))
-        unsorted = list(rows.values())
         self.tasks = tasks
         self.task: Indices = task[order]
-        self.rows = [unsorted[index] for index in order.tolist()]
-        status = np.array([row.status for row in self.rows], object)
+        self.rows = list(rows.values())  # left as read, which is far quicker to walk through
+        status = np.array([row.status for row in self.rows], object)[order]
         self.error: Bools = status == "error"
         self.attempted: Bools = status != "skipped"
         self.done: Bools = self.attempted & ~self.error
         self.unmeasured = Counter(row.unmeasured for row in self.rows if row.status != "error")
-        self._columns = _columns(self.rows)
+        self._columns = {field: values[order] for field, values in _columns(self.rows).items()}
         # Each task's mean over its repeats, for the pass rate and every metric that applies.
         self.measures = {
             name: means
-            for name, values in self._measured().items()
+            for name, values in self._measured(order).items()
             if not np.isnan(means := self.by_task(values)).all()
         }
 
@@ -159,11 +158,11 @@ class Episodes:
         """The totals for recall, answer and judge."""
         return [_sum([row.usage[phase] for row in self.rows]) for phase in range(3)]
 
-    def _measured(self) -> dict[str, Floats]:
+    def _measured(self, order: Indices) -> dict[str, Floats]:
         metrics = [row.metrics for row in self.rows]
         measured = {PASS_RATE: self["passed"]}
         for name in sorted(set(chain.from_iterable(metrics))):
-            values = np.array([found.get(name, math.nan) for found in metrics])
+            values = np.array([found.get(name, math.nan) for found in metrics])[order]
             if name == "f1" or "recall_" in name:
                 values[~self.tasks.answerable[self.task]] = np.nan
             measured[name] = values

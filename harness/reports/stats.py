@@ -76,11 +76,11 @@ def _variance(values: Floats, members: Indices, sizes: Indices) -> float:
     ones, each is too small in cases that the other catches.
     """
     shares, means = sizes / len(values), np.bincount(members, values) / sizes
-    leverage = 1 - 2 * shares + shares @ shares
-    sandwich = (shares**2 / leverage) @ np.square(means - shares @ means)  # CR2
+    leverage = 1 - 2 * shares + _dot(shares, shares)
+    sandwich = _dot(shares**2 / leverage, np.square(means - values.mean()))  # CR2
     within = np.square(values - means[members]).sum() / max(1, len(values) - len(sizes))
-    modelled = shares**2 @ _cluster_variances(means, max(within, _TINY) / sizes)
-    return float(max(sandwich, modelled))
+    modelled = _dot(shares**2, _cluster_variances(means, max(within, _TINY) / sizes))
+    return max(sandwich, modelled)
 
 
 def _cluster_variances(means: Floats, noise: Floats) -> Floats:
@@ -95,12 +95,17 @@ def _cluster_variances(means: Floats, noise: Floats) -> Floats:
     least_scatter = chdtri(freedom, 0.975)
     for _ in range(_NEWTON_STEPS):
         weights = 1 / (between + noise)
-        squares = np.square(means - weights @ means / weights.sum())
-        if (scatter := weights @ squares) <= least_scatter * (1 + 1e-9):
+        squares = np.square(means - _dot(weights, means) / weights.sum())
+        if (scatter := _dot(weights, squares)) <= least_scatter * (1 + 1e-9):
             break
-        between += scatter * (scatter / least_scatter - 1) / (weights**2 @ squares)
+        between += scatter * (scatter / least_scatter - 1) / _dot(weights**2, squares)
     variances: Floats = scatter / freedom / weights
     return variances
+
+
+def _dot(left: Floats, right: Floats) -> float:
+    # Not `@`: BLAS splits long sums over threads, so the last digits would depend on the machine.
+    return float((left * right).sum())
 
 
 def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:

@@ -78,8 +78,8 @@ def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
 
 def _commonest(reasons: Iterable[str | None]) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for reason, count in Counter(reasons).items():
-        counts[shorten(reason or "no reason given", _REASON_CHARS, placeholder=" ...")] += count
+    for reason, count in sorted(Counter(reason or "no reason given" for reason in reasons).items()):
+        counts[shorten(reason, _REASON_CHARS, placeholder=" ...")] += count
     return dict(counts.most_common(_REASONS_SHOWN))
 
 

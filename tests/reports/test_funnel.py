@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_runs import ON, episode, write_run
 
+import harness
 from harness.reports.summary import load_report
 from harness.runs.records import Retrieval
 
@@ -55,3 +58,70 @@ def test_the_verdict_names_the_largest_loss(tmp_path):
     ]
     verdict = load_report(write_run(tmp_path / "run", episodes)).verdicts["flat"]
     assert verdict.endswith("Largest loss: cut by the budget (2 of 3 failures).")
+
+
+PLANTED = (
+    "lost_when_written",
+    "not_recalled",
+    "cut_by_budget",
+    "beaten_by_stale",
+    "unused",
+    "failed_with_oracle",
+)
+
+
+def fault_of(text):
+    """Each locker's number says which fault it meets."""
+    return PLANTED[int(re.findall(r"L(\d+)", text)[-1]) % len(PLANTED)]
+
+
+class Faulty:
+    def __init__(self, env):
+        self.kept = []
+
+    def remember(self, memories):
+        lost = "lost_when_written"
+        self.kept += [m for m in memories if "now" not in m.text or fault_of(m.text) != lost]
+
+    def dump(self):
+        return self.kept
+
+    def recall(self, query):
+        if not re.search(r"L\d+", query.text):  # the canary
+            return self.kept
+        wanted = {
+            "not_recalled": ["Chatter"],
+            "cut_by_budget": ["Rambling", "now"],
+            "beaten_by_stale": ["once", "now"],
+        }.get(fault_of(query.text), ["Chatter", "now"])
+        return [memory for word in wanted for memory in self.kept if word in memory.text]
+
+
+def faulty_reader(prompt):
+    code, fault = re.search(r"opens with (\w+)", prompt), fault_of(prompt)
+    distracted = fault == "unused" and "Chatter" in prompt
+    return "unknown" if not code or distracted or fault == "failed_with_oracle" else code[1]
+
+
+def test_faults_planted_in_an_agent_and_a_reader_are_found(tmp_path):
+    def scenario(n):
+        texts = [f"L{n} once opens with old{n}.", f"L{n} now opens with new{n}.", "Chatter."]
+        texts.append("Rambling on. " * 200)
+        task = {"prompt": f"What opens L{n}?", "answer": f"new{n}", "stale": [f"old{n}"]}
+        return {
+            "id": f"s{n}",
+            "memories": [{"id": f"m{i}", "text": text} for i, text in enumerate(texts)],
+            "tasks": [task | {"id": "q", "evidence": ["m1"]}],
+        }
+
+    report = harness.run(
+        [scenario(n) for n in range(204)],
+        agents=[Faulty],
+        arms=[ON, "oracle"],
+        model=faulty_reader,
+        budget=100,
+        out=tmp_path / "run",
+    )
+    (agent,) = report.agents.values()
+    found = {task: place for place, tasks in agent.funnel.tasks.items() for task in tasks}
+    assert found == {f"s{n}/q": fault_of(f"L{n}") for n in range(204)}

@@ -107,13 +107,12 @@ def arms(report: Report) -> Section | None:
         }
         for name, agent in report.agents.items()
     )
-    return section(
-        "Arms",
+    caveat = (
         "A pass rate covers every task with a grade, those to abstain on included. A difference "
-        "between arms covers the answerable tasks that both graded.",
-        table(rows, labels=2),
-        table(controls),
+        "between arms covers the answerable tasks that both graded."
     )
+    mixed = any(agent.abstention for agent in report.agents.values())
+    return section("Arms", caveat if mixed else None, table(rows, labels=2), table(controls))
 
 
 def agents(report: Report) -> Section | None:
