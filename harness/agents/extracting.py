@@ -4,8 +4,9 @@ from dataclasses import replace
 from pydantic import NonNegativeInt, PositiveInt
 
 from harness.agents.env import Env
-from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sittings, sources_of
+from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sources_of
 from harness.agents.relevance import ALIKE, RELEVANT, Cosine, relevant, threshold
+from harness.agents.sittings import sittings
 from harness.memory import Memory, Query, Silence
 from harness.text import fold
 

@@ -6,7 +6,8 @@ from pydantic import NonNegativeInt
 from harness.agents.env import Env
 from harness.agents.keywords import Scores, terms
 from harness.agents.relevance import NOTHING_RELEVANT, NOTHING_STORED, RELEVANT, Cosine, threshold
-from harness.agents.signals import Signals, thread
+from harness.agents.signals import Signals
+from harness.agents.sittings import sitting
 from harness.cache import Cache
 from harness.memory import Memory, Query, Silence
 from harness.models.backend import Backend
@@ -99,7 +100,7 @@ class Hybrid:
     def _in_context(self, position: int) -> str:
         """A short turn often makes sense only after the one that it answers."""
         passage, before = self._passages[position], self._passages[position - 1]
-        if position and thread(before) == thread(passage) and len(passage.text) < _STANDS_ALONE:
+        if position and sitting(before) == sitting(passage) and len(passage.text) < _STANDS_ALONE:
             return f"{before.attributed}\n{passage.attributed}"
         return passage.attributed
 

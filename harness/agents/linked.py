@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt
 from harness.agents.env import Env
 from harness.agents.keywords import terms
 from harness.agents.relevance import ALIKE, RELEVANT, Cosine, relevant, threshold
+from harness.agents.sittings import sitting
 from harness.memory import Memory, Query, Silence
 
 _RARE = 3  # a word in more notes than this does not join them
@@ -32,7 +33,7 @@ class Linked:
         self._alike = threshold(env.embedder, ALIKE)
         self._notes: dict[str, Memory] = {}
         self._adjacent: defaultdict[str, list[str]] = defaultdict(list)
-        self._last_in_session: dict[str, str] = {}
+        self._last: Memory | None = None
         self._notes_with: defaultdict[str, list[str]] = defaultdict(list)
 
     def remember(self, memories: list[Memory]) -> None:
@@ -41,11 +42,10 @@ class Linked:
             self._notes[note.id] = note
             for term in set(terms(note.text)):
                 self._notes_with[term].append(note.id)
-            if note.session:
-                if before := self._last_in_session.get(note.session):
-                    self._adjacent[before].append(note.id)
-                    self._adjacent[note.id].append(before)
-                self._last_in_session[note.session] = note.id
+            if self._last and sitting(self._last) == sitting(note):
+                self._adjacent[self._last.id].append(note.id)
+                self._adjacent[note.id].append(self._last.id)
+            self._last = note
 
     def flush(self) -> None:
         self._store.flush()

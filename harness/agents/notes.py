@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from harness.digest import digest
 from harness.errors import ModelError
@@ -87,16 +86,6 @@ class Writer:
         )
         for text in splitter.split_text(memory.text):
             yield replace(note(text, [memory]), speaker=memory.speaker)
-
-
-def sittings(memories: Iterable[Memory]) -> list[list[Memory]]:
-    """Runs of memories that belong together: of one session or talk, one scope and one day."""
-
-    def sitting(memory: Memory) -> object:
-        alone = not memory.session and not memory.speaker
-        return alone and memory.id, memory.session, memory.scope, memory.time and memory.time.date()
-
-    return [list(run) for _, run in groupby(memories, sitting)]
 
 
 def note(text: str, origins: Sequence[Memory]) -> Memory:

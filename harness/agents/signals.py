@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.agents.dates import named_periods
 from harness.agents.keywords import Keywords, Scores, terms
+from harness.agents.sittings import sitting
 from harness.memory import Memory, Query
 from harness.text import mentions
 
@@ -31,7 +32,7 @@ class Signals:
 
     def __init__(self, passages: Sequence[Memory], words: Sequence[list[str]]) -> None:
         positions = range(len(passages))
-        sessions = [list(run) for _, run in groupby(positions, lambda n: thread(passages[n]))]
+        sessions = [list(run) for _, run in groupby(positions, lambda n: sitting(passages[n]))]
         nearby = [
             [min(max(n + step, run[0]), run[-1]) for step in range(-_REACH, _REACH + 1)]
             for run in sessions
@@ -80,8 +81,3 @@ class Signals:
         for days in named_periods(query, self._years):
             inside[(self._day >= days.start) & (self._day < days.stop + _DAYS_TO_TELL)] = 1
         return inside
-
-
-def thread(passage: Memory) -> tuple[str | None, tuple[str, ...]]:
-    """What neighbours have in common: a session, or without one the memory they were split from."""
-    return passage.session, () if passage.session else passage.sources

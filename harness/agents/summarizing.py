@@ -4,8 +4,9 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from harness.agents.env import Env
-from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sittings
+from harness.agents.notes import DEFAULT_WINDOW, Writer, note
 from harness.agents.relevance import NOTHING_STORED
+from harness.agents.sittings import sittings
 from harness.memory import Memory, Query, Silence
 
 _PROMPT = (
@@ -37,6 +38,7 @@ class Summarizing:
         self._capacity = capacity
         self._length = length
         self._waiting: list[Memory] = []
+        self._kept: list[Memory] = []  # oldest first, within each scope
 
     def remember(self, memories: list[Memory]) -> None:
         self._waiting += memories
@@ -46,12 +48,12 @@ class Summarizing:
             return
         groups = [group for run in sittings(self._waiting) for group in self._sessions.groups(run)]
         long = [n for n, group in enumerate(groups) if self._sessions.size(group) > self._length]
-        before = self._store.memories()
-        kept = self._folded(before + self._sessions.rewrite(groups, long, self._summary))
-        self._store.remove(memory.id for memory in before)
-        self._store.add(kept)
+        kept = self._folded(self._kept + self._sessions.rewrite(groups, long, self._summary))
+        before, after = ({memory.id for memory in its} for its in (self._kept, kept))
+        self._store.remove(memory.id for memory in self._kept if memory.id not in after)
+        self._store.add(memory for memory in kept if memory.id not in before)
         self._store.flush()
-        self._waiting = []
+        self._kept, self._waiting = kept, []
 
     def recall(self, query: Query) -> list[Memory] | Silence:
         self.flush()
@@ -59,7 +61,7 @@ class Summarizing:
 
     def dump(self) -> list[Memory]:
         self.flush()
-        return self._store.memories()
+        return list(self._kept)
 
     def _folded(self, kept: list[Memory]) -> list[Memory]:
         size = self._folds.size
