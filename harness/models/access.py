@@ -15,10 +15,10 @@ certificates = cache(httpx.create_ssl_context)  # slow to load, so all clients s
 def check_url(url: str, what: str) -> None:
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+        valid = parts.scheme in ("http", "https") and parts.port != 0 and httpx.URL(url).host
+    except (ValueError, httpx.InvalidURL):
         valid = False
-    if not (valid and url.isprintable()):
+    if not valid:
         raise InputError(f"{what} must look like http://localhost:8000/PATH")
 
 

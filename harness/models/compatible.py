@@ -70,9 +70,9 @@ class CompatibleServer:
             output_tokens=usage.completion_tokens,
         )
 
-    def close(self) -> None:
-        while self._clients:
-            self._clients.popitem()[1].close()
+    def disconnect_this_thread(self) -> None:
+        if client := self._clients.pop(threading.get_ident(), None):
+            client.close()
 
     def _post(self, body: object) -> bytearray:
         deadline, content = time.monotonic() + self._timeout, bytearray()

@@ -75,6 +75,11 @@ _BY_WORDING = (
         Kind.EVERY_REQUEST,
         "the model does not take this temperature; add ?temperature=default",
     ),
+    (
+        r"unexpected keyword argument|unsupported_parameter",
+        Kind.EVERY_REQUEST,
+        "the model does not take one of the options",
+    ),
 )
 
 _BY_STATUS = {
@@ -110,7 +115,8 @@ def diagnose(error: Exception) -> Fault:
         return Fault(Kind.OVERLOAD, "no reply came in time; raise the option timeout=SECONDS")
     if isinstance(error, ValidationError):
         described = first_problem(error)
-    return Fault(Kind.PASSING, f"the reply was broken or cut short ({described})")
+    broken = Fault(Kind.PASSING, f"the reply was broken or cut short ({described})")
+    return _from_wording(described, f"({described})") or broken
 
 
 def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
@@ -124,10 +130,15 @@ def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
 
 
 def from_model_service(status: int, said: str, headers: Mapping[str, str]) -> Fault:
+    by_wording = _from_wording(said, _quote(status, said)) if status < 500 else None
+    return by_wording or from_status(status, said, headers)
+
+
+def _from_wording(said: str, quote: str) -> Fault | None:
     for pattern, kind, meaning in _BY_WORDING:
-        if status < 500 and re.search(pattern, said[:_MOST_SEARCHED], re.IGNORECASE):
-            return Fault(kind, f"{meaning} {_quote(status, said)}")
-    return from_status(status, said, headers)
+        if re.search(pattern, said[:_MOST_SEARCHED], re.IGNORECASE):
+            return Fault(kind, f"{meaning} {quote}")
+    return None
 
 
 def asked_wait(headers: Mapping[str, str], said: str = "") -> float | None:

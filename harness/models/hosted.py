@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError, wait
+from contextlib import suppress
 from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 DEFAULT_WORKERS = 16
 
+_SECONDS_FOR_LAST_REPLIES = 1
 _TRUSTED_SHARE_OF_WINDOW = 0.8  # token counts are estimates here
 
 
@@ -44,6 +46,7 @@ class HostedBackend(Backend):
         self.setbacks = 0  # attempts that failed
         self._retrier = Retrier(self.workers, provider.options.retries)
         self._queue: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
+        self._pending: set[Future[Reply]] = set()
         self._threads = 0
         self._closed = False
         self._lock = threading.Lock()
@@ -72,6 +75,7 @@ class HostedBackend(Backend):
         with self._lock:
             if self._closed:
                 raise RunStopped(f"{self.name}: the run has ended")
+            self._pending.add(future)
             self._queue.put((request, future))
             if self._threads < self.workers:
                 self._threads += 1
@@ -98,8 +102,10 @@ class HostedBackend(Backend):
             self._closed = True
             for _ in range(self._threads):
                 self._queue.put(None)
-        if self._server:
-            self._server.close()
+            pending = list(self._pending)
+        # Replies on their way are paid for, but nobody may be left waiting on a hung call.
+        for future in wait(pending, _SECONDS_FOR_LAST_REPLIES).not_done:
+            self._settle(future, RunStopped(f"{self.name}: the run has ended"))
 
     @cached_property
     def _client(self) -> "BaseChatModel":
@@ -112,13 +118,21 @@ class HostedBackend(Backend):
     def _work(self) -> None:
         while job := self._queue.get():
             request, future = job
-            if future.set_running_or_notify_cancel():
-                try:
-                    reply = self._complete(request.prompt)
-                except Exception as error:
-                    future.set_exception(error)
-                else:
-                    future.set_result(reply)
+            try:
+                self._settle(future, self._complete(request.prompt))
+            except Exception as error:
+                self._settle(future, error)
+        if self._server:
+            self._server.disconnect_this_thread()
+
+    def _settle(self, future: Future[Reply], outcome: Reply | Exception) -> None:
+        with self._lock:
+            self._pending.discard(future)
+        with suppress(InvalidStateError):  # `close` came first
+            if isinstance(outcome, Reply):
+                future.set_result(outcome)
+            else:
+                future.set_exception(outcome)
 
     def _complete(self, prompt: str) -> Reply:
         window = self._provider.window

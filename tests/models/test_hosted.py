@@ -10,8 +10,9 @@ import pytest
 from hosted_rig import connect, in_turn  # noqa: F401
 from loopback import FATAL, FAULTS, HANG, Loopback, Response, completion, error
 
+import harness
 from harness.cache import Cache
-from harness.errors import ModelError, RunStopped
+from harness.errors import InputError, ModelError, RunStopped
 from harness.models.backend import Request
 from harness.models.chat import chat_model_for
 
@@ -205,6 +206,28 @@ def test_a_prompt_beyond_the_stated_window_is_not_sent(connect):
         with pytest.raises(ModelError, match="too long"):
             model("word " * 1000)
     assert not server.requests
+
+
+def test_closing_keeps_a_reply_on_its_way_and_gives_up_on_the_rest(connect):
+    with Loopback(lambda asked: HANG if asked.prompt == "hang" else "Paris", delay=0.2) as server:
+        backend = connect(server.spec(), workers=2).backend
+        hung, slow, queued = (backend.submit(Request(text, 8)) for text in ("hang", "a", "b"))
+        while len(server.requests) < 2:
+            time.sleep(0.005)
+        backend.close()
+        assert slow.result(0).text == "Paris"
+        assert isinstance(hung.exception(0), RunStopped)
+        assert isinstance(queued.exception(0), RunStopped)
+
+
+def test_a_wrong_key_ends_a_large_run_at_once(tmp_path):
+    tasks = [{"id": f"t{n}", "prompt": f"What is {n}?", "answer": "x"} for n in range(500)]
+    suite = [{"id": "s", "memories": [{"id": "m", "text": "x"}], "tasks": tasks}]
+    started = time.monotonic()
+    with Loopback(FATAL["wrong_key"]) as server, pytest.raises(InputError, match="key"):
+        harness.run(suite, agents=["no-memory"], model=server.spec(), workers=64, out=tmp_path)
+    assert len(server.requests) <= 64
+    assert time.monotonic() - started < 20
 
 
 def test_a_hung_call_does_not_keep_the_process_alive_and_langchain_stays_unloaded():

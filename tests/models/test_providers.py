@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from loopback import HANG, Loopback, Response
 
 from harness.errors import InputError, ModelError, RunStopped
+from harness.models.chat import chat_model_for
 from harness.models.providers import Provider
 
 # ruff: noqa: F811
@@ -121,6 +122,21 @@ def test_a_fault_is_known_for_what_it_is(reach, provider, reply, raised, said, a
 def test_every_client_times_out(reach, provider):
     with Loopback(HANG) as server, pytest.raises(ModelError, match="no reply came"):
         reach(provider, server, "&timeout=0.1")("capital")
+
+
+def test_an_option_that_the_client_lacks_stops_the_run(reach):
+    with Loopback() as server, pytest.warns(UserWarning), pytest.raises(RunStopped, match="seed"):
+        reach("anthropic", server, "&seed=1")("capital")
+
+
+def test_a_cut_off_reply_from_openais_responses_api_is_an_error(connect):
+    said = {"type": "output_text", "text": "The answer is", "annotations": []}
+    message = {"type": "message", "id": "m", "role": "assistant", "content": [said]}
+    cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    reply = Response({"id": "r", "object": "response", "output": [message]} | cut)
+    with Loopback(reply) as server, pytest.raises(ModelError, match="cut off"):
+        chat_model_for(connect(server.spec("codex"))).invoke("capital")
+    assert server.requests[0].path == "/v1/responses"
 
 
 def test_ollama_is_told_the_window_that_prompts_are_fitted_to(reach):
