@@ -50,7 +50,7 @@ class Batcher(Generic[Job, Result]):
         self._waiting: list[tuple[Job, Future[Result]]] = []
         self._sorted: deque[tuple[Job, Future[Result]]] = deque()
         self._busy_lanes = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._threads = ThreadPoolExecutor(256, "local-model")  # started only as lanes need them
 
     def submit(self, jobs: Iterable[Job]) -> list[Future[Result]]:
@@ -68,8 +68,11 @@ class Batcher(Generic[Job, Result]):
     def _open_a_lane(self) -> None:
         lanes = self._engine.lanes if self._engine else 1
         if self._busy_lanes < lanes and (self._waiting or self._sorted):
-            self._threads.submit(self._work)
-            self._busy_lanes += 1
+            try:
+                self._threads.submit(self._work)
+                self._busy_lanes += 1
+            except RuntimeError:  # Python is exiting, and waits for the threads that wait here
+                self.cancel()
 
     def _work(self) -> None:
         try:

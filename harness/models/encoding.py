@@ -21,7 +21,7 @@ from harness.models.tokenizer import tokenizer_of
 Rows = NDArray[np.float32]
 Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder
 
-_INPUTS_AT_ONCE = 2048  # enough to sort into even batches, and little to lose to a kill
+_INPUTS_AT_ONCE = 1024  # enough to sort into even batches, and little to lose to a kill
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +69,13 @@ class Encoder(ABC):
         found: dict[str, bytes] = {}
         for start in range(0, len(distinct), _INPUTS_AT_ONCE):
             some = dict(distinct[start : start + _INPUTS_AT_ONCE])
-            found |= self._look_up_or_compute(some, cache, progress)
+            found |= self._look_up_or_compute(some, cache)
+            if len(found) < len(distinct):
+                progress.advance(len(some))
         joined = bytearray().join(found[key] for key in keys)
         return np.frombuffer(joined, np.float32).reshape(len(keys), -1)
 
-    def _look_up_or_compute(
-        self, inputs: dict[str, Texts], cache: Cache, progress: Progress
-    ) -> dict[str, bytes]:
+    def _look_up_or_compute(self, inputs: dict[str, Texts], cache: Cache) -> dict[str, bytes]:
         with self._lock:
             found = cache.get(list(inputs))
             missing = [key for key in inputs if key not in found]
@@ -83,12 +83,10 @@ class Encoder(ABC):
             started = self._batcher.submit(self._prepare(inputs[key]) for key in new)
             self._in_flight.update(zip(new, started, strict=True))
             awaited = {key: self._in_flight[key] for key in missing}
-        progress.advance(len(found))
         try:
-            computed = {}
-            for key, future in awaited.items():
-                computed[key] = future.result().astype(np.float32).tobytes()
-                progress.advance()
+            computed = {
+                key: row.result().astype(np.float32).tobytes() for key, row in awaited.items()
+            }
             if computed:
                 cache.put(computed)
             return found | computed

@@ -47,8 +47,11 @@ def find_snapshot(name: str, revision: str | None = None) -> Snapshot:
         raise InputError(f"{name} is a folder, so it has no revision {revision!r}")
     files = _matching(folder, _DESCRIPTION + _WEIGHTS)
     _require_a_model(name, files)
-    contents = digest([(file, _content_digest(folder / file)) for file in files])
-    return Snapshot(name, contents, folder.resolve(), on_hub=False)
+    return Snapshot(name, files_digest(folder, files), folder.resolve(), on_hub=False)
+
+
+def files_digest(folder: Path, files: Iterable[str]) -> str:
+    return digest([(file, _content_digest(folder / file)) for file in files])
 
 
 def read_json(path: Path) -> Any:
@@ -140,7 +143,7 @@ def _content_digest(path: Path) -> str:
     """Gigabytes are read once, and again only when the file has been touched."""
     status = path.stat()
     key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    with closing(Cache(cache_folder() / "model-files.sqlite")) as known:
+    with closing(Cache(cache_folder() / "models" / "digests.sqlite")) as known:
         found = known.get([key])
         if not found:
             with path.open("rb") as file:

@@ -65,6 +65,8 @@ class Tokenizer:
         if text.isascii() and len(text) < room:
             return [text]
         starts = [start for start, _ in self._plain.encode(text, add_special_tokens=False).offsets]
+        if len(starts) <= room:
+            return [text]
         passages, begin, token = [], 0, 0
         while len(starts) - token > room or self.count(text[begin:]) > room:
             end = self._passage_end(text, begin, starts[min(token + room, len(starts) - 1)], room)
@@ -72,7 +74,7 @@ class Tokenizer:
             begin = end
             while token < len(starts) and starts[token] < begin:
                 token += 1
-        return [passage for passage in (*passages, text[begin:]) if passage] or [text]
+        return [passage for passage in (*passages, text[begin:]) if passage]
 
     def _passage_end(self, text: str, begin: int, end: int, room: int) -> int:
         while end > begin + 1:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import wait
 from dataclasses import dataclass
@@ -114,3 +116,18 @@ def test_a_model_that_cannot_load_stops_the_run_and_is_not_tried_for_every_job()
             with pytest.raises(RunStopped, match="cannot load broken: no space left"):
                 future.result()
     assert len(attempts) == 1
+
+
+def test_python_can_exit_while_threads_wait_for_batches():
+    script = """
+import threading, time, types
+from harness.models.batching import Batcher
+
+slow = types.SimpleNamespace(
+    batch_tokens=1, spread=1, lanes=2, run=lambda jobs: time.sleep(0.05) or jobs
+)
+futures = Batcher("slow", lambda: slow).submit([types.SimpleNamespace(tokens=1)] * 9999)
+threading.Thread(target=lambda: [future.result() for future in futures]).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30)
+    assert b"CancelledError" in done.stderr

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from harness.cache import Cache
-from harness.errors import InputError, ModelError
+from harness.errors import InputError, ModelError, RunStopped
 from harness.models import DEFAULT_EMBEDDER
 from harness.models.batching import Batcher
 from harness.models.cross_encoder import CrossEncoder
@@ -171,3 +172,12 @@ def test_a_long_pair_is_refused_and_its_passages_fit():
 def test_a_model_without_a_classifier_is_refused():
     with pytest.raises(InputError, match="not a cross-encoder"):
         CrossEncoder(DEFAULT_EMBEDDER, Cache()).identity()
+
+
+def test_an_embedders_own_code_is_never_run(tiny, tmp_path):
+    folder = Path(tiny("electra", "mean"))
+    (folder / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Module: ...")
+    (folder / "modules.json").write_text('[{"idx":0,"name":"0","path":"","type":"custom.Module"}]')
+    with pytest.raises(RunStopped, match="cannot load"):
+        Embedder(str(folder), Cache()).documents(["tea"])
+    assert not (tmp_path / "ran").exists()

@@ -20,11 +20,12 @@ from harness.models.tokenizer import Tokenizer
 
 # Of unequal length, so that padding is checked too.
 _PROBES = (
-    "Ines moved to Porto in 2019, and has repaired violins there ever since. Her brother stayed "
-    "in Ghent. Question: What does Ines do, and where? Answer:",
+    "Inês moved to Porto in 2019, and has repaired violins there ever since. Her brother stayed "
+    "in Ghent.\nQuestion: What does she do, and where? Answer:",
     "Translate to German: The last ferry leaves at nine, and",
 )
 _PROBE_TOKENS = 8
+_PREFIX = "query: "  # some embedders leave a prefix out of their mean
 
 
 class _Converter(TransformersConverter):  # type: ignore[misc]
@@ -36,11 +37,10 @@ class _Converter(TransformersConverter):  # type: ignore[misc]
 def convert(role: str, folder: Path, target: Path) -> None:
     """Fill `target` with the converted model, or with the reason why there is none."""
     reference, candidate, jobs, agree = _trial(role, folder)
-    expected = reference(folder, "cpu").run(jobs)
     try:
         _Converter(str(folder)).convert(str(target), force=True)
         results = candidate(folder, target).run(jobs)
-        if not all(map(agree, results, expected)):
+        if not all(map(agree, results, reference(folder, "cpu").run(jobs))):
             raise ValueError("its results differ from those of transformers")
     except (OSError, MemoryError):
         raise  # the machine's fault, so the next run tries again
@@ -56,7 +56,7 @@ def _trial(role: str, folder: Path) -> tuple[Any, Any, list[Any], Callable[[Any,
         prompts = [Prompt(tokenizer.encode(text).ids, _PROBE_TOKENS) for text in _PROBES]
         return pytorch.TorchGenerator, ctranslate.CTranslateGenerator, prompts, np.array_equal
     if role == "embedder":
-        texts = [Input.of(("", text), tokenizer.encode(text)) for text in _PROBES]
+        texts = [Input.of((_PREFIX, text), tokenizer.encode(_PREFIX + text)) for text in _PROBES]
         return pytorch.TorchEmbedder, ctranslate.CTranslateEmbedder, texts, _same_direction
     pairs = [Input.of((text, "Who?"), tokenizer.encode(text, "Who?")) for text in _PROBES]
     return pytorch.TorchClassifier, ctranslate.CTranslateClassifier, pairs, _same_logits

@@ -12,7 +12,7 @@ from filelock import FileLock
 from harness.cache import cache_folder
 from harness.console import say
 from harness.digest import digest
-from harness.models.snapshot import Snapshot
+from harness.models.snapshot import Snapshot, files_digest
 
 REFUSAL = "refused.txt"
 
@@ -22,24 +22,29 @@ class NotConvertible(Exception):
 
 
 def converted(snapshot: Snapshot, role: str) -> Path:
-    """The model in CTranslate2's format. It appears whole or not at all, and is made once."""
+    """The model in CTranslate2's format. It is made once, and again if it is damaged."""
     key = digest(snapshot.revision, role, version("ctranslate2"))[:16]
     folder = cache_folder() / "models" / f"{Path(snapshot.name).name}-{key}"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                _convert(snapshot, role, folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    seal = Path(f"{folder}.digest")
+    with FileLock(f"{folder}.lock"):
+        if not (seal.exists() and seal.read_bytes() == _contents(folder)):
+            _convert(snapshot, role, folder)
+            seal.write_bytes(_contents(folder))
     if (folder / REFUSAL).exists():
         raise NotConvertible((folder / REFUSAL).read_text("utf-8"))
     return folder
+
+
+def _contents(folder: Path) -> bytes:
+    return files_digest(folder, sorted(file.name for file in folder.glob("*"))).encode()
 
 
 def _convert(snapshot: Snapshot, role: str, folder: Path) -> None:
     snapshot.download()
     say(f"preparing {snapshot.name} for this machine (once)")
     # A killed run may leave its files behind, and its converter still writing to them.
-    for abandoned in folder.parent.glob(f"{folder.name}.partial-*"):
+    for abandoned in (folder, *folder.parent.glob(f"{folder.name}.partial-*")):
         shutil.rmtree(abandoned, ignore_errors=True)
     with TemporaryDirectory(prefix=f"{folder.name}.partial-", dir=folder.parent) as scratch:
         partial = Path(scratch, "model")

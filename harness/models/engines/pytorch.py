@@ -1,6 +1,9 @@
 """Any model that transformers knows, on any device that torch has."""
 
+import threading
+from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from harness.models.batching import Engine
+from harness.models.batching import Engine, Job, Result
 from harness.models.encoding import Input, Rows
 from harness.models.engines.generation import Prompt, stop_ids
 from harness.models.engines.shortcuts import narrow_relative_positions, use_onednn
@@ -16,14 +19,28 @@ from harness.models.snapshot import read_json
 
 _SAFELY = {"trust_remote_code": False, "local_files_only": True}
 _GPU_BATCH_TOKENS = 65_536  # halved until it fits
+_ONE_AT_A_TIME = threading.Lock()  # torch's Metal back end is not safe in threads
 
 transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
 transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
 
-class TorchGenerator(Engine[Prompt, list[int]]):
+class _TorchEngine(Engine[Job, Result]):
+    def __init__(self, device: str, cpu_batch_tokens: int) -> None:
+        self.batch_tokens = cpu_batch_tokens if device == "cpu" else _GPU_BATCH_TOKENS
+        self._turn = _ONE_AT_A_TIME if device == "mps" else nullcontext()
+
+    def run(self, jobs: Sequence[Job]) -> Sequence[Result]:
+        with self._turn, torch.inference_mode():
+            return self._compute(jobs)
+
+    @abstractmethod
+    def _compute(self, jobs: Sequence[Job]) -> Sequence[Result]: ...
+
+
+class TorchGenerator(_TorchEngine[Prompt, list[int]]):
     def __init__(self, folder: Path, device: str, precision: str = "float32") -> None:
-        self.batch_tokens = 4096 if device == "cpu" else _GPU_BATCH_TOKENS
+        super().__init__(device, cpu_batch_tokens=4096)
         self._causal = not read_json(folder / "config.json").get("is_encoder_decoder")
         kind = "AutoModelForCausalLM" if self._causal else "AutoModelForSeq2SeqLM"
         self._model = _load(kind, folder, device, precision)
@@ -36,8 +53,7 @@ class TorchGenerator(Engine[Prompt, list[int]]):
             decoder_start_token_id=self._model.generation_config.decoder_start_token_id,
         )
 
-    @torch.inference_mode()
-    def run(self, jobs: Sequence[Prompt]) -> list[list[int]]:
+    def _compute(self, jobs: Sequence[Prompt]) -> list[list[int]]:
         inputs = _inputs([job.ids for job in jobs], self._model, left=self._causal)
         longest = max(job.max_tokens for job in jobs)
         rows = self._model.generate(**inputs, max_new_tokens=longest)
@@ -52,32 +68,31 @@ class TorchGenerator(Engine[Prompt, list[int]]):
         return ids[: stop + 1]
 
 
-class TorchClassifier(Engine[Input, Rows]):
+class TorchClassifier(_TorchEngine[Input, Rows]):
     def __init__(self, folder: Path, device: str) -> None:
-        self.batch_tokens = 2048 if device == "cpu" else _GPU_BATCH_TOKENS
+        super().__init__(device, cpu_batch_tokens=2048)
         self._model = _load("AutoModelForSequenceClassification", folder, device)
         narrow_relative_positions(self._model)
 
-    @torch.inference_mode()
-    def run(self, jobs: Sequence[Input]) -> list[Rows]:
+    def _compute(self, jobs: Sequence[Input]) -> list[Rows]:
         inputs = _inputs([job.ids for job in jobs], self._model)
         if getattr(self._model.config, "type_vocab_size", 0) > 1:
             inputs["token_type_ids"] = _padded([job.type_ids for job in jobs], self._model.device)
         return list(self._model(**inputs).logits.cpu().numpy())
 
 
-class TorchEmbedder(Engine[Input, Rows]):
+class TorchEmbedder(_TorchEngine[Input, Rows]):
     def __init__(self, folder: Path, device: str) -> None:
         from sentence_transformers import SentenceTransformer
 
-        self.batch_tokens = 2048 if device == "cpu" else _GPU_BATCH_TOKENS
+        super().__init__(device, cpu_batch_tokens=2048)
         weights = {"use_safetensors": True, "dtype": torch.float32}
         self._model = SentenceTransformer(
             str(folder), device=device, model_kwargs=weights, **_SAFELY
         )
         use_onednn(self._model)
 
-    def run(self, jobs: Sequence[Input]) -> list[Rows]:
+    def _compute(self, jobs: Sequence[Input]) -> list[Rows]:
         rows: dict[tuple[str, str], Rows] = {}
         for prefix in {job.texts[0] for job in jobs}:
             texts = [job.texts[1] for job in jobs if job.texts[0] == prefix]
