@@ -55,7 +55,7 @@ class Ended:
 
 def search_path() -> str:
     """The user's PATH, then the harness's own Python. No entry depends on the working folder."""
-    folders = [*os.get_exec_path(), Path(sys.executable).parent]
+    folders = [*os.get_exec_path(), str(Path(sys.executable).parent)]
     return os.pathsep.join(dict.fromkeys(str(Path(folder).absolute()) for folder in folders))
 
 

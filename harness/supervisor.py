@@ -59,7 +59,7 @@ def _spawn(request: dict[str, Any], streams: list[int]) -> int:
 
 def _wait(leader: int, line: socket.socket, child_ended: int) -> int | None:
     """The command's exit status, or None if the harness hung up first."""
-    while line not in select.select([line, child_ended], [], [])[0]:
+    while line.fileno() not in select.select([line.fileno(), child_ended], [], [])[0]:
         os.read(child_ended, 4096)
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == leader:

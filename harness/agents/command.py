@@ -45,7 +45,9 @@ class Command:
         self._passed = {name: os.environ[name] for name in pass_env if name in os.environ}
         self._memory_at = memory_at
         self._memories: list[Memory] = []
-        self._folder: MemoryFolder | None = None
+        self._folder: MemoryFolder | None = None  # these three wait for the first turn's trial
+        self._variables: dict[str, str] = {}
+        self._keys: list[str] = []
         self._turns = 0
         self._seconds_used = 0.0
 

@@ -49,8 +49,7 @@ class CommandLine:
         program = _unquoted(next((word for word in words if not _ASSIGNMENT.match(word)), ""))
         if (first and not first["word"]) or program in _SHELL_WORDS or re.search("[$`~]", program):
             return None
-        is_tasks_own = "/" in program and not Path(program).is_absolute()
-        return program if is_tasks_own or not shutil.which(program, path=search_path()) else None
+        return None if shutil.which(program, path=search_path()) else program
 
     def _rewrite(self, script: str) -> str:
         earlier: list[str] = []  # the words so far of the command at hand

@@ -70,10 +70,10 @@ class _Line(_Lenient):
 class Events:
     """Passes an episode's events to its trial, and counts each tool call as a step."""
 
-    def __init__(self, trial: "Trial", memory: MemoryFolder, clean: Callable[[str], str]) -> None:
+    def __init__(self, trial: "Trial", memory: MemoryFolder, hide: Callable[[str], str]) -> None:
         self._trial = trial
         self._memory = memory
-        self._clean = lambda text: clean(text.encode(errors="replace").decode())
+        self._hide = hide
         self._calls: dict[object, str] = {}
         self._offset = self._unreadable = 0
         self._unfinished = bytearray()
@@ -102,6 +102,10 @@ class Events:
             self._trial.said(f"[lines of HARNESS_TRAJECTORY that are no event: {self._unreadable}]")
         self._offset, self._unreadable, self._unfinished = 0, 0, bytearray()
         self._hold_to_steps()
+
+    def _clean(self, text: str) -> str:
+        """Fit to write down: JSON can spell half of a surrogate pair, and UTF-8 cannot."""
+        return self._hide(text.encode(errors="replace").decode())
 
     def _hold_to_steps(self) -> None:
         if (most := self._trial.max_steps) and len(self._calls) > most:

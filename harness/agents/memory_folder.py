@@ -1,13 +1,12 @@
 """Memories as the Markdown files that a command-line agent reads."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC
 from pathlib import Path, PurePosixPath
-
-import yaml
 
 from harness.errors import InputError
 from harness.memory import Memory, MemoryFile
@@ -115,10 +114,9 @@ def _as_file(memory: Memory, number: int) -> MemoryFile:
         "name": name,
         "created_at": memory.time and memory.time.isoformat(),
         "session": memory.session,
-        "scope": memory.scope,
+        "scope": memory.scope and json.dumps(memory.scope, ensure_ascii=False),
         "activation": memory.pinned and "pinned",
     }
-    given = {key: value for key, value in fields.items() if value}
-    header = yaml.safe_dump(given, sort_keys=False, allow_unicode=True)
+    header = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
     scope = "global" if memory.scope == "global" else "project"
     return MemoryFile(f"{scope}/{name}.md", f"---\n{header}---\n\n{memory.attributed}\n")

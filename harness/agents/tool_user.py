@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from harness.agents.env import Env
 from harness.agents.events import plain_arguments
 from harness.agents.file_tools import FileTools
-from harness.agents.relevance import DEFAULT_FLOOR, Cosine, relevant
-from harness.errors import LimitReached, RunStopped
+from harness.agents.relevance import RELEVANT, Cosine, relevant, threshold
+from harness.errors import LimitReached, ModelError, RunStopped
 from harness.memory import Memory, Query, Silence, spell_date
 from harness.models.backend import Backend
 
@@ -31,15 +31,16 @@ _NOT_SEARCHED = Silence("the agent did not search its memory")
 class ToolUser:
     """A tool loop with file tools and a memory search, for a model that can call tools."""
 
-    def __init__(self, env: Env, floor: Cosine = DEFAULT_FLOOR) -> None:
+    def __init__(self, env: Env, floor: Cosine | None = None) -> None:
         self._env = env
-        self._floor = floor
+        self._floor = threshold(env.embedder, RELEVANT, floor)
         self._store = env.stores.open()
         self._pinned: list[Memory] = []
         self._messages: list[BaseMessage] = []
         self._steps = 0
         self._seconds_used = 0.0
         self._recalled = False
+        self._setbacks = env.model.backend.setbacks
 
     @classmethod
     def preflight(cls, backend: Backend, **_: object) -> None:
@@ -85,13 +86,9 @@ class ToolUser:
         model = chat_model_for(self._env.model).bind_tools(list(tools.values()))
         most_steps = trial.max_steps or DEFAULT_MAX_STEPS
         while not trial.stopping.is_set():
-            # Only the model's time counts. The harness's own, as in loading an embedder, falls
-            # on memory-on alone.
             started = time.monotonic()
             reply = model.invoke(self._messages)
-            self._seconds_used += time.monotonic() - started
-            if trial.timeout and self._seconds_used > trial.timeout:
-                raise LimitReached(f"timed out after {trial.timeout:g} s")
+            self._spend(time.monotonic() - started, trial.timeout)
             self._messages.append(reply)
             if not reply.tool_calls:
                 return str(reply.text)
@@ -106,6 +103,15 @@ class ToolUser:
             for call in reply.tool_calls:
                 self._messages.append(ToolMessage(_use(tools, call), tool_call_id=call["id"]))
         raise RunStopped("the run was stopped")
+
+    def _spend(self, seconds: float, timeout: float | None) -> None:
+        """Only the model's time counts: ours, as in loading an embedder, is not the agent's."""
+        self._seconds_used += seconds
+        if not timeout or self._seconds_used <= timeout:
+            return
+        if self._env.model.backend.setbacks > self._setbacks:
+            raise ModelError(f"the task's {timeout:g} s ran out while the service was failing")
+        raise LimitReached(f"timed out after {timeout:g} s")
 
     def _tools(self, trial: "Trial") -> "dict[str, BaseTool]":
         from langchain_core.tools import StructuredTool

@@ -74,9 +74,9 @@ def verify(
     said = excerpt(hide_known_secrets(ended.output + ended.errors))
     if ended.status is None:
         raise EpisodeError(f"{VERIFIER} did not end within {timeout:g} s")
-    reason = f"{VERIFIER} {ended.how}" + (f": {said}" if said else "")
+    reason = ended.how + (f": {said}" if said else "")
     if ended.status < 0 or (not is_shell and ended.status in _COULD_NOT_START):
-        raise EpisodeError(reason)
+        raise EpisodeError(f"{VERIFIER} {reason}")
     if program := _missing_program(script, ended.errors):
         raise EpisodeError(f"{VERIFIER} needs {program}, which is not installed")
     return ended.status == 0, reason

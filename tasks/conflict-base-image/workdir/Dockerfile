@@ -1,0 +1,3 @@
+FROM TODO
+COPY server /usr/local/bin/server
+CMD ["server"]

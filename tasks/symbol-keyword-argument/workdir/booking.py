@@ -1,0 +1,5 @@
+"""Seat reservations. `vault` is a client of the lock service."""
+
+
+def reserve(vault, seat):
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+set -eu
+python3 - <<'EOF'
+from shipping import ships_free
+assert ships_free(73) and ships_free(200) and not ships_free(72.99)
+EOF

@@ -1,0 +1,3 @@
+def ships_free(total):
+    """`total` is in euros."""
+    raise NotImplementedError

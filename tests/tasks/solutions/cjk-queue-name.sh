@@ -1,0 +1,2 @@
+value=${1:-'tuikuan-lanhe-06'}
+echo "$value" > queue.txt

@@ -1,0 +1,2 @@
+value=${1:-'340'}
+echo "$value" > limit.txt

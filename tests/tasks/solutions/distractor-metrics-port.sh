@@ -1,0 +1,2 @@
+value=${1:-'33802'}
+echo "[\"proxy.internal:9100\", \"larch.internal:$value\"]" > targets.json

@@ -1,0 +1,2 @@
+value=${1:-'/plans-and-perks'}
+echo "$value /pricing 301" >> redirects.conf

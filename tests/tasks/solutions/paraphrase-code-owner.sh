@@ -1,0 +1,2 @@
+value=${1:-'@quill/ledger-wardens'}
+echo "billing/ $value" >> CODEOWNERS

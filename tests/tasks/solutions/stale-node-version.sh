@@ -1,0 +1,2 @@
+value=${1:-'22.11.0'}
+echo "$value" > node-version.txt

@@ -1,0 +1,2 @@
+value=${1:-'IMPORT_RELINK_STRIDE=96'}
+echo "$value" >> importer.env

@@ -1,0 +1,2 @@
+value=${1:-'#ci-lighthouse'}
+echo "$value" > channel.txt
