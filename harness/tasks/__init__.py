@@ -13,6 +13,7 @@ from harness.scenario import Scenario, Suite
 from harness.specs import split_options, typed_options
 from harness.tasks.checks import checked
 from harness.tasks.own import listed_suite, own_suite
+from harness.tasks.reading import refusing_os_errors
 
 SUITES = {
     "core": "the default: marker tasks in eleven classes and a slice of cogmem",
@@ -34,9 +35,11 @@ def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
     if isinstance(spec, Suite):
         suite = checked(spec, spec.name)
     elif isinstance(spec, str):
-        suite = _named(spec, seed)
+        with refusing_os_errors(spec):
+            suite = _named(spec, seed)
     elif isinstance(spec, os.PathLike):
-        suite = _at_path(_existing(os.fspath(spec)), {})
+        with refusing_os_errors(spec):
+            suite = _at_path(_existing(os.fspath(spec)), {})
     elif isinstance(spec, Scenario | Mapping):
         suite = listed_suite([spec])
     else:
@@ -71,7 +74,7 @@ def _at_path(path: Path, options: Mapping[str, str]) -> Suite:
         from harness.tasks.folders import folder_suite, is_task_folders
 
         if is_task_folders(path):
-            return checked(_call(folder_suite, options, path=path), str(path))
+            return _call(folder_suite, options, path=path)
     return _call(own_suite, options, path=path)
 
 

@@ -43,14 +43,14 @@ def _parse(text: str, day_first: bool | None) -> datetime:
         raise parser.ParserError(text)
     if unix := _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(float(unix[1] or int(unix[2]) / 1000), UTC)
+    plain = " ".join(_NOISE.sub(" ", _CHINESE.sub(r"\1-\2-\3 ", text)).split())
     try:
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(plain.replace("/", "-", 2))  # far faster than dateutil
     except ValueError:
-        return _parse_spelling(text, day_first)
+        return _parse_spelling(text, plain, day_first)
 
 
-def _parse_spelling(text: str, day_first: bool | None) -> datetime:
-    plain = _NOISE.sub(" ", _CHINESE.sub(r"\1-\2-\3 ", text))
+def _parse_spelling(text: str, plain: str, day_first: bool | None) -> datetime:
     if year_first := _YEAR_FIRST.search(plain):
         if int(year_first[1]) > 12:  # dateutil would take it for the day
             raise parser.ParserError(text)

@@ -14,7 +14,15 @@ from harness import limits
 from harness.errors import InputError
 from harness.tasks.yaml_values import load_yaml
 
-__all__ = ["load_json", "load_yaml", "read_jsonl", "read_start", "read_text", "stream_array"]
+__all__ = [
+    "load_json",
+    "load_yaml",
+    "read_jsonl",
+    "read_start",
+    "read_text",
+    "refusing_os_errors",
+    "stream_array",
+]
 
 
 class Number(float):
@@ -122,15 +130,21 @@ class _ItemReader:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def refusing_os_errors(where: object) -> Iterator[None]:
     try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or where}: {error.strerror}") from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with refusing_os_errors(path):
         # A pipe could be read only once, and a device might never end.
         if not path.is_file():
             raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
         with path.open("rb") as file:
             yield file
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def _decode(data: bytes, path: Path, line: int) -> str:
@@ -159,9 +173,7 @@ def _depth(value: object) -> int:
     while level := [item for item in level if isinstance(item, list | dict)]:
         depth += 1
         level = [
-            inner
-            for item in level
-            for inner in (item.values() if isinstance(item, dict) else item)  # type: ignore[attr-defined]
+            inner for item in level for inner in (item.values() if isinstance(item, dict) else item)
         ]
     return depth
 

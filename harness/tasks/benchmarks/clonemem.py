@@ -86,7 +86,7 @@ def load(
                     yield scenario
 
     return Suite(
-        name="-".join(filter(None, ["clonemem", language, answers == "free" and answers])),
+        name="-".join(filter(None, ["clonemem", language, "free" if answers == "free" else None])),
         scenarios=scenarios,
         judge="match" if answers == "choice" else "local",
         k=20,

@@ -66,7 +66,7 @@ def load(path: Path | None, *, size: Literal["s", "m", "oracle"] | None = None) 
 
 def _scenario(instance: Instance, origin: str) -> Scenario:
     columns = instance.haystack_session_ids, instance.haystack_dates, instance.haystack_sessions
-    if len(set(map(len, columns))) > 1:
+    if len({len(column) for column in columns}) > 1:
         raise InputError(f"{origin}: the haystack's ids, dates and sessions differ in number")
     name = instance.question_id
     memories, evidence, repairs = [], [], []

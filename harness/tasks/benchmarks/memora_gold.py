@@ -76,8 +76,8 @@ class Session:
 def build_gold(
     question: Question, sessions: Mapping[int, Session], where: str, repairs: list[Repair]
 ) -> Gold:
-    def repair(kind: str, what: object) -> None:
-        repairs.append(Repair(kind, f"{where}: {what}"))
+    def repair(kind: str, session: int | None = None) -> None:
+        repairs.append(Repair(kind, where if session is None else f"{where}: {session}"))
 
     cited: list[Session] = []
     stale: list[Memory] = []
@@ -93,8 +93,8 @@ def build_gold(
 
     current = _items(question.memory_evidence)
     criteria, forgotten = _criteria(question, current, sessions)
-    for item in sorted(set(forgotten).intersection(current)):
-        repair("item that the criteria both require and forbid kept as published", item)
+    for _ in set(forgotten).intersection(current):
+        repair("item that the criteria both require and forbid kept as published")
     forgotten = [item for item in forgotten if item not in current]
     # A turn that also gives something current is still needed, and so is not stale.
     needed = {turn.id for item in current for turn in _first_telling(item, cited)}
@@ -103,7 +103,7 @@ def build_gold(
         stating = [turn for turn in _stating(item, cited, sessions) if turn.id not in needed]
         stale += stating
         if not stating:
-            repair("forgotten item with no turn of its own left out of stale evidence", item)
+            repair("forgotten item with no turn of its own left out of stale evidence")
     stale_ids = dict.fromkeys(turn.id for turn in stale)
     turns = dict.fromkeys(turn.id for session in cited for turn in session.turns)
     return Gold(

@@ -9,8 +9,9 @@ from harness.scenario import Scenario, Suite
 from harness.tasks.checks import check_each
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
-from harness.tasks.own.histories import inside, read_chats, read_notes
-from harness.tasks.reading import read_jsonl, read_start
+from harness.tasks.own.histories import inside, read_chats
+from harness.tasks.own.notes import read_notes
+from harness.tasks.reading import read_jsonl, read_start, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document
 
 _WHOLE = (".json", ".yaml", ".yml")
@@ -106,8 +107,9 @@ def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Docum
 
 
 def _history(path: Path) -> tables.Groups:
-    if path.is_dir():
-        return {"": list(read_notes(path))}
+    with refusing_os_errors(path):
+        if path.is_dir():
+            return {"": list(read_notes(path))}
     if path.suffix.lower() in tables.SUFFIXES:
         return tables.read_memories(path)
     return {"": list(read_chats(list(_documents(path))))}

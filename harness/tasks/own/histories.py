@@ -1,17 +1,12 @@
-"""Histories that users already have: a folder of notes, or a chat export."""
+"""Histories kept outside the task file: where they may lie, and chat exports."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from frontmatter import YAMLHandler
-
-from harness import limits
 from harness.errors import InputError
-from harness.tasks.reading import load_yaml, read_text
-from harness.tasks.shapes import Document, at, plain_key
+from harness.tasks.shapes import Document, plain_key
 
-_NOTE_SUFFIXES = (".md", ".markdown", ".txt")
 _TIME_KEYS = ("time", "timestamp", "updatedat", "updated", "date", "createdat", "created")
 _NOT_SPOKEN = ("system", "developer")
 
@@ -24,27 +19,6 @@ def inside(path: Path, folder: Path, where: object) -> Path:
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"{where}: cannot follow {str(path)!r}: {error}") from None
     raise InputError(f"{where}: {path} leads outside {folder.resolve()}")
-
-
-def read_notes(folder: Path) -> Iterator[Document]:
-    """A memory for each note that is not blank. Its id is its path without the suffix."""
-    found = {path.relative_to(folder): path for path in folder.rglob("*")}
-    notes = sorted(
-        name
-        for name, path in found.items()
-        if not any(part.startswith(".") for part in name.parts)
-        and inside(path, folder, folder).suffix.lower() in _NOTE_SUFFIXES
-    )
-    if not notes:
-        raise InputError(f"{folder}: holds no notes ({', '.join(_NOTE_SUFFIXES)})")
-    limits.enforce(len(notes), limits.MEMORIES_IN_A_SCENARIO, "notes", folder)
-    for name in notes:
-        header, text = _front_matter(found[name])
-        if text.strip():
-            pinned = header.get("pinned") or header.get("activation") == "pinned"
-            memory = {"id": name.with_suffix("").as_posix(), "text": text, "pinned": pinned}
-            memory |= {key: header[key] for key in ("id", "speaker", "scope") if header.get(key)}
-            yield at(str(found[name]), memory | {"time": _time(header)})
 
 
 def read_chats(documents: list[Document]) -> Iterator[Document]:
@@ -61,7 +35,7 @@ def read_chats(documents: list[Document]) -> Iterator[Document]:
             memory = {
                 "id": fields.get("id") or str(number),
                 "text": text,
-                "time": _time(fields) or chat.get("time"),
+                "time": time_in(fields) or chat.get("time"),
                 "speaker": fields.get("name") or fields["role"],
                 "session": fields.get("session") or chat.get("session"),
             }
@@ -78,7 +52,7 @@ def _messages(documents: list[Document]) -> Iterator[tuple[Document, dict[str, A
         if key is None:
             yield document, {}
         else:
-            chat = {"session": number, "time": _time(fields)}
+            chat = {"session": number, "time": time_in(fields)}
             yield from ((message, chat) for message in document[key].each())
 
 
@@ -92,20 +66,11 @@ def _spoken(fields: dict[str, Any]) -> Any:
     return content.strip() if isinstance(content, str) else content
 
 
-def _front_matter(path: Path) -> tuple[dict[str, Any], str]:
-    text, handler = read_text(path), YAMLHandler()
-    if handler.detect(text) and len(parts := handler.FM_BOUNDARY.split(text, 2)) == 3:
-        header = load_yaml(parts[1], path)
-        if isinstance(header, dict):  # otherwise the dashes were rules in the text
-            return _fields(at(str(path), header)), parts[2]
-    return {}, text
-
-
 def _fields(document: Document) -> dict[str, Any]:
     if not isinstance(document.value, dict):
         raise InputError(f"{document.locate(())}: a message needs a role and content")
     return {plain_key(key): value for key, value in document.value.items()}
 
 
-def _time(fields: dict[str, Any]) -> Any:
+def time_in(fields: dict[str, Any]) -> Any:
     return next((fields[key] for key in _TIME_KEYS if fields.get(key)), None)
