@@ -11,9 +11,6 @@ from harness.errors import ModelError, RunStopped
 
 _ALWAYS_ALIKE = 8  # a difference in tokens that never parts two jobs
 
-# Importing transformers and building a model both change state that the whole process shares.
-_LOADING = threading.Lock()
-
 
 class Sized(Protocol):
     @property
@@ -91,8 +88,7 @@ class Batcher(Generic[Job, Result]):
     def _loaded(self) -> Engine[Job, Result]:
         if self._engine is None and self._fault is None:
             try:
-                with _LOADING:
-                    engine = self._load()
+                engine = self._load()
                 self._batch_tokens, self._engine = engine.batch_tokens, engine
             except Exception as error:
                 self._fault = str(error) or type(error).__name__

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from harness.errors import RunStopped
 from harness.models.batching import Engine
 from harness.models.encoding import Encoder, Handle, Input, Rows, Texts
 from harness.models.engines import load_encoder
@@ -36,6 +37,7 @@ class _Model(Encoder):
 
 class Embedder(Handle[_Model]):
     _kind = _Model
+    refusal: str | None = None  # set when it cannot read the suite, and so must not be used
 
     @cached_property
     def dimensions(self) -> int:
@@ -53,6 +55,8 @@ class Embedder(Handle[_Model]):
         return self._model.tokenizer.split(text, self._model.room)
 
     def _embed(self, prefix: str, texts: Sequence[str]) -> Rows:
+        if self.refusal:
+            raise RunStopped(self.refusal)
         if not texts:
             return np.empty((0, self.dimensions), np.float32)
         split = [self.split(text) for text in texts]

@@ -124,9 +124,6 @@ class Handle(Generic[Kind]):
         """The distinct characters of `text` that the vocabulary cannot represent."""
         return self._model.tokenizer.unreadable(text)
 
-    def close(self) -> None:
-        """Nothing is held: the weights are the process's, and the cache is the caller's."""
-
     @property
     def _model(self) -> Kind:
         if self._opened is None:

@@ -138,6 +138,12 @@ def test_busy_while_the_model_works(embedder, monkeypatch):
     assert (before, during, embedder.busy) == (False, [True], False)
 
 
+def test_an_embedder_that_was_refused_stops_the_run(embedder):
+    embedder.refusal = "it cannot read this suite"
+    with pytest.raises(RunStopped, match="cannot read"):
+        embedder.queries(["猫"])
+
+
 def test_no_texts_give_no_rows(embedder):
     assert embedder.documents([]).shape == (0, 384)
     assert CrossEncoder(ENTAILMENT, Cache()).scores([]).shape == (0, 3)

@@ -1,7 +1,9 @@
 """Choosing and loading the engine that runs a local model."""
 
 import os
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 # Several models share the cores, so one that waits must not spin. Read when an engine is imported.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
+_LOADING = threading.Lock()
+
 
 @lru_cache(maxsize=2)  # a reader and a judge
 def load_generator(
@@ -28,13 +32,17 @@ def load_generator(
     if required or (engine == "auto" and device == "cpu" and precision == "float32"):
         from harness.models.engines.ctranslate import CTranslateGenerator
 
-        with suppress(*([] if required else [NotConvertible])):
+        try:
             folder = converted(snapshot, "generator")
             return CTranslateGenerator(snapshot.folder, folder, device, precision)
-    from harness.models.engines.pytorch import TorchGenerator
-
+        except NotConvertible:
+            if required:
+                raise
     snapshot.download()
-    return TorchGenerator(snapshot.folder, device, precision)
+    with _loading_into_torch():
+        from harness.models.engines.pytorch import TorchGenerator
+
+        return TorchGenerator(snapshot.folder, device, precision)
 
 
 def load_encoder(
@@ -49,6 +57,22 @@ def load_encoder(
         with suppress(NotConvertible):
             fast = CTranslateEmbedder if role == "embedder" else CTranslateClassifier
             return fast(snapshot.folder, converted(snapshot, role))
-    from harness.models.engines.pytorch import TorchClassifier, TorchEmbedder
+    with _loading_into_torch():
+        from harness.models.engines.pytorch import TorchClassifier, TorchEmbedder
 
-    return (TorchEmbedder if role == "embedder" else TorchClassifier)(snapshot.folder, device)
+        return (TorchEmbedder if role == "embedder" else TorchClassifier)(snapshot.folder, device)
+
+
+@contextmanager
+def _loading_into_torch() -> Iterator[None]:
+    """Importing transformers and building a model both change state that all threads share."""
+    with _LOADING:
+        try:
+            yield
+        except ValueError as error:
+            if "trust_remote_code" not in str(error):
+                raise
+            raise ValueError(
+                "it needs custom code, which is never run. If you trust it, serve it yourself "
+                "or wrap it in a function"
+            ) from error

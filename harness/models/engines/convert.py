@@ -33,6 +33,9 @@ class _Converter(TransformersConverter):  # type: ignore[misc]
         settings |= {"dtype": "float32", "use_safetensors": True}
         return model_class.from_pretrained(model_name_or_path, **settings)
 
+    def load_tokenizer(self, tokenizer_class: Any, model_name_or_path: str, **_: Any) -> Any:
+        return tokenizer_class.from_pretrained(model_name_or_path, trust_remote_code=False)
+
 
 def convert(role: str, folder: Path, target: Path) -> None:
     """Fill `target` with the converted model, or with the reason why there is none."""

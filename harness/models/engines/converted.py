@@ -32,7 +32,8 @@ def converted(snapshot: Snapshot, role: str) -> Path:
             _convert(snapshot, role, folder)
             seal.write_bytes(_contents(folder))
     if (folder / REFUSAL).exists():
-        raise NotConvertible((folder / REFUSAL).read_text("utf-8"))
+        reason = (folder / REFUSAL).read_text("utf-8")
+        raise NotConvertible(f"CTranslate2 cannot run it: {reason}")
     return folder
 
 
