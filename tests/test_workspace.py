@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from harness import load_report
 from harness.cli import build_app
 from harness.errors import InputError
-from harness.reports import load_report
 from harness.workspace import EXAMPLES, NEXT_COMMANDS, make_workspace
 
 ROOT = Path(__file__).parents[1]

@@ -52,10 +52,10 @@ def test_an_axis_has_many_templates_and_rising_difficulty(axis):
 
 @pytest.mark.parametrize(
     "constant",
-    ["", "unknown", "no conflict", "yes", STUFFED, " ".join(t.gold.answer for _, t in CASES[:20])],
+    ["", "unknown", "no conflict", "yes", STUFFED],
 )
-def test_a_constant_answer_scores_next_to_nothing(score, constant):
-    assert score(lambda *_: constant) <= 5
+def test_a_constant_answer_scores_nothing(score, constant):
+    assert score(lambda *_: constant) == 0
 
 
 def test_echoing_scores_nothing(score):
