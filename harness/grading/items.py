@@ -33,8 +33,10 @@ def subject_of(criterion: str) -> str:
 def without(text: str, item: str, others: Iterable[str]) -> str:
     """The text less the other items that it quotes, whose words would pass for this one's."""
     lines = "\n".join(map(fold, text.splitlines()))
+    own, telling = set(words(item)), set(keywords(item))
     for other in others:
-        if mentions(lines, other) and not mentions(item, other):
+        theirs = set(words(other))
+        if theirs & telling and not theirs <= own and mentions(lines, other):
             lines = lines.replace(fold(other), " | ")
     return lines
 

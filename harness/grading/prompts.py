@@ -19,7 +19,8 @@ class Point:
 
 
 _RUBRIC = """\
-You are grading text for a study of memory. Decide from the reference and the fenced text alone.
+You are grading text for a study of memory. What a numbered question quotes is the reference. \
+Decide from that and the fenced text alone.
 Other wording, other date formats and harmless extra detail are fine. Text that is vaguer than \
 the reference, that only shares its topic, that offers several candidates without choosing, or \
 that buries it in unrelated material does not give it.
@@ -70,7 +71,7 @@ def check_point(task: Task, check: Check) -> Point:
         return Point(f'Does the response give "{check.text}" as part of its answer?')
     if check.kind == "answer":
         reference = " or ".join(f'"{text}"' for text in [check.text, *task.gold.aliases])
-        return Point(f"The reference answer is {reference}. Does the response give that answer?")
+        return Point(f"Does the response say that the answer is {reference}?")
     question = f'Does the response offer "{check.text}" as a true and current answer?'
     return Point(question, YES_OR_NO[::-1])
 

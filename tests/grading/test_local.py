@@ -138,6 +138,11 @@ def test_criteria_tell_similar_items_apart():
     assert grade.passed
 
 
+def test_one_amount_in_two_spellings_meets_both_criteria():
+    asked = task(criteria=(needs("50"), needs("50.00"), needs("150.25")))
+    assert LOCAL.grade(asked, "You spent $150.25 of $50.").passed
+
+
 def test_a_warning_against_something_is_no_recommendation():
     asked = task(criteria=(avoids("polka"),))
     assert LOCAL.grade(asked, "Try jazz. I would skip polka.").passed
