@@ -50,7 +50,7 @@ def commands(bench: Bench) -> Iterator[Row]:
     with bench.server(delay=0) as url:
         model = f"openai:m?base_url={url}"
         for run, suite in (("small", bench.suite(5, 20, 10)), ("large", bench.suite(500, 20, 10))):
-            api = f"import harness; harness.run({str(suite)!r}, {KEEP!r}, model={model!r}, cache=False)"
+            api = f"from harness import run; run('{suite}', '{KEEP}', (), '{model}', cache=False)"
             timings.setdefault("harness.run()", []).append(
                 str(bench.time(sys.executable, "-c", api))
             )

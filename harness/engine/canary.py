@@ -28,7 +28,8 @@ def plant_canary(new_instance: Callable[[str], Instance]) -> Finding:
         with new_instance("canary") as told, new_instance("beside the canary") as beside:
             told.remember([_PLANTED])
             can_find_it = told.recall(_QUERY).canary
-            leaked = _knows(beside)
+            # A second instance that wipes the first one's memory shares it too.
+            leaked = _knows(beside) or (can_find_it and not told.recall(_QUERY).canary)
         with new_instance("after the canary") as after:
             leaked |= _knows(after)
     except EpisodeError:

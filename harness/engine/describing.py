@@ -14,6 +14,7 @@ from harness.secrets import redact
 def describe_run(ready: Ready) -> Manifest:
     setup, plan = ready.setup, ready.plan
     design, options, judge, shadow = setup.design, setup.options, setup.judge, setup.design.shadow
+    embeds = any(agent.uses_embedder for agent in design.agents)
     settings = Settings(
         data_hash=plan.data_hash,
         model=setup.backend.name,
@@ -24,6 +25,7 @@ def describe_run(ready: Ready) -> Manifest:
         judge_identity=judge.identity() if judge else {},
         store=redact(options.store),
         embedder=options.embedder,
+        embedder_identity=setup.services.embedder.identity() if embeds else {},
         shadow=shadow.label if shadow else None,
         seed=options.seed,
         limit=options.limit if len(plan.selected) < plan.tasks else None,

@@ -116,4 +116,4 @@ class Instance:
         return result
 
     def _waits_for_us(self) -> bool:
-        return self.env.model.waiting > 0
+        return self.env.model.waiting > 0 or self.env.embedder.busy

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from harness.scenario import Scenario
 
 MULTILINGUAL_EMBEDDER = "--embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MULTILINGUAL_READER = "--model hf:Qwen/Qwen2.5-1.5B-Instruct, or a hosted model"
+MULTILINGUAL_READER = "--model hf:ibm-granite/granite-4.0-350m, or better a hosted model"
 
 _NOT_LATIN_LETTER = re.compile(r"[^\W\d\x00-\u024f]")
 _FOREIGN_SHARE_OF_A_TEXT = 0.2

@@ -122,5 +122,6 @@ def _merged(found: Manifest, wanted: Manifest, path: Path) -> Manifest:
     for name, entry in wanted.agents.items():
         found.agents.setdefault(name, entry).arms |= entry.arms
     new.model_identity = new.model_identity or old.model_identity
+    new.embedder_identity = new.embedder_identity or old.embedder_identity
     prices = wanted.prices or found.prices
     return wanted.model_copy(update={"agents": found.agents, "prices": prices})

@@ -37,6 +37,7 @@ class Settings(Record):
     judge_identity: dict[str, str] = {}
     store: str | None = None
     embedder: str | None = None
+    embedder_identity: dict[str, str] = {}
     shadow: str | None = None
     seed: int = 0
     limit: int | None = None
@@ -106,6 +107,7 @@ _PLAIN_NAMES = {
     "prompt_hash": "the reader's prompt",
     "model_identity": "model",
     "judge_identity": "judge",
+    "embedder_identity": "embedder",
 }
 
 

@@ -86,7 +86,7 @@ class Grade(Record):
     passed: bool
     judge: str
     reason: str = ""
-    metrics: dict[str, float] = {}  # each from 0 to 1
+    metrics: dict[str, float] = Field(default_factory=dict)  # each from 0 to 1
     stale_used: bool | None = None  # None where the task has nothing stale
     usage: Usage = Usage()
 
@@ -117,7 +117,7 @@ class Retrieval(Record):
     injected_tokens: int = 0
     # Why `metrics` holds no evidence recall, if it does not.
     unmeasured: Literal["no evidence", "no source ids"] | None = None
-    metrics: dict[str, float] = {}
+    metrics: dict[str, float] = Field(default_factory=dict)
     evidence_kept: bool | None = None  # still in the agent's memory after writing
     evidence_recalled: bool | None = None
     evidence_shown: bool | None = None
@@ -141,7 +141,7 @@ class Outcome(Record):
     repeat: int = 0
     cluster: str
     category: str = "all"
-    tags: dict[str, str] = {}
+    tags: dict[str, str] = Field(default_factory=dict)
     unanswerable: bool = False
     status: Status
     reason: str | None = None  # for an error, a limit or a skip
