@@ -6,7 +6,7 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import httpx
-from pydantic import BaseModel, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 from pydantic_core import to_json
 
 from harness.agents.env import Env
@@ -34,8 +34,10 @@ class _Status(BaseModel):
 
 
 class _Found(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     text: str
-    id: str | int = ""
+    id: str = ""
     sources: tuple[str, ...] = ()
     time: datetime | None = None
     speaker: str | None = None
@@ -109,7 +111,7 @@ class HttpMemory:
 
     def _list(self, method: str, path: str, body: object = None) -> list[Memory]:
         listing = self._space.read(_Listing, method, path, body)
-        return [Memory(**dict(found) | {"id": str(found.id)}) for found in listing.memories]
+        return [Memory(**dict(found)) for found in listing.memories]
 
 
 class _Namespace:

@@ -85,7 +85,9 @@ class Provider:
     def _build(self, parameters: dict[str, Any]) -> "BaseChatModel":
         from langchain.chat_models import init_chat_model
 
-        settings = parameters | ({"base_url": self.base_url} if self.base_url else {})
+        settings: dict[str, Any] = parameters | (
+            {"base_url": self.base_url} if self.base_url else {}
+        )
         if self.kind == "ollama":
             settings["num_predict"] = settings.pop("max_tokens", None)
             settings["reasoning"] = settings.pop("reasoning_effort", None)
