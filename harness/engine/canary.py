@@ -27,7 +27,9 @@ def plant_canary(new_instance: Callable[[str], Instance]) -> Finding:
     try:
         with new_instance("canary") as told, new_instance("beside the canary") as beside:
             told.remember([_PLANTED])
-            can_find_it = told.recall(_QUERY).canary
+            can_find_it = all(
+                told.recall(_QUERY).canary for _ in range(2)
+            )  # and goes on finding it
             # A second instance that wipes the first one's memory shares it too.
             leaked = _knows(beside) or (can_find_it and not told.recall(_QUERY).canary)
         with new_instance("after the canary") as after:
