@@ -80,7 +80,7 @@ class Extracting:
         alike = [
             old
             for old in self._store.search(fact.attributed, self._compare)
-            if old.scope == fact.scope and (old.score or 0) >= self._alike
+            if (old.score or 0) >= self._alike and _may_replace(fact, old)
         ]
         if copies := [old for old in alike if fold(old.attributed) == fold(fact.attributed)]:
             self._store.remove(old.id for old in copies)
@@ -111,6 +111,11 @@ def _facts(reply: str, group: list[Memory]) -> list[Memory] | None:
     parts = (part.strip() for line in lines for part in _FACT_END.split(line))
     facts = dict.fromkeys(it for it in parts if re.search(r"\w", it) and not it.endswith(":"))
     return [note(fact, group) for fact in facts] or None
+
+
+def _may_replace(new: Memory, old: Memory) -> bool:
+    """Facts from one reply hold together, and one scope never overrules another."""
+    return new.scope == old.scope and sources_of([new]) != sources_of([old])
 
 
 def _decision(reply: str) -> str:

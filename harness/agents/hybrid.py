@@ -7,7 +7,6 @@ from harness.agents.env import Env
 from harness.agents.keywords import Scores, terms
 from harness.agents.relevance import NOTHING_RELEVANT, NOTHING_STORED, RELEVANT, Cosine, threshold
 from harness.agents.signals import Signals
-from harness.agents.sittings import sitting
 from harness.cache import Cache
 from harness.memory import Memory, Query, Silence
 from harness.models.backend import Backend
@@ -70,7 +69,8 @@ class Hybrid:
             return NOTHING_RELEVANT
         best = self._best(scores, max(self._rerank, self._env.k))
         if top := best[: self._rerank]:
-            scores[top] += _RERANKER_WEIGHT * self._judge(query.text, top)
+            texts = [self._in_context(n, self._signals) for n in top]
+            scores[top] += _RERANKER_WEIGHT * self._judge(query.text, texts)
         best.sort(key=lambda n: -scores[n])
         return [_hit(self._passages[n], scores[n]) for n in best[: self._env.k]]
 
@@ -86,21 +86,21 @@ class Hybrid:
                 break
         return list(best.values())
 
-    def _judge(self, question: str, positions: list[int]) -> Scores:
+    def _judge(self, question: str, texts: list[str]) -> Scores:
         """The reranker's logits above their lowest, so that none sinks below those it never saw."""
         reranker = self._reranker
         foreign = any(map(str.isalpha, reranker.unreadable(question)))
         if foreign or not reranker.fits(question, question):  # or it leaves too little room
-            return np.zeros(len(positions))
-        parts = [reranker.split(self._in_context(n), beside=question) for n in positions]
+            return np.zeros(len(texts))
+        parts = [reranker.split(text, beside=question) for text in texts]
         logits = reranker.scores([(question, part) for its in parts for part in its])[:, -1]
         best = np.maximum.reduceat(logits, np.cumsum([0, *map(len, parts[:-1])]))
         return np.asarray(best - best.min(), np.float64)
 
-    def _in_context(self, position: int) -> str:
+    def _in_context(self, position: int, signals: Signals) -> str:
         """A short turn often makes sense only after the one that it answers."""
         passage, before = self._passages[position], self._passages[position - 1]
-        if position and sitting(before) == sitting(passage) and len(passage.text) < _STANDS_ALONE:
+        if signals.follows_on[position] and len(passage.text) < _STANDS_ALONE:
             return f"{before.attributed}\n{passage.attributed}"
         return passage.attributed
 

@@ -1,7 +1,7 @@
 """The first stage of `hybrid`: a score for every passage, from signals that are cheap to get."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise, starmap
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from harness.text import mentions
 _WEIGHTS = {
     "words": 1.5,
     "words nearby": 3.5,
-    "words in the session": 1.0,
+    "words in the talk": 1.0,
     "meaning": 1.5,
     "meaning nearby": 2.0,
     "speaker": 2.5,
@@ -31,18 +31,19 @@ class Signals:
     """An index of passages in time order, with the terms of each. It never changes."""
 
     def __init__(self, passages: Sequence[Memory], words: Sequence[list[str]]) -> None:
-        positions = range(len(passages))
-        sessions = [list(run) for _, run in groupby(positions, lambda n: sitting(passages[n]))]
+        self.follows_on = [False, *starmap(_follows_on, pairwise(passages))]
+        self._talk = np.cumsum(np.logical_not(self.follows_on)) - 1
+        talks = [list(run) for _, run in groupby(range(len(passages)), self._talk.__getitem__)]
+        self._brief = np.bincount(self._talk)[self._talk] <= 2 * _REACH
         nearby = [
             [min(max(n + step, run[0]), run[-1]) for step in range(-_REACH, _REACH + 1)]
-            for run in sessions
+            for run in talks
             for n in run
         ]
         self._nearby = np.array(nearby)
-        self._session = np.repeat(np.arange(len(sessions)), [len(run) for run in sessions])
         self._words = Keywords(words)
         self._words_nearby = Keywords([[*chain(*words[near[0] : near[-1] + 1])] for near in nearby])
-        self._words_in_session = Keywords([[*chain(*words[r[0] : r[-1] + 1])] for r in sessions])
+        self._words_in_talk = Keywords([[*chain(*words[r[0] : r[-1] + 1])] for r in talks])
         self._speakers, self._speaker = np.unique(
             [passage.speaker or "" for passage in passages], return_inverse=True
         )
@@ -64,7 +65,7 @@ class Signals:
         signals = {
             "words": self._words.scores(words),
             "words nearby": self._words_nearby.scores(words),
-            "words in the session": self._words_in_session.scores(words)[self._session],
+            "words in the talk": self._words_in_talk.scores(words)[self._talk],
             "meaning": meaning,
             "meaning nearby": meaning[self._nearby].max(axis=1),
             "speaker": named[self._speaker],
@@ -73,11 +74,20 @@ class Signals:
         }
         if closest < floor and not signals["words"].any() and not signals["date"].any():
             return None
-        weighted = [_WEIGHTS[name] * it / (it.max() or 1) for name, it in signals.items()]
-        return np.asarray(np.sum(weighted, axis=0))
+        scaled = {name: signal / (signal.max() or 1) for name, signal in signals.items()}
+        # In a brief talk these two would do little but count a passage's own words again.
+        for name in ("words nearby", "words in the talk"):
+            scaled[name][self._brief] = (scaled["words"] + scaled["meaning"])[self._brief] / 2
+        return np.asarray(sum(_WEIGHTS[name] * signal for name, signal in scaled.items()))
 
     def _on_named_days(self, query: Query) -> Scores:
         inside = np.zeros(len(self._day))
         for days in named_periods(query, self._years):
             inside[(self._day >= days.start) & (self._day < days.stop + _DAYS_TO_TELL)] = 1
         return inside
+
+
+def _follows_on(before: Memory, passage: Memory) -> bool:
+    """A reply or the next passage of a memory. The order of one person's notes says little."""
+    reply = sitting(before) == sitting(passage) and before.speaker != passage.speaker
+    return reply or before.sources == passage.sources

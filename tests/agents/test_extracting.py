@@ -79,3 +79,10 @@ def test_a_reply_is_parted_into_facts_that_name_their_sources(tmp_path):
 
 def test_a_reply_without_facts_keeps_what_was_said(tmp_path):
     assert kept(tmp_path, lambda prompt: "...", TALK) == TALK
+
+
+def test_facts_from_one_reply_are_not_held_against_each_other(tmp_path):
+    def model(prompt):
+        return "changes it" if "OPTIONS" in prompt else f"{OLD}\n{NEW}"
+
+    assert texts(kept(tmp_path, model, TALK)) == [OLD, NEW]

@@ -101,3 +101,10 @@ def test_named_periods(text, expected):
 def test_any_query_gives_only_proper_periods(words, gap, time):
     periods = named_periods(Query(gap.join(words), time), [1, 2024, date.max.year])
     assert all(1 <= len(days) <= 733 for days in periods)
+
+
+def test_one_persons_notes_of_a_day_do_not_lift_each_other(tmp_path):
+    notes = session(0, "I lost my umbrella on the tram.", "My dentist is Dr Rao.", speakers=["Ann"])
+    other = session(1, "I had a tooth filled at the clinic.", speakers=["Ann"])
+    hits = recall(tmp_path, "Who is my dentist?", notes, other, k=3, rerank=0)
+    assert ids(hits) == ["0.1", "1.0", "0.0"]
