@@ -43,7 +43,6 @@ class HostedBackend(Backend):
         provider = self._provider = Provider(spec)
         self.name = redact(provider.label)
         self.workers = workers or DEFAULT_WORKERS
-        self.setbacks = 0  # attempts that failed
         self._retrier = Retrier(self.workers, provider.options.retries)
         self._queue: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
         self._pending: set[Future[Reply]] = set()
@@ -91,10 +90,6 @@ class HostedBackend(Backend):
             return None
         for_reply = self._provider.options.max_tokens or max_tokens
         return max(int((window - for_reply) * _TRUSTED_SHARE_OF_WINDOW), 0)
-
-    def chat_model(self) -> "BaseChatModel":
-        """The bare client. `chat_model_for` adds retries, checks, caching and counting."""
-        return self._client
 
     def close(self) -> None:
         self._retrier.stop("the run has ended")
