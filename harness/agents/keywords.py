@@ -1,5 +1,6 @@
 """Keyword search by BM25, in any script."""
 
+import logging
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,6 +12,8 @@ from bm25s.stopwords import STOPWORDS_EN_PLUS
 from numpy.typing import NDArray
 
 from harness.text import UNSPACED, fold
+
+logging.getLogger("bm25s").setLevel(logging.WARNING)  # it puts itself at DEBUG
 
 Scores = NDArray[np.float64]
 

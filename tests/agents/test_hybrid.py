@@ -1,15 +1,17 @@
 from datetime import date, datetime
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from memory_rig import filled, ids, make_env, session
+from memory_rig import CACHE, EMBEDDER, filled, ids, make_env, session
 
 from harness.agents.dates import named_periods
 from harness.agents.hybrid import Hybrid
 from harness.agents.keywords import terms
 from harness.errors import InputError
 from harness.memory import Query
+from harness.models.embedder import Embedder
 
 
 def recall(tmp_path, question, *history, k=1, **options):
@@ -36,20 +38,28 @@ def test_a_named_date_picks_among_equals_and_otherwise_the_latest(tmp_path):
 
 def test_the_reranker_prefers_an_answer_to_a_text_with_the_same_words(tmp_path):
     history = (
-        session(0, "Berlin is home to 3.7 million people."),
-        session(1, "Many people who live in Berlin ride bicycles to work."),
+        session(0, "Berlin has a population of 3.7 million people who live in the city."),
+        session(1, "I was asked how many people live in Berlin."),
+        session(2, "Owls hunt mice."),
     )
     question = "How many people live in Berlin?"
     assert ids(recall(tmp_path, question, *history, rerank=0)) == ["1.0"]
     assert ids(recall(tmp_path, question, *history)) == ["0.0"]
 
 
-def test_text_without_spaces(tmp_path):
+def test_keywords_alone_find_text_without_spaces(tmp_path):
+    class Blind(Embedder):
+        def documents(self, texts):
+            return np.ones((len(texts), 1), np.float32)
+
+        queries = documents
+
+    env = make_env(tmp_path, k=1, embedder=Blind(EMBEDDER.name, CACHE))
     history = [
         session(n, text)
         for n, text in enumerate(["今天天气很好。", "我的护照放在书桌抽屉里。", "晚饭吃了饺子。"])
     ]
-    assert ids(recall(tmp_path, "护照在哪儿？", *history)) == ["1.0"]
+    assert ids(filled(Hybrid(env), *history).recall(Query("护照在哪儿？"))) == ["1.0"]
     assert terms("用Redis缓存") == ["用", "redi", "缓", "存", "缓存"]
 
 
