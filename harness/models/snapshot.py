@@ -38,6 +38,8 @@ class Snapshot:
 
 def find_snapshot(name: str, revision: str | None = None) -> Snapshot:
     """The model in the folder `name`, else on the hub. What is downloaded needs no network."""
+    if not name:
+        raise InputError("a local model needs a name or a folder")
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if name.startswith((".", "~")) or folder.is_absolute():

@@ -129,6 +129,7 @@ def test_a_template_runs_in_a_sandbox(tmp_path):
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
+        ("?precision=int8", "needs a name"),
         (f"{T5}?precison=int8", "Did you mean 'precision'"),
         (f"{T5}?precision=int3", "precision=int3"),
         (f"{T5}?max_tokens=0", "greater than 0"),

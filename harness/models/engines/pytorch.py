@@ -17,7 +17,7 @@ from harness.models.engines.generation import Prompt, stop_ids
 from harness.models.engines.shortcuts import narrow_relative_positions, use_onednn
 from harness.models.snapshot import read_json
 
-_SAFELY = {"trust_remote_code": False, "local_files_only": True}
+_SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 _GPU_BATCH_TOKENS = 65_536  # halved until it fits
 _ONE_AT_A_TIME = threading.Lock()  # torch's Metal back end is not safe in threads
 
