@@ -17,6 +17,9 @@ from harness.cache import cache_folder
 HERE = Path(__file__).parent
 KEEP = f"{HERE / 'keep.py'}:Keep"
 
+# Loading a model here changes thread settings, which the alternatives must not inherit.
+_AS_STARTED = dict(os.environ)
+
 Row = tuple[str, str, str, str]
 
 _WORDS = (
@@ -87,7 +90,7 @@ class Bench:
             cache.mkdir()
             (cache_folder() / "models").mkdir(parents=True, exist_ok=True)
             (cache / "models").symlink_to(cache_folder() / "models")
-        variables = os.environ | {"HARNESS_CACHE": str(cache), "OPENAI_API_KEY": "none"}
+        variables = _AS_STARTED | {"HARNESS_CACHE": str(cache), "OPENAI_API_KEY": "none"}
         with tempfile.TemporaryFile("w+") as output:
             started = time.perf_counter()
             process = subprocess.Popen(

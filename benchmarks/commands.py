@@ -1,12 +1,15 @@
 """The other commands and agents, on small and large inputs."""
 
 import json
+import shutil
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from bench import KEEP, Bench, Row
+from playwright.sync_api import sync_playwright
 
 from harness.reports.sequential import interval
 from harness.runs.folder import RunFolder
@@ -88,6 +91,35 @@ def _commands(
     yield "import", ["import", suite, answers, "--out", f"{run}-imported"]
     yield "audit", ["audit", suite]
     yield "calibrate", ["calibrate", suite]
+
+
+def page(bench: Bench) -> Iterator[Row]:
+    with bench.server(delay=0) as url:
+        options = ["--agent", KEEP, "--model", f"openai:m?base_url={url}", "--out", "run"]
+        bench.harness("run", bench.suite(500, 20, 10), *options)
+    html = bench.folder / "report.html"
+    html.write_text(bench.harness("report", "run", "--format", "html").output)
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        started = time.perf_counter()
+        tab.goto(html.as_uri())
+        tab.get_by_text("5,000 of 5,000").wait_for()
+        seconds = time.perf_counter() - started
+    yield "Opening the HTML report of 10,000 episodes in Chromium", f"{seconds:.2f} s", "", ""
+
+
+def judge(bench: Bench) -> Iterator[Row]:
+    suite = f"locomo:{bench.data / 'locomo/locomo6.json'}"
+    for kind in ("short", "long"):
+        answers = bench.data / f"locomo/answers-{kind}.jsonl"
+        ours = bench.harness("import", suite, answers, "--judge", "local", "--out", kind)
+        count = len(answers.read_text().splitlines())
+        yield (
+            f"The `local` judge, {count} {kind} answers",
+            str(ours),
+            "",
+            f"{count / ours.seconds:.0f} a second",
+        )
 
 
 def agents(bench: Bench) -> Iterator[Row]:

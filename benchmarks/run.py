@@ -27,6 +27,8 @@ BENCHMARKS = {
         growth.chroma,
         commands.command_agent,
         commands.early_stop,
+        commands.page,
+        commands.judge,
         commands.commands,
         commands.agents,
     )

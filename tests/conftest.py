@@ -8,8 +8,11 @@ from hypothesis import settings
 
 from harness.cache import cache_folder
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
-settings.load_profile("quick")
+EXAMPLES = int(os.environ.get("HARNESS_TEST_EXAMPLES", "50"))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=EXAMPLES, database=None
+)
+settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 CONVERTED_MODELS = cache_folder() / "models"

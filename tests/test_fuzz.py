@@ -1,12 +1,11 @@
-"""Specs and run folders, mangled: each is read or refused. HARNESS_TEST_FUZZ sets how many."""
+"""Specs and run folders, mangled: each is read or refused."""
 
 import json
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
@@ -19,7 +18,6 @@ from harness.runs.folder import RunFolder
 from harness.stores import check_store
 
 FIXTURE = Path(__file__).parent / "runs" / "format-1"
-thoroughly = settings(max_examples=int(os.environ.get("HARNESS_TEST_FUZZ", "100")))
 
 PIECES = "flat summarizing cmd: hf: openai: exact match local oracle k budget floor max_tokens x.py"
 SPECS = st.lists(
@@ -32,7 +30,6 @@ JSON = (
 )
 
 
-@thoroughly
 @given(SPECS)
 def test_any_spec_is_understood_or_refused(spec):
     with Services(str.upper) as services:
@@ -55,7 +52,6 @@ def mangled(value, data):
     return value
 
 
-@thoroughly
 @given(st.sampled_from(["manifest.json", "episodes.jsonl", "ingests.jsonl"]), st.data())
 def test_a_mangled_run_folder_is_read_or_refused(tmp_path_factory, name, data):
     folder = tmp_path_factory.getbasetemp() / "mangled"

@@ -22,11 +22,8 @@ from harness.tasks.memory_files import read_memories
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import inside
 from harness.tasks.own.schema import Answers, OwnTask, Values
-from harness.tasks.reading import Number, read_text
+from harness.tasks.reading import Number, read_text, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, plain_key
-
-WORKDIR_FILES = 200_000
-WORKDIR_BYTES = 4 * 2**30
 
 _PARTS = ("task.toml", "verify.sh", "memory", "workdir")
 _ONE_SLIP_AWAY = 0.85
@@ -54,10 +51,8 @@ def folder_suite(path: Path) -> Suite:
     """One task folder, or a folder of them, directly or under `tasks/`."""
 
     def located() -> Iterator[tuple[Scenario, Locate]]:
-        try:
+        with refusing_os_errors(path):
             yield from map(_scenario, _task_folders(path))
-        except OSError as error:
-            raise InputError(f"{error.filename}: {error.strerror}") from None
 
     return Suite(name=path.resolve().name, scenarios=lambda: check_each(located(), str(path)))
 
@@ -177,8 +172,8 @@ def _digest(folder: Path, scripted: bool) -> str:
     for path in workdir.rglob("*"):
         entries.append(path)
         size += path.lstat().st_size
-        limits.enforce(len(entries), WORKDIR_FILES, "files", workdir)
-        limits.enforce(size, WORKDIR_BYTES, "bytes", workdir)
+        limits.enforce(len(entries), limits.WORKDIR_FILES, "files", workdir)
+        limits.enforce(size, limits.WORKDIR_BYTES, "bytes", workdir)
     return digest(script, [_entry(path, workdir) for path in sorted(entries)])
 
 

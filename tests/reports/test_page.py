@@ -1,7 +1,6 @@
 """The HTML report in a real browser."""
 
 import shutil
-import time
 
 import pytest
 from made_runs import OFF, ON, episode, pair, write_run
@@ -98,7 +97,7 @@ def test_light_and_dark(page, report):
     expect(paper).to_have_css("fill", "rgb(255, 255, 255)")
 
 
-def test_ten_thousand_episodes_open_in_two_seconds(page, tmp_path):
+def test_ten_thousand_episodes_open_without_drawing_every_row(page, tmp_path):
     episodes = []
     for n in range(5000):
         hits = [
@@ -111,7 +110,6 @@ def test_ten_thousand_episodes_open_in_two_seconds(page, tmp_path):
         episodes += [episode(f"h{n % 50}/{n}", ON, n % 3 > 0, **shown)]
         episodes += [episode(f"h{n % 50}/{n}", OFF, n % 7 == 0)]
     path = write_page(write_run(tmp_path / "run", episodes))
-    started = time.perf_counter()
     page.goto(path.as_uri())
     expect(page.locator("#count")).to_have_text("5,000 of 5,000")
-    assert time.perf_counter() - started < 2
+    assert page.locator("tr").count() < 500

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import InputError
-from harness.tasks import folders, load_suite
+from harness.tasks import load_suite
 
 
 def load(path):
@@ -146,7 +146,7 @@ def test_links_cannot_lead_out(tmp_path, link, target):
 
 
 def test_an_oversized_working_folder_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "WORKDIR_BYTES", 10)
+    monkeypatch.setattr(limits, "WORKDIR_BYTES", 10)
     with pytest.raises(InputError, match="over the limit of 10 bytes"):
         load(write_task(tmp_path, {"workdir/big": "x" * 11}))
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 
 import benchmark_files as files
 import pytest
@@ -15,7 +14,7 @@ from harness.digest import digest
 from harness.errors import InputError
 from harness.tasks.dates import parse_time
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 25))
+EXAMPLES = settings().max_examples // 2
 QUESTIONS = "scenario,id,prompt,answer,evidence,time\na,q,Which?,8443,2,2026-04-15\n"
 CHAT = [{"messages": [{"role": "system", "content": "x"}, {"role": "user", "content": ["8443"]}]}]
 RICH = {"markers": "Zoë", "choices": {"A": "8443"}, "tags": {"a": "b"}, "max_steps": 3}
