@@ -7,6 +7,7 @@ from acting_rig import NOTE, write_task
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import limits
 from harness.errors import InputError
 from harness.tasks import load_suite
 
