@@ -35,7 +35,8 @@ class Memory:
     @property
     def line(self) -> str:
         """The memory as a prompt shows it."""
-        context = ", ".join(filter(None, [self.time and spell_date(self.time), self.scope]))
+        date = spell_date(self.time) if self.time else None
+        context = ", ".join(filter(None, [date, self.scope]))
         return f"[{context}] {self.attributed}" if context else self.attributed
 
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -71,7 +72,7 @@ def find_plugin(kind: str, name: str, built_in: Mapping[str, str], method: str) 
     if name in built_in or ":" in name:
         return import_object(built_in.get(name, name))
     for path in (Path(name), Path(f"{kind}s", f"{name}.py")):
-        if path.suffix == ".py" and path.is_file():
+        if path.suffix == ".py" and _is_file(path):
             return _only_class(path, method)
     for entry_point in entry_points(group=f"harness.{kind}s", name=name):
         return import_object(entry_point.value)
@@ -115,7 +116,7 @@ def _import(source: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
+    if not _is_file(path):
         raise InputError(f"{path}: no such file")
     source = path.read_bytes()
     name = f"harness_plugin_{digest(str(path.resolve()), source.hex())}"
@@ -130,6 +131,10 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (pathlib raises on a name that is too long)
 
 
 def _search_in(folder: Path) -> None:

@@ -13,6 +13,10 @@ from harness.runs.manifest import Manifest
 from harness.runs.records import Episode, Ingest, Key, Outcome
 
 
+class _Answered(Outcome):
+    answer: str | None = None
+
+
 class Ledger:
     def __init__(self, folder: RunFolder, wanted: Manifest) -> None:
         self.folder = folder
@@ -83,9 +87,9 @@ class Ledger:
         """Take stock of the episodes on disk, and return a manifest that covers old and new."""
         found = self.folder.manifest()
         with_results, adapter_worked = set[str](), set[str]()
-        for outcome in self.folder.episodes.read(Outcome):
+        for outcome in self.folder.episodes.read(_Answered):
             self._note(outcome)
-            if outcome.status != "error" or outcome.answer_usage.calls:
+            if outcome.status != "error" or outcome.answer is not None:
                 with_results.add(outcome.agent)
                 adapter_worked |= {outcome.agent} if outcome.arm != "memory-off" else set()
         # Whatever has given nothing but errors may be mended, and then starts afresh.
