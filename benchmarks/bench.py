@@ -5,8 +5,6 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +17,15 @@ KEEP = f"{HERE / 'keep.py'}:Keep"
 
 # Loading a model here changes thread settings, which the alternatives must not inherit.
 _AS_STARTED = dict(os.environ)
+
+# A process of its own, because a child starts out with its parent's peak memory.
+_TIMER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\0", time.perf_counter() - started, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
 
 Row = tuple[str, str, str, str]
 
@@ -91,17 +98,11 @@ class Bench:
             (cache_folder() / "models").mkdir(parents=True, exist_ok=True)
             (cache / "models").symlink_to(cache_folder() / "models")
         variables = _AS_STARTED | {"HARNESS_CACHE": str(cache), "OPENAI_API_KEY": "none"}
-        with tempfile.TemporaryFile("w+") as output:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                list(map(str, command)), cwd=self.folder, env=variables, stdout=output
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            if status:
-                raise RuntimeError(f"{command} failed")
-            output.seek(0)
-            return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+        timed = [sys.executable, "-Sc", _TIMER, *map(str, command)]
+        printed = subprocess.check_output(timed, cwd=self.folder, env=variables, text=True)
+        output, _, figures = printed.rpartition("\0")
+        seconds, kilobytes = map(float, figures.split())
+        return Measured(seconds, kilobytes / 1024, output)
 
 
 def sentence(chance: random.Random, words: int = 20) -> str:

@@ -58,7 +58,7 @@ def locomo(bench: Bench) -> Iterator[Row]:
     suite = f"locomo:{bench.data / 'locomo/locomo6.json'}"
     command = ["run", suite, "--agent", "flat", "--limit", 300, "--judge", "match", "--out"]
     cold, warm = bench.harness(*command, "cold"), bench.harness(*command, "warm")
-    episodes = list(RunFolder(bench.folder / "cold").latest_episodes())
+    episodes = [e for e in RunFolder(bench.folder / "cold").latest_episodes() if e.prompt]
     off = {episode.task: episode.prompt for episode in episodes if episode.arm == "memory-off"}
     histories = [
         {
