@@ -2,8 +2,8 @@ import errno
 import time
 from typing import TYPE_CHECKING
 
+from harness.agents.command.events import plain_arguments
 from harness.agents.env import Env
-from harness.agents.events import plain_arguments
 from harness.agents.file_tools import FileTools
 from harness.agents.relevance import RELEVANT, Cosine, relevant, threshold
 from harness.errors import LimitReached, ModelError, RunStopped

@@ -7,7 +7,7 @@ import pytest
 from loopback import Loopback, ToolCall
 
 from harness.agents.check import check_agent
-from harness.agents.findings import describe_findings
+from harness.agents.check.findings import describe_findings
 from harness.agents.loading import load_agent
 from harness.engine.services import Services
 from harness.memory import Memory

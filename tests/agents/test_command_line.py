@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from harness.agents.command_line import PROMPT_VARIABLE, CommandLine
+from harness.agents.command.line import PROMPT_VARIABLE, CommandLine
 from harness.errors import InputError
 from harness.processes import shell
 

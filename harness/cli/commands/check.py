@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Find out in seconds whether an adapter is sound. Exits 1 if it is not."""
     from harness.agents.check import check_agent
-    from harness.agents.findings import describe_findings
+    from harness.agents.check.findings import describe_findings
     from harness.agents.loading import load_agent
     from harness.engine.services import Services
     from harness.stores import check_store

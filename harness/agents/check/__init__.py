@@ -6,10 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from uuid import uuid4
 
-from harness.agents import findings
-from harness.agents.findings import Finding
+from harness.agents.check import findings
+from harness.agents.check.findings import Finding
+from harness.agents.check.probe import LONG_AGO, Fact, Observation, ask, observe, story
 from harness.agents.loading import Agent
-from harness.agents.probe import LONG_AGO, Fact, Observation, ask, observe, story
 from harness.engine.canary import plant_canary
 from harness.engine.instance import Instance
 from harness.engine.services import Services

@@ -1,3 +1,5 @@
+"""`cmd:` agents: the command line, the memory folder that it reads and the events that it logs."""
+
 import os
 import re
 import time
@@ -5,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.agents.command_line import PROMPT_VARIABLE, CommandLine
+from harness.agents.command.events import Events
+from harness.agents.command.line import PROMPT_VARIABLE, CommandLine
+from harness.agents.command.memory_folder import MemoryFolder, checked_place
 from harness.agents.env import Env
-from harness.agents.events import Events
-from harness.agents.memory_folder import MemoryFolder, checked_place
 from harness.errors import AdapterError, InputError, LimitReached
 from harness.memory import Memory, Query
 from harness.models.backend import Backend

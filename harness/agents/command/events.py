@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness import limits
-from harness.agents.memory_folder import MemoryFolder
+from harness.agents.command.memory_folder import MemoryFolder
 from harness.errors import EpisodeError, LimitReached
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from datetime import datetime
 from textwrap import wrap
 from typing import Literal, NamedTuple
 
-from harness.agents.probe import LONG_AGO, Fact, Lookup, Observation
+from harness.agents.check.probe import LONG_AGO, Fact, Lookup, Observation
 from harness.runs.records import Hit
 from harness.secrets import redact
 from harness.text import mentions
