@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from harness.cache import Cache
 from harness.errors import InputError, unknown
+from harness.grading.asides import StanceVoter
 from harness.grading.judge import Judge
 from harness.grading.match import MatchVoter
 from harness.grading.voter import Voter
@@ -13,6 +14,7 @@ from harness.models.model import Calls
 
 JUDGES = {
     "match": "the answer appears as whole words, and no stale value does",
+    "stance": "as match, but a wrong value may be named in order to reject it",
     "local": "rules for dates, numbers, lists and negation, and a small entailment model",
     "provider:name": "any language model, such as openai:gpt-4o-mini or hf:NAME",
     "a+b+c": "the majority of several judges",
@@ -21,7 +23,7 @@ JUDGES = {
 JudgeSpec = ModelSpec | Sequence[ModelSpec]
 
 # Only before a judge's name, since a model's options may hold these signs too.
-_BETWEEN_JUDGES = re.compile(r"\s*[+,]\s*(?=(?:match|local)\b|[A-Za-z][\w-]*:)")
+_BETWEEN_JUDGES = re.compile(r"\s*[+,]\s*(?=(?:match|stance|local)\b|[A-Za-z][\w-]*:)")
 
 
 def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Judge:
@@ -48,6 +50,8 @@ def _load_voter(
         return ModelVoter(open_model(spec), seat, one_word=str(spec).startswith("hf:"))
     if spec == "match":
         return MatchVoter()
+    if spec == "stance":
+        return StanceVoter()
     if spec == "local":
         from harness.grading.local import LocalVoter
 

@@ -2,6 +2,7 @@ from collections import Counter
 from statistics import fmean
 
 import pytest
+from grading_rig import judge
 
 from harness.reports.cogmem import WEIGHTS, cogmem_score
 from harness.tasks.generated import cogmem_suite
@@ -19,7 +20,9 @@ def on_axis(axis):
 
 
 @pytest.fixture
-def score(grade):
+def score():
+    grade = judge(cogmem_suite().judge).grade
+
     def rate(respond, axis):
         return fmean(
             grade(task, respond(scenario, task)).passed for scenario, task in on_axis(axis)
@@ -66,6 +69,13 @@ def test_echoing_scores_nothing(score):
 def test_right_answers_score_everything_however_worded(score):
     assert score(lambda _, task: task.gold.answer) == 100
     assert score(in_other_words) == 100
+
+
+def test_an_answer_may_say_what_it_rejects(score):
+    def rejecting(_, task):
+        return f"It is {task.gold.answer}, not {' or '.join(task.gold.stale + task.gold.rivals)}."
+
+    assert score(rejecting) == 100
 
 
 @pytest.mark.parametrize("axis", ["acquisition", "recall", "decay", "consolidation"])
