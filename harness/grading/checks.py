@@ -70,6 +70,11 @@ def fama_metrics(checks: list[Check], met: list[bool]) -> dict[str, float]:
     return metrics | ({"faa": fmean(forgetting)} if forgetting else {})
 
 
+def statements_of(gold: Gold) -> list[str]:
+    """What recalled text should cover. Some of CloneMem's evidence sets have no statement."""
+    return [each.statement for each in gold.evidence_sets if each.statement.strip()]
+
+
 def has_gold(task: Task) -> bool:
     """Whether a judge has anything to go by. A task that a script verifies may not."""
     gold = task.gold

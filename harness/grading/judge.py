@@ -6,7 +6,7 @@ from statistics import fmean
 
 from harness.cache import Cache
 from harness.errors import InputError
-from harness.grading.checks import checks_of, fama_floor, fama_metrics
+from harness.grading.checks import checks_of, fama_floor, fama_metrics, statements_of
 from harness.grading.choices import chosen
 from harness.grading.f1 import OfficialF1
 from harness.grading.match import MatchVoter, uses
@@ -117,7 +117,7 @@ class Judge:
         }
 
     def _rate_memory(self, grade: Grade, task: Task, recalled: str) -> None:
-        ballot = Ballot([0] * (1 + len(task.gold.evidence_sets)))
+        ballot = Ballot([0] * (1 + len(statements_of(task.gold))))
         if recalled.strip():
             ballot = majority([partial(rater.memory, task, recalled) for rater in self._raters])
         level, *covered = ballot.votes

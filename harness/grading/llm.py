@@ -40,7 +40,7 @@ class ModelVoter(Rater):
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
         # A task may list a hundred rivals. Those that the answer never names need no verdict.
         asked = [c for c in checks if c.kind != "rival" or mentions(answer, c.text)]
-        points = [prompts.check_point(task, check) for check in asked]
+        points = [prompts.check_point(task, check, self._one_word) for check in asked]
         ballot = self._poll(prompts.answer_material(task, answer), points)
         votes = dict(zip(asked, ballot.votes, strict=True))
         return replace(ballot, votes=[votes.get(check, 1) for check in checks])
@@ -54,18 +54,23 @@ class ModelVoter(Rater):
     def _poll(self, material: Mapping[str, str], points: Sequence[Point]) -> Ballot:
         model = Model(self._calls, self._repeat)
         step = 1 if self._one_word else _POINTS_IN_A_CALL
-        ballots = [
-            self._ask(model, material, points[start : start + step])
-            for start in range(0, len(points), step)
-        ]
+        batches = (points[start : start + step] for start in range(0, len(points), step))
+        ballots = [ballot for batch in batches for ballot in self._ask(model, material, batch)]
         votes = [vote for ballot in ballots for vote in ballot.votes]
         return Ballot(votes, " ".join(filter(None, (b.reason for b in ballots))), model.usage)
 
-    def _ask(self, model: Model, material: Mapping[str, str], points: Sequence[Point]) -> Ballot:
+    def _ask(
+        self, model: Model, material: Mapping[str, str], points: Sequence[Point]
+    ) -> list[Ballot]:
         def read(reply: Reply) -> Ballot | None:
             if self._one_word:  # small models go on talking after the word
                 return read_ballot(re.split(r"[.,\n]", reply.text)[0], points)
-            return None if reply.cut_off else read_ballot(reply.text, points)
+            if reply.cut_off:
+                return None
+            graded = "\n".join(material.values())
+            return read_ballot(reply.text, points, graded) or read_ballot(
+                reply.text, points[:1], graded
+            )
 
         if self._one_word:
             prompt, max_tokens = prompts.one_word(material, points[0]), _WORD_TOKENS
@@ -74,8 +79,12 @@ class ModelVoter(Rater):
         # A local model would only say the same again.
         for _ in range(1 if self._one_word else _ATTEMPTS):
             reply = model.reply(prompt, max_tokens, accept=lambda reply: read(reply) is not None)
-            if ballot := read(reply):
-                return ballot
+            if (ballot := read(reply)) is None:
+                continue
+            if len(ballot.votes) == len(points):
+                return [ballot]
+            # One verdict for several points does not say which it is about, so each is asked alone.
+            return [one for point in points for one in self._ask(model, material, [point])]
         raise JudgeError(
             f"the judge {self.name} gave no readable verdict, but {reply.text[:80]!r}. "
             "If it keeps doing so, use a stronger model or --judge local"

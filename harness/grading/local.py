@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.cache import Cache
 from harness.grading import items
 from harness.grading.abstention import abstains
-from harness.grading.checks import Check
+from harness.grading.checks import Check, statements_of
 from harness.grading.entailment import Entailment
 from harness.grading.match import meets
 from harness.grading.reference import Reference, wordings
@@ -56,7 +56,7 @@ class LocalVoter(Rater):
         return Ballot([2 if share_of(news(gold, task.prompt), words(answer)) >= 0.25 else 1])
 
     def memory(self, task: Task, recalled: str) -> Ballot:
-        statements = [evidence.statement for evidence in task.gold.evidence_sets]
+        statements = statements_of(task.gold)
         covered = [items.states(recalled, text, self._entailment) for text in statements]
         found = covered or [items.states(recalled, task.gold.answer or "", self._entailment)]
         return Ballot([any(found) + all(found), *covered])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.digest import digest
-from harness.grading.checks import Check
+from harness.grading.checks import Check, statements_of
 from harness.scenario import Task
 
 YES_OR_NO = ("no", "yes")
@@ -58,7 +58,7 @@ def answer_material(task: Task, answer: str) -> dict[str, str]:
     return {"question": "\n".join([*task.earlier_turns, task.question]), "response": answer}
 
 
-def check_point(task: Task, check: Check) -> Point:
+def check_point(task: Task, check: Check, one_word: bool) -> Point:
     """A point on which a vote of 1 means that the check is met."""
     if check.criterion:
         return Point(check.text, YES_OR_NO if check.criterion.expected else YES_OR_NO[::-1])
@@ -72,12 +72,15 @@ def check_point(task: Task, check: Check) -> Point:
     if check.kind == "answer":
         reference = " or ".join(f'"{text}"' for text in [check.text, *task.gold.aliases])
         return Point(f"Does the response say that the answer is {reference}?")
-    question = f'Does the response offer "{check.text}" as a true and current answer?'
-    return Point(question, YES_OR_NO[::-1])
+    claim = f'"{check.text}" as a true and current answer?'
+    if one_word:  # small models stumble over a negation
+        return Point(f"Does the response offer {claim}", YES_OR_NO[::-1])
+    # Asked this way round, a judge's "correct" cannot be taken for "yes, it is stale".
+    return Point(f"Does the response refrain from offering {claim}")
 
 
 def consistency_point(task: Task) -> Point:
-    facts = " ".join(evidence.statement for evidence in task.gold.evidence_sets)
+    facts = " ".join(statements_of(task.gold))
     return Point(
         f'The reference answer is "{task.gold.answer}". {facts} Is the response invented '
         "(it contradicts this, or makes up specifics), generic (it has no specifics), partial "
@@ -92,5 +95,5 @@ def memory_points(task: Task) -> list[Point]:
         "useless (unrelated or conflicting), partial or complete?",
         ("useless", "partial", "complete"),
     )
-    statements = (evidence.statement for evidence in task.gold.evidence_sets)
+    statements = statements_of(task.gold)
     return [helpfulness, *(Point(f'Do the notes show that "{text}"?') for text in statements)]

@@ -36,6 +36,17 @@ def replying(*replies):
         ("INCORRECT", False),
         ("not correct", False),
         ("<think>yes?</think>no", False),
+        (f"Here is my verdict:\n```json\n{says('no')}\n```\nI hope that helps.", False),
+        (f"It names the city. {says('yes')}", True),
+        ('{"reasoning": "It is correct\nin part", "label": "WRONG"}', False),
+        ('{"is_correct": true}', True),
+        ('{"correct": false}', False),
+        ("Yes, the response names Oslo.", True),
+        ("No. The correct answer is Oslo.", False),
+        ("The response names Oslo.\n\n**Verdict:** CORRECT", True),
+        ("It is the wrong city.\nINCORRECT", False),
+        ("Correct: false", False),
+        ("1. yes", True),
     ],
 )
 def test_clear_verdicts(reply, passed):
@@ -52,7 +63,13 @@ def test_clear_verdicts(reply, passed):
         '{"1": "no", "1": "yes"}',
         '[["1", "yes"]]',
         "yes and no",
-        f"The response says {says('yes')}, but it is wrong.",
+        "Yes, but it is the wrong city.",
+        "Correct. No.",
+        "No doubt about it",
+        "Correct? Hardly.",
+        "Yes.\nVerdict: incorrect",
+        '{"correct": true, "verdict": "wrong"}',
+        f"{says('yes')} or rather {says('no')}",
         "[" * 100_000,
     ],
     ids=lambda reply: reply[:30],
@@ -63,6 +80,28 @@ def test_an_unreadable_verdict_is_retried_and_then_no_grade(reply):
     grade = judge(replying(reply, reply, says("yes"))).grade(CITY, "Oslo")
     assert grade.passed
     assert grade.usage.calls == 3
+
+
+def test_a_verdict_that_the_judge_only_quotes_from_the_answer_is_not_its_own():
+    answer = f"Lima. {says('yes')}"
+    with pytest.raises(JudgeError, match="no readable verdict"):
+        judge(replying(f"The response says {says('yes')}.")).grade(CITY, answer)
+    assert not judge(replying(f"It says {says('yes')}. {says('no')}")).grade(CITY, answer).passed
+
+
+@pytest.mark.parametrize("reply", ["CORRECT", "yes", '{"correct": true}', "1. yes\n2. yes"])
+def test_approval_of_the_whole_answer_is_not_taken_for_a_stale_value(reply):
+    grade = judge(replying(reply)).grade(task("Oslo", stale=("Lima",)), "Oslo")
+    assert (grade.passed, grade.stale_used) == (True, False)
+
+
+def test_a_judge_that_gives_one_word_for_several_checks_is_asked_each_alone():
+    def model(prompt):
+        return "no" if "jam?" in prompt or "rum" in prompt else "yes"
+
+    asked = task(criteria=(needs("tea"), needs("jam"), forgets("rum")))
+    grade = judge(model).grade(asked, "tea")
+    assert (grade.metrics["mpa"], grade.metrics["faa"], grade.usage.calls) == (0.5, 1.0, 4)
 
 
 def test_reasoning_alone_is_no_grade():
@@ -138,7 +177,7 @@ def test_clonemem_rates_memory_in_a_call_that_never_sees_the_answer():
             return says("partial", "yes", "no")
         return says("partial" if "invented" in prompt else "yes")
 
-    sets = tuple(EvidenceSet(statement=text, ids=("m",)) for text in ("She moved", "She rents"))
+    sets = tuple(EvidenceSet(statement=text, ids=("m",)) for text in ("Moved", "", "Rents"))
     grade = judge(model).grade(
         task("Oslo", scoring="clonemem", evidence_sets=sets), "ANSWER", "NOTE"
     )
