@@ -3,17 +3,39 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import partial
 from string import punctuation
 
 from harness.grading.match import stands_alone
+from harness.grading.words import sentences
 from harness.text import fold
 
 _TRIMMINGS = punctuation + " 。、"
+_DECLARES = r"(?i:\banswer(?: is)?|\bbest (?:choice|option) is|答案是?)[:* ]*(?i:option )?"
 
 
 def chosen(choices: Mapping[str, str], answer: str) -> list[str]:
-    """The keys that the answer names, by key or by text."""
-    answer = " ".join(unicodedata.normalize("NFKC", answer).split())
+    """The one key that the answer declares, or else all that it names, by key or by text."""
+    answer = unicodedata.normalize("NFKC", answer)
+    named = _named(choices, answer)
+    declared = [key for key in named if _declares(answer, key)]
+    if len(declared) != 1:
+        return named
+    # The reasons that follow may name the other choices, but the declaration itself may not.
+    sentence = next(filter(partial(_declares, key=declared[0]), sentences(answer)), answer)
+    return declared if _named(choices, sentence) == declared else named
+
+
+def _declares(answer: str, key: str) -> bool:
+    """As in "The answer is B", or a line that opens with "(B)", "B." or nothing else."""
+    name = re.escape(key)
+    opening = rf"^[* ]*(?:\({name}\)|{name}[* ]*(?:[.):](?!\w)|$))"
+    stated = rf"{_DECLARES}\(?{name}(?![\w'-]| (?!because)[a-z])"
+    return re.search(f"{opening}|{stated}", answer, re.MULTILINE | re.ASCII) is not None
+
+
+def _named(choices: Mapping[str, str], answer: str) -> list[str]:
+    answer = " ".join(answer.split())
     if bare := [key for key in choices if fold(answer).strip(_TRIMMINGS) == fold(key)]:
         return bare
     texts = {key: fold(text).rstrip(".。") for key, text in choices.items()}
