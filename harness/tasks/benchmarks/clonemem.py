@@ -104,13 +104,18 @@ def _language(persona: Persona) -> str:
 def _scenario(
     persona: Persona, language: str, by_choice: bool, document: Document, file: Path
 ) -> Scenario:
+    traces = [trace for trace in persona.context if trace.content.strip()]
     memories = [
         Memory(id=trace.id, text=trace.content, time=trace.event_date, speaker=trace.medium)
-        for trace in persona.context
+        for trace in traces
     ]
-    dates = {trace.id: trace.event_date for trace in persona.context}
+    dates = {trace.id: trace.event_date for trace in traces}
     tasks: list[Task] = []
-    repairs: list[Repair] = []
+    repairs = [
+        Repair("empty trace left out", f"{persona.person_id}: {trace.id}")
+        for trace in persona.context
+        if not trace.content.strip()
+    ]
     for index, question in enumerate(persona.qa_items):
         where = f"{persona.person_id}/{question.id}"
         choices = {choice.id: choice.text for choice in question.choices or () if by_choice}
@@ -150,7 +155,8 @@ def _usable(
     question: Question, dates: dict[str, datetime], where: str, repairs: list[Repair]
 ) -> list[str]:
     """The cited traces that an agent can have at the question's time."""
-    cited = [*question.ids, *(name for group in question.evidence or () for name in group.ids)]
+    # The benchmark scores recall on the evidence sets, and not on the question's own list.
+    cited = [name for group in question.evidence or () for name in group.ids] or question.ids
     usable = []
     for name in dict.fromkeys(cited):
         if name not in dates:

@@ -29,8 +29,8 @@ _FILES = {
 
 class Turn(Frozen):
     role: String
-    content: String
-    has_answer: bool = False
+    content: Text | None
+    has_answer: bool | None = None
 
 
 class Instance(Frozen):
@@ -77,6 +77,8 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
         prefix = session if copies[session] == 1 else f"{session}#{copies[session]}"
         if copies[session] > 1:
             repairs.append(Repair("repeated session id kept as a copy", f"{name}: {session}"))
+        if not turns:
+            repairs.append(Repair("empty session left out", f"{name}: {session}"))
         for number, turn in enumerate(turns, 1):
             turn_id = f"{prefix}:{number}"
             if not turn.content or turn.content.isspace():

@@ -11,7 +11,7 @@ from harness.memory import Memory
 from harness.scenario import Frozen, Repair, Scenario, Suite, Task
 from harness.tasks.benchmarks.download import Source, fetch
 from harness.tasks.benchmarks.memora_gold import Question, Session, build_gold
-from harness.tasks.shapes import String, Time, read_document
+from harness.tasks.shapes import String, Text, Time, read_document
 
 SOURCE = Source(
     "memora",
@@ -27,8 +27,8 @@ _MOST_DAYS = {"weekly": 7, "monthly": 31, "quarterly": 366}
 
 class Turn(Frozen):
     speaker: String
-    message: String
-    share_memory: bool = False
+    message: Text | None
+    share_memory: bool | None = None
 
 
 class SessionFile(Frozen):
@@ -99,6 +99,8 @@ def _scenario(file: Path) -> Scenario:
             sessions[record.session_id] = Session(
                 record.session_id, record.operation, details, shared
             )
+        else:
+            repairs.append(Repair("empty session left out", f"{name}: {record.session_id}"))
     tasks = [
         Task(
             id=question.question_id,
@@ -129,7 +131,7 @@ def _turns(record: SessionFile, name: str, repairs: list[Repair]) -> Iterator[tu
     """Each turn, and whether it is labelled as carrying a fact."""
     for number, turn in enumerate(record.conversation, 1):
         turn_id = f"{record.session_id}:{number}"
-        if not turn.message.strip():
+        if not turn.message or turn.message.isspace():
             repairs.append(Repair("empty turn left out", f"{name}: {turn_id}"))
             continue
         memory = Memory(
@@ -139,4 +141,4 @@ def _turns(record: SessionFile, name: str, repairs: list[Repair]) -> Iterator[tu
             speaker=_SPEAKERS.get(turn.speaker, turn.speaker),
             session=str(record.session_id),
         )
-        yield memory, turn.share_memory
+        yield memory, bool(turn.share_memory)

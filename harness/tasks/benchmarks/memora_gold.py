@@ -29,7 +29,7 @@ class Evaluation(Frozen):
 
 
 class Forgotten(Frozen):
-    value: Text | None = None  # a past calendar event has none
+    value: Any = None  # a document's field may be a list, and a past calendar event has none
 
 
 class Forgetting(Frozen):
@@ -90,6 +90,8 @@ def build_gold(
             stale += sessions[number].turns
         else:
             cited.append(sessions[number])
+            if not sessions[number].turns:
+                repair("cited session with no marked turn left out of turn evidence", number)
 
     current = _items(question.memory_evidence)
     criteria, forgotten = _criteria(question, current, sessions)

@@ -56,3 +56,13 @@ def test_an_unanswerable_question_keeps_its_right_choice(tmp_path):
 
 def test_a_right_choice_that_is_not_offered_is_refused(tmp_path):
     assert "task 'p1/q1' needs" in refusal(spec(tmp_path, clonemem(correct_choice_id="F")))
+
+
+def test_the_evidence_sets_decide_recall_and_an_empty_trace_is_counted(tmp_path):
+    persona = clonemem(evidence=[{"statement": "", "digital_trace_ids": ["t2"]}])
+    persona["context"][2]["content"] = " "
+    [scenario] = scenarios(spec(tmp_path, persona))
+    assert scenario.tasks[0].gold.evidence == ("t2",)
+    assert scenario.repairs == [("empty trace left out", "p1: t3")]
+    [scenario] = scenarios(spec(tmp_path, clonemem(evidence=[])))
+    assert scenario.tasks[0].gold.evidence == ("t1",)

@@ -29,3 +29,12 @@ def test_the_public_sample(shared_data):
     loaded = scenarios(f"longmemeval:{shared_data}/longmemeval/longmemeval_sample.json")
     golds = [one.tasks[0].gold for one in loaded]
     assert [(gold.unanswerable, len(gold.evidence)) for gold in golds] == [(False, 2), (True, 1)]
+
+
+def test_empty_sessions_and_turns_are_counted_and_a_number_is_text(tmp_path):
+    turns = [{"role": "user", "content": content} for content in (None, " ", 42)]
+    changes = {"haystack_sessions": [turns, [], []], "haystack_session_ids": ["answer_1", "a", "b"]}
+    [scenario] = scenarios(spec(tmp_path, **changes))
+    assert [memory.text for memory in scenario.memories] == ["42"]
+    kinds = [repair.kind for repair in scenario.repairs]
+    assert kinds == 2 * ["empty turn left out"] + 2 * ["empty session left out"]

@@ -58,3 +58,14 @@ def test_the_public_personas(shared_data):
             current = [c.values[0] for c in task.gold.criteria if c.kind == "presence"]
             assert judge.grade(task, "; ".join(current)).metrics["fama"] == 1
             assert judge.grade(task, "; ".join([*current, *task.gold.stale])).metrics["faa"] == 0
+
+
+def test_what_has_no_text_or_no_marked_turn_is_counted(persona):
+    write(persona / "conversations/session_3.json", memora_session(3, *"xxx", None))
+    empty = memora_session(4, *"xxxx") | {"conversation": []}
+    write(persona / "conversations/session_4.json", empty)
+    write(persona / "conversations/session_7.json", memora_session(7, *"xyz", ""))
+    [scenario] = scenarios(f"memora:{persona}")
+    kinds = {repair.where.rpartition(" ")[2]: repair.kind for repair in scenario.repairs}
+    assert (kinds["3:2"], kinds["4"]) == ("empty turn left out", "empty session left out")
+    assert "no marked turn" in kinds["7"]
