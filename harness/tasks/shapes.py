@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -106,6 +106,11 @@ class Document:
 def at(where: str, value: object = None) -> Document:
     """A document that lies all in one place, such as a line of JSONL."""
     return Document(value, lambda _: where)
+
+
+def with_repairs(documents: list[Document], repairs: list[Repair]) -> list[Document]:
+    """The documents of one source, of which the first carries what was left out of it."""
+    return [replace(first, repairs=tuple(repairs)) for first in documents[:1]] + documents[1:]
 
 
 def read_document(path: Path) -> Document:

@@ -109,10 +109,12 @@ def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Docum
 def _history(path: Path) -> tables.Groups:
     with refusing_os_errors(path):
         if path.is_dir():
-            return {"": list(read_notes(path))}
+            return {"": read_notes(path)}
     if path.suffix.lower() in tables.SUFFIXES:
         return tables.read_memories(path)
-    return {"": list(read_chats(list(_documents(path))))}
+    if not (messages := read_chats(list(_documents(path)))):
+        raise InputError(f"{path}: holds no message with text")
+    return {"": messages}
 
 
 def _rows_for(scenario: str, groups: tables.Groups) -> list[Document]:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.tasks.shapes import Document, plain_key
+from harness.scenario import Repair
+from harness.tasks.shapes import Document, plain_key, with_repairs
 
 _TIME_KEYS = ("time", "timestamp", "updatedat", "updated", "date", "createdat", "created")
 _NOT_SPOKEN = ("system", "developer")
@@ -21,14 +22,15 @@ def inside(path: Path, folder: Path, where: object) -> Path:
     raise InputError(f"{where}: {path} leads outside {folder.resolve()}")
 
 
-def read_chats(documents: list[Document]) -> Iterator[Document]:
+def read_chats(documents: list[Document]) -> list[Document]:
     """A memory for each message, from messages or from conversations that hold `messages`."""
+    memories, repairs = [], []
     for number, (message, chat) in enumerate(_messages(documents), 1):
         fields = _fields(message)
         if "role" not in fields:
             if "text" not in fields:
                 raise InputError(f"{message.locate(())}: a message needs a role and content")
-            yield message  # already a memory in our own format
+            memories.append(message)  # already a memory in our own format
         elif "content" not in fields and "toolcalls" not in fields:
             raise InputError(f"{message.locate(())}: a message needs a role and content")
         elif (text := _spoken(fields)) != "":
@@ -39,7 +41,10 @@ def read_chats(documents: list[Document]) -> Iterator[Document]:
                 "speaker": fields.get("name") or fields["role"],
                 "session": fields.get("session") or chat.get("session"),
             }
-            yield Document(memory, message.locate)
+            memories.append(Document(memory, message.locate))
+        else:
+            repairs.append(Repair("system or textless message left out", f"message {number}"))
+    return with_repairs(memories, repairs)
 
 
 def _messages(documents: list[Document]) -> Iterator[tuple[Document, dict[str, Any]]]:

@@ -22,7 +22,9 @@ def test_a_folder_of_notes(tmp_path):
     write(tmp_path / "notes/rule.txt", "---\nA rule, not front matter.\n---\nMore.")
     for name in ("blank.md", ".obsidian/hidden.md", "photo.png"):
         write(tmp_path / "notes" / name, " " if name == "blank.md" else "left out")
-    port, rule = scenarios(tasks_on(tmp_path, "notes"))[0].memories
+    [scenario] = scenarios(tasks_on(tmp_path, "notes"))
+    port, rule = scenario.memories
+    assert [repair.where for repair in scenario.repairs] == ["blank.md", "photo.png"]
     assert (port.id, port.text, port.pinned) == ("ops/port", "8443", True)
     assert port.time == datetime(2026, 3, 1)
     assert (rule.id, rule.time, "A rule" in rule.text) == ("rule", None, True)
@@ -34,8 +36,9 @@ def test_a_folder_of_notes(tmp_path):
 )
 def test_a_chat_export(tmp_path, name, content):
     write(tmp_path / name, content)
-    memories = scenarios(tasks_on(tmp_path, name))[0].memories
-    assert [(memory.id, memory.line) for memory in memories] == [
+    [scenario] = scenarios(tasks_on(tmp_path, name))
+    assert [repair.where for repair in scenario.repairs] == ["message 1", "message 3"]
+    assert [(memory.id, memory.line) for memory in scenario.memories] == [
         ("2", "[1 March 2026] user: Staging is on 8443."),
         ("4", "assistant: Noted."),
     ]
@@ -45,6 +48,11 @@ def test_each_conversation_is_a_session(tmp_path):
     write(tmp_path / "chat.jsonl", [{"messages": CHAT[3:], "created_at": "2 Jan 2026"}, CHAT[3:]])
     first, second = scenarios(tasks_on(tmp_path, "chat.jsonl"))[0].memories
     assert (first.session, first.time, second.session) == ("1", datetime(2026, 1, 2), "2")
+
+
+def test_a_chat_with_nothing_said_is_refused(tmp_path):
+    write(tmp_path / "chat.json", CHAT[:1])
+    assert "holds no message with text" in refusal(tasks_on(tmp_path, "chat.json"))
 
 
 def test_a_message_without_content_is_named(tmp_path):
