@@ -16,9 +16,10 @@ from harness import limits
 from harness.digest import digest
 from harness.errors import InputError, unknown
 from harness.memory import Memory
-from harness.scenario import Scenario, Suite, TaskFolder
+from harness.scenario import Repair, Scenario, Suite, TaskFolder
 from harness.tasks.checks import check_each
 from harness.tasks.memory_files import read_memories
+from harness.tasks.mentions import Mentions
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import inside
 from harness.tasks.own.schema import Answers, OwnTask, Values
@@ -27,6 +28,7 @@ from harness.tasks.shapes import Document, Locate, Steps, plain_key
 
 _PARTS = ("task.toml", "verify.sh", "memory", "workdir")
 _ONE_SLIP_AWAY = 0.85
+_NOT_TRACED = "marker not traced, as it is in workdir/ and in no memory"
 
 
 class TaskFile(OwnTask):
@@ -82,6 +84,9 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
     if not (scripted or written.answer or written.no_solution):
         raise InputError(f"{folder}: nothing decides this task. Add a verify.sh, or an answer")
     memories = list(read_memories(folder))
+    folder_digest = _digest(folder, scripted)
+    in_work = _markers_in_work(written.markers, memories, folder / "workdir")
+    written.markers = [marker for marker in written.markers if marker not in in_work]
 
     def locate(steps: Steps) -> str:
         if steps[:1] == ("memories",):
@@ -97,9 +102,25 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
         "unanswerable": written.no_solution,
         "markers_from_start": written.memory_markers_prefix,
     }
-    place = TaskFolder(path=folder.resolve(), digest=_digest(folder, scripted), scripted=scripted)
+    place = TaskFolder(path=folder.resolve(), digest=folder_digest, scripted=scripted)
     changes = {"id": "", "gold": task.gold.model_copy(update=gold), "folder": place}
-    return replace(scenario, memories=memories, tasks=[task.model_copy(update=changes)]), locate
+    tasks = [task.model_copy(update=changes)]
+    repairs = [*scenario.repairs, *(Repair(_NOT_TRACED, f"{name}: {it}") for it in in_work)]
+    return replace(scenario, memories=memories, tasks=tasks, repairs=repairs), locate
+
+
+def _markers_in_work(markers: list[str], memories: list[Memory], workdir: Path) -> list[str]:
+    """Those that only the working folder holds, as in memorybench's history task.
+
+    Every arm can read them, so they trace no memory and would all be reported as leaks.
+    """
+    history = Mentions(memories)
+    return [
+        marker
+        for marker in markers
+        if not any(history.of(marker))
+        and any(marker.encode() in it.read_bytes() for it in workdir.rglob("*") if it.is_file())
+    ]
 
 
 def _refuse_misnamed_parts(folder: Path) -> None:

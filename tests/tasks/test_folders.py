@@ -65,6 +65,15 @@ def test_answers_stay_as_typed_and_stale_memories_are_found(tmp_path):
     assert (gold.answer, gold.stale_evidence) == ("1.10", ("project/port",))
 
 
+def test_a_marker_that_only_the_working_folder_holds_is_left_untraced(tmp_path):
+    files = {"workdir/etc/limits": "most = 9  # KEY-WORK", "workdir/ports": "PORT-8443"}
+    [scenario] = load(write_task(tmp_path / "a", files, memory_markers=["KEY-WORK", "PORT-8443"]))
+    assert scenario.tasks[0].gold.markers == ("PORT-8443",)
+    assert [repair.where for repair in scenario.repairs] == ["a: KEY-WORK"]
+    with pytest.raises(InputError, match="'KEY-WROK' is in no memory"):
+        load(write_task(tmp_path / "b", files, memory_markers=["KEY-WROK"]))
+
+
 def test_the_digest_follows_all_that_an_episode_sees(tmp_path):
     write_task(tmp_path, {"verify.sh": "true", "workdir/a": "1"})
     digests = set()
