@@ -28,6 +28,8 @@ from harness.tasks.shapes import Document, Locate, Steps, plain_key
 
 _PARTS = ("task.toml", "verify.sh", "memory", "workdir")
 _ONE_SLIP_AWAY = 0.85
+_OWN_FOLDER = re.compile(r"""dirname\W+0\b|\$\{0%|BASH_SOURCE""")
+_PATH_STEP = re.compile(r"""(?:[)}"]|\$\w+)/(\w[\w.-]*)""")  # as in $(...)/name and $HERE/name
 _NOT_TRACED = "marker not traced, as it is in workdir/ and in no memory"
 
 
@@ -182,10 +184,23 @@ def _memory_named(name: str, memories: list[Memory]) -> str:
     return found[0]
 
 
+def _read_verifier(folder: Path) -> str:
+    path = folder / "verify.sh"
+    script = read_text(inside(path, folder, folder))
+    if not script.strip():
+        raise InputError(f"{path}: it is empty, so every episode would pass")
+    for name in _PATH_STEP.findall(script) if _OWN_FOLDER.search(script) else []:
+        beside, in_work = (os.path.lexists(place / name) for place in (folder, folder / "workdir"))
+        if beside and not in_work and name not in _PARTS:
+            raise InputError(
+                f"{path}: it looks for {name} beside itself, but is copied alone into the working "
+                "folder, so every episode would fail. Put what it needs into the script"
+            )
+    return script
+
+
 def _digest(folder: Path, scripted: bool) -> str:
-    script = read_text(inside(folder / "verify.sh", folder, folder)) if scripted else None
-    if script is not None and not script.strip():
-        raise InputError(f"{folder / 'verify.sh'}: it is empty, so every episode would pass")
+    script = _read_verifier(folder) if scripted else None
     workdir = folder / "workdir"
     if workdir.is_symlink() or workdir.is_file():
         raise InputError(f"{workdir}: this must be a folder, not a link or a file")

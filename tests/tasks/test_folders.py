@@ -74,6 +74,11 @@ def test_a_marker_that_only_the_working_folder_holds_is_left_untraced(tmp_path):
         load(write_task(tmp_path / "b", files, memory_markers=["KEY-WROK"]))
 
 
+def test_a_verifier_may_check_work_that_is_named_like_a_file_beside_it(tmp_path):
+    files = {"verify.sh": 'cd "$(dirname "$0")"; grep -q port ./README.md', "README.md": ""}
+    assert load(write_task(tmp_path, files))[0].tasks[0].scripted
+
+
 def test_the_digest_follows_all_that_an_episode_sees(tmp_path):
     write_task(tmp_path, {"verify.sh": "true", "workdir/a": "1"})
     digests = set()
@@ -109,6 +114,8 @@ def note(header):
         ({"task.toml": "a = " + "[" * 5000}, {}, "nesting"),
         ({"task.toml": 'prompt = "x"\nanswer = "y"', "verify.sh": "true"}, {}, "not both"),
         ({"verify.sh": "\n"}, {}, "every episode would pass"),
+        ({"verify.sh": 'diff "$(dirname "$0")/gold" out', "gold": ""}, {}, "looks for gold beside"),
+        ({"verify.sh": "D=${0%/*}; sh $D/more/a", "more/a": ""}, {}, "looks for more beside"),
         ({"work_dir/a": ""}, {}, "Did you mean 'workdir'"),
         ({"memory/loose.md": "x"}, {}, "memory/project or memory/global"),
         (note("activation: pined"), {}, r"port.md, line 3: .*Did you mean 'pinned'"),
