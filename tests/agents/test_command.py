@@ -95,6 +95,15 @@ def test_events_arrive_in_order_and_markers_are_traced(run):
     assert (episode.markers.used, episode.markers.leaked) == (1, 0)
 
 
+@pytest.mark.parametrize(("indent", "between"), [(None, ""), (2, "\n"), (2, "")])
+def test_events_may_be_indented_or_lack_line_breaks(run, indent, between):
+    events = [recall("port", suppressed=False), {"event": {"tool": {"args": "PORT-8443"}}}]
+    line = logging(between.join(json.dumps(event, indent=indent) for event in events))
+    episode = run(line, keys={"memory_markers": ["PORT-8443"]}, **ON)["memory-on"]
+    assert [event.kind for event in episode.events] == ["recall", "tool"]
+    assert (episode.markers.used, episode.events[0].suppressed) == (1, None)
+
+
 def test_a_marker_after_an_escaped_line_break_counts(run):
     arguments = json.dumps({"content": "port:\nPORT-8443"})
     line = logging(recall("project/port.md"), {"event": {"tool": {"args": arguments}}})

@@ -1,6 +1,7 @@
 """What a command-line agent writes to HARNESS_TRAJECTORY, read as it is written."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from harness.engine.trial import Trial
 
 _SPOKEN = (None, "text", "message")
+_JSON = json.JSONDecoder(strict=False)
+_NOT_BLANK = re.compile(r"\S")
 
 
 def plain_arguments(arguments: object) -> str:
@@ -46,7 +49,7 @@ class _Hit(_Lenient):
 class _Recall(_Lenient):
     hits: list[_Hit | str] | None = None
     used_chars: int | None = Field(None, ge=0, lt=2**53)
-    suppressed: str | None = None
+    suppressed: str | bool | None = None
     shadow_hits: list[_Hit | str] | None = None
 
 
@@ -89,18 +92,20 @@ class Events:
             *lines, rest = file.read().split(b"\n")
             self._offset = file.tell()
         for line in lines:
-            whole, self._unfinished = self._unfinished + line, bytearray()
-            self._take(whole)
+            self._unfinished += line + b"\n"
+            # An indented event, as jq prints it, runs from a lone { to a } at the margin.
+            if not self._unfinished.startswith(b"{\n") or self._unfinished.endswith(b"\n}\n"):
+                self._take()
         self._unfinished += rest
         self._hold_to_steps()
 
     def finish(self, path: Path) -> None:
         """Take all the rest, once the agent has ended."""
         self.follow(path)
-        self._take(self._unfinished)
+        self._take()
         if self._unreadable:
             self._trial.said(f"[lines of HARNESS_TRAJECTORY that are no event: {self._unreadable}]")
-        self._offset, self._unreadable, self._unfinished = 0, 0, bytearray()
+        self._offset = self._unreadable = 0
         self._hold_to_steps()
 
     def _clean(self, text: str) -> str:
@@ -111,25 +116,34 @@ class Events:
         if (most := self._trial.max_steps) and len(self._calls) > most:
             raise LimitReached(f"went past the limit of {most} steps")
 
-    def _take(self, data: bytearray) -> None:
-        if not (text := data.decode("utf-8-sig", errors="replace").strip()):
-            return
-        try:
-            line = _Line.model_validate(json.loads(text, strict=False))
-            if line.memory_recall:
-                self._recall(line.memory_recall)
-            if line.event and line.event.tool:
-                self._tool(line.event.tool)
-            elif line.event and line.event.text and line.event.kind in _SPOKEN:
-                self._trial.said(self._clean(line.event.text))
-        except (ValueError, RecursionError):
-            self._unreadable += 1
+    def _take(self) -> None:
+        """There may be several events, if the agent wrote no line break between them."""
+        text, at = self._unfinished.decode("utf-8-sig", errors="replace"), 0
+        self._unfinished = bytearray()
+        while start := _NOT_BLANK.search(text, at):
+            try:
+                value, at = _JSON.raw_decode(text, start.start())
+            except (ValueError, RecursionError):
+                self._unreadable += 1
+                return
+            try:
+                self._pass_on(_Line.model_validate(value))
+            except (ValueError, RecursionError):
+                self._unreadable += 1
+
+    def _pass_on(self, line: _Line) -> None:
+        if line.memory_recall:
+            self._recall(line.memory_recall)
+        if line.event and line.event.tool:
+            self._tool(line.event.tool)
+        elif line.event and line.event.text and line.event.kind in _SPOKEN:
+            self._trial.said(self._clean(line.event.text))
 
     def _recall(self, recall: _Recall) -> None:
         self._trial.log_recall(
             self._ids(recall.hits or []),
             recall.used_chars,
-            self._clean(recall.suppressed or ""),
+            "suppressed" if recall.suppressed is True else self._clean(recall.suppressed or ""),
             None if recall.shadow_hits is None else self._ids(recall.shadow_hits),
         )
 
