@@ -110,6 +110,11 @@ def test_a_marker_after_an_escaped_line_break_counts(run):
     assert run(line, keys={"memory_markers": ["PORT-8443"]}, **ON)["memory-on"].markers.used == 1
 
 
+def test_unknown_hits_do_not_count_as_agreeing_with_the_shadow(run):
+    episode = run(logging(recall("db-17", shadow_hits=["db-42"])), **ON)["memory-on"]
+    assert episode.retrieval.fired and "shadow_top1_agreement" not in episode.retrieval.metrics
+
+
 def test_a_name_in_both_scopes(run):
     line = logging(recall("port", "port"), recall({"id": "port", "scope": "global"}, "no-such"))
     hits = run(line, {"memory/global/port.md": "Elsewhere."}, **ON)["memory-on"].hits

@@ -140,11 +140,15 @@ class Events:
             self._trial.said(self._clean(line.event.text))
 
     def _recall(self, recall: _Recall) -> None:
+        ids = self._ids(recall.hits or [])
+        shadow_ids = None if recall.shadow_hits is None else self._ids(recall.shadow_hits)
+        if shadow_ids and ids[:1] == shadow_ids[:1] == [""]:
+            shadow_ids = None  # two hits that name no known memory would always seem to agree
         self._trial.log_recall(
-            self._ids(recall.hits or []),
+            ids,
             recall.used_chars,
             "suppressed" if recall.suppressed is True else self._clean(recall.suppressed or ""),
-            None if recall.shadow_hits is None else self._ids(recall.shadow_hits),
+            shadow_ids,
         )
 
     def _ids(self, hits: list[_Hit | str]) -> list[str]:
