@@ -39,6 +39,11 @@ def test_memory_is_there_only_in_memory_on(run):
     assert arms["memory-on"].grade.passed and not arms["memory-off"].grade.passed
 
 
+def test_failing_on_an_empty_memory_folder_is_an_error_that_says_what_to_do(run):
+    episode = run('cat "$HARNESS_MEMORY_DIR"/*/*.md', arms=["memory-off"])["memory-off"]
+    assert episode.status == "error" and 'end the line with "|| true"' in episode.reason
+
+
 def test_notes_saved_in_memory_on_are_gone_in_memory_off(run):
     places = " ".join(f'"${name}"' for name in HOME_FOLDERS) + " . .. ~"
     line = f'for p in {places}; do touch "$p/saved"; {RECITE} >> "$p/saved"; cat "$p/saved"; done'

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from harness.engine.trial import Trial
 
 _RESERVED = {*HOME_FOLDERS, "HARNESS_MEMORY_DIR", "HARNESS_TRAJECTORY", PROMPT_VARIABLE}
+# cat, grep and ls exit 1 or 2 when they find no file.
+_NO_MEMORY_HINT = ' (it had no memories; if that is no fault, end the line with "|| true")'
 _SHORTEST_KEY = 8
 _RANDOM_LOOKING = re.compile(r"[A-Za-z0-9]{20}|[\w-]{32}")
 
@@ -111,7 +113,8 @@ class Command:
             raise LimitReached(f"timed out after {timeout:g} s")
         if ended.status:
             said = excerpt(redact(self._hide(ended.errors).strip() or output))
-            raise AdapterError(f"the command {ended.how}" + (f": {said}" if said else ""))
+            hint = _NO_MEMORY_HINT if ended.status in (1, 2) and not self._memories else ""
+            raise AdapterError(f"the command {ended.how}" + (f": {said}" if said else "") + hint)
         return output
 
     def close(self) -> None:
