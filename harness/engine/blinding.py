@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from harness.errors import AdapterError
 from harness.memory import Memory, Silence
 from harness.runs.records import Hit
+from harness.secrets import redact
 
 # No suite holds this word. It is dropped from every recall, so planting it alters no result.
 CANARY = "zorvanthique"
@@ -75,7 +76,7 @@ class Blinding:
     def reveal(self, returned: object, most: int | None) -> Recalled:
         """What an adapter returned, checked, cut to `most` items and traced to the suite's ids."""
         if isinstance(returned, Silence):
-            return Recalled(silence=str(returned.reason))
+            return Recalled(silence=redact(str(returned.reason)))
         if isinstance(returned, str | bytes | Mapping) or not isinstance(returned, Iterable):
             kind = type(returned).__name__
             raise AdapterError(f"the adapter returned {kind}, not a list of memories or strings")

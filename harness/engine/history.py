@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from harness.agents.loading import Agent
 from harness.digest import digest
 from harness.engine.blinding import Recalled
+from harness.engine.guard import Hung
 from harness.engine.instance import Instance
 from harness.errors import EpisodeError
 from harness.memory import Memory, Query
 from harness.runs.records import Hit, Ingest
 from harness.secrets import redact
 from harness.usage import Usage
+
+_MOST_HANGS_IN_A_ROW = 3  # after which the history's other tasks fail without a wait
 
 
 class History:
@@ -36,6 +39,8 @@ class History:
         self._written: int | None = None
         self._failure: EpisodeError | None = None
         self._kept: dict[int | None, list[Hit] | None] = {}
+        self._hangs = 0
+        self._dump_hangs = False
 
     def at(self, known: int) -> Instance:
         """The agent once it has the first `known` memories. A failed write fails all later use."""
@@ -55,13 +60,24 @@ class History:
     def recall(self, known: int, query: Query) -> tuple[Recalled, Usage]:
         instance = self.at(known)
         instance.env.model.take_usage()
-        return instance.recall(query), instance.env.model.take_usage()
+        try:
+            recalled = instance.recall(query)
+        except Hung:
+            self._hangs += 1
+            if self._hangs < _MOST_HANGS_IN_A_ROW:
+                self.close()  # its thread is lost, so the next task gets a new instance
+            raise
+        self._hangs = 0
+        return recalled, instance.env.model.take_usage()
 
     def kept(self) -> list[Hit] | None:
         """All that the agent holds now, if it tells. A failure here costs only the diagnosis."""
-        if self._instance and self._written not in self._kept:
+        if self._instance and self._written not in self._kept and not self._dump_hangs:
             try:
                 self._kept = {self._written: self._instance.dump()}
+            except Hung:
+                self._dump_hangs = True
+                self.close()
             except EpisodeError:
                 self._kept = {self._written: None}
         return self._kept.get(self._written)

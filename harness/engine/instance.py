@@ -10,9 +10,10 @@ from harness.agents.env import Env
 from harness.agents.loading import Agent
 from harness.engine.blinding import Blinding, Recalled
 from harness.engine.guard import Guard, Hung
-from harness.errors import AdapterError, EpisodeError, LimitReached, RunStopped
+from harness.errors import AdapterError, EpisodeError, InputError, LimitReached, RunStopped
 from harness.memory import Memory, Query
 from harness.runs.records import Hit, Write
+from harness.specs import describe
 from harness.timeline import by_session
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class Instance:
             raise LimitReached(f"timed out after {trial.timeout:g} s") from None
         if not isinstance(answer, str):
             raise AdapterError(f"act() returned {type(answer).__name__}, not text")
-        return answer
+        return answer.encode(errors="replace").decode()  # half a surrogate pair cannot be logged
 
     def close(self) -> None:
         # By now the results stand, and a failure to clean up does not change them.
@@ -104,16 +105,16 @@ class Instance:
 
     def _call(self, name: str, action: Callable[[], T], timeout: float | None = None) -> T:
         model = self.env.model
-        model.fault = None
         try:
-            result = self._guard.call(name, action, timeout)
-        except AdapterError:
-            if model.fault is None:
-                raise
-        # An adapter that swallowed a failed model call has lost something that it should have kept.
-        if model.fault:
-            raise model.fault
-        return result
+            return self._guard.call(name, action, timeout)
+        finally:
+            # An adapter that swallowed a failed model call, even between two of its own calls,
+            # has lost something that it should have kept.
+            fault, model.fault = model.fault, None
+            if isinstance(fault, EpisodeError | RunStopped | InputError):
+                raise fault
+            if fault:
+                raise AdapterError(f"in {name}, env.model raised {describe(fault)}")
 
     def _waits_for_us(self) -> bool:
         return self.env.model.waiting > 0 or self.env.embedder.busy

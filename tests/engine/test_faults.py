@@ -175,3 +175,35 @@ def test_keys_reach_no_file_and_no_message(tmp_path, cli, private_cache):
     assert b"not welcome" in everything
     assert key.encode() not in everything
     assert in_url.encode() not in everything
+
+
+@pytest.mark.parametrize(("hangs_on", "errors"), [("L0x1", 1), ("L0x", 6), ("dump", 0)])
+def test_a_hang_does_not_cost_the_later_tasks_of_its_history(tmp_path, hangs_on, errors):
+    hangs, never = [], threading.Event()
+
+    class Hangs(KeepEverything):
+        def recall(self, query):
+            self.maybe_hang(query.text)
+            return []
+
+        def dump(self):
+            self.maybe_hang("dump")
+            return self.kept
+
+        def maybe_hang(self, text):
+            if hangs_on in text:
+                hangs.append(text)
+                never.wait(30)
+
+    assert run(tmp_path, lockers(1, 6), agents=Hangs, timeout=0.3).errors == errors
+    assert len(hangs) <= 3
+    never.set()
+
+
+def test_a_misuse_of_the_model_while_writing_fails_the_whole_history(tmp_path):
+    class Misuses(Lookup):
+        def remember(self, memories):
+            self.env.model(object())
+
+    run(tmp_path, lockers(1, 3), agents=Misuses)
+    assert [e.status for e in episodes(tmp_path, arm="memory-on")] == ["error"] * 3
