@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from harness.errors import InputError as InputError
     from harness.memory import Memory as Memory
     from harness.memory import Query as Query
+    from harness.memory import Silence as Silence
     from harness.regrading import import_answers as import_answers
     from harness.regrading import rescore as rescore
     from harness.reports.compare import compare as compare
@@ -22,6 +23,7 @@ _HOMES = {
     "InputError": "harness.errors",
     "Memory": "harness.memory",
     "Query": "harness.memory",
+    "Silence": "harness.memory",
     "Trial": "harness.engine.trial",
     "compare": "harness.reports.compare",
     "estimate": "harness.api",

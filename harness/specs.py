@@ -36,13 +36,13 @@ def typed_options(target: Callable[..., Any], options: Mapping[str, str]) -> dic
     """The options as the types that `target` gives its keyword parameters."""
     if not options:
         return {}
-    parameters = inspect.signature(target, eval_str=True).parameters
+    parameters = inspect.signature(target).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     known = [name for name in parameters if name != "env"]
     typed: dict[str, Any] = {}
     for name, value in options.items():
         if name in known:
-            typed[name] = _convert(parameters[name], value)
+            typed[name] = _convert(parameters[name], _annotation(target, parameters[name]), value)
         elif takes_any:
             typed[name] = value
         else:
@@ -50,8 +50,18 @@ def typed_options(target: Callable[..., Any], options: Mapping[str, str]) -> dic
     return typed
 
 
-def _convert(parameter: inspect.Parameter, value: str) -> Any:
-    kind = parameter.annotation
+def _annotation(target: Any, parameter: inspect.Parameter) -> Any:
+    """Resolved one at a time, since others may name what only a type checker imports."""
+    if not isinstance(parameter.annotation, str):
+        return parameter.annotation
+    function = inspect.unwrap(target.__init__ if inspect.isclass(target) else target)
+    try:
+        return eval(parameter.annotation, getattr(function, "__globals__", {}))
+    except NameError:
+        return parameter.empty
+
+
+def _convert(parameter: inspect.Parameter, kind: Any, value: str) -> Any:
     if kind is parameter.empty:
         kind = str if parameter.default in (None, parameter.empty) else type(parameter.default)
     try:
@@ -146,9 +156,8 @@ def _search_in(folder: Path) -> None:
 def require_extra(module: str, extra: str) -> None:
     """Refuse, with the command that installs it, when an optional package is missing."""
     if importlib.util.find_spec(module) is None:
-        raise InputError(
-            f"this needs the {extra} extra. In the project's folder, run: pip install '.[{extra}]'"
-        )
+        install = f"{sys.executable} -m pip install 'counterfactual-memory-harness[{extra}]'"
+        raise InputError(f"this needs the {extra} extra. Run: {install}")
 
 
 def describe(error: BaseException) -> str:
