@@ -20,6 +20,12 @@ class Evidence:
         # Values that the evidence states outright can be followed through a summary.
         text = fold("\n".join(self._originals.values())) or timeline.folded_text
         self._values = [value for value in wanted if folded_mentions(text, value)]
+        # Copies of a value cover for each other, but not for the evidence that leads to it.
+        self._links = {
+            id_
+            for id_, original in self._originals.items()
+            if not any(mentions(original, value) for value in self._values)
+        }
 
     def measure(
         self,
@@ -100,20 +106,22 @@ class Evidence:
 
     def _carried_by(self, hits: Sequence[Hit]) -> bool | None:
         """Whether these hits hold what the task needs. None where they expose too little."""
-        traceable = not _untraceable(hits)
-        if self._ids and traceable:
-            hits = [hit for hit in hits if not self._ids.isdisjoint(hit.sources)]
+        if self._ids:  # an item that names no sources may come from anything
+            hits = [hit for hit in hits if not hit.sources or not self._ids.isdisjoint(hit.sources)]
+        traceable = all(hit.sources for hit in hits)
         if self._values:
-            if all(any(mentions(hit.text, value) for hit in hits) for value in self._values):
-                return True if len(self._values) >= len(self._gold.parts) else None
-            return False
-        if not (self._ids and traceable):
+            if not all(any(mentions(hit.text, value) for hit in hits) for value in self._values):
+                return False
+            if traceable and not self._links <= _sources(hits):
+                return False
+            return True if len(self._values) >= len(self._gold.parts) else None
+        if not self._ids:
             return None
-        if not self._ids <= _sources(hits):
+        if traceable and not self._ids <= _sources(hits):
             return False
         # A rewrite that cites the evidence may or may not have kept what matters in it.
         verbatim = all(any(text in hit.text for hit in hits) for text in self._originals.values())
-        return verbatim or None
+        return (verbatim and bool(self._originals)) or None
 
     def _stale_among(self, hits: Sequence[Hit]) -> bool | None:
         stale_ids, gold = set(self._gold.stale_evidence), self._gold

@@ -33,3 +33,18 @@ def test_recall_is_measured_before_the_budget_cuts():
 
 def test_a_task_to_abstain_on_has_no_recall():
     assert measure(Gold(unanswerable=True, evidence=("a",)), "a").metrics == {}
+
+
+def test_the_answer_without_the_evidence_that_leads_to_it_is_not_recalled():
+    gold = Gold(answer="b", evidence=("a", "b"))
+    assert [measure(gold, found).evidence_recalled for found in ("b", "ab")] == [False, True]
+    copies = Gold(answer="text", evidence=("a", "b"))
+    assert measure(copies, "b").evidence_recalled
+
+
+def test_an_item_without_sources_can_carry_the_evidence():
+    for answer in ("b", "other words"):
+        task = Task(id="t", prompt="?", gold=Gold(answer=answer, evidence=("b",)))
+        timeline = Timeline(Scenario(id="s", memories=list(MEMORIES.values()), tasks=[task]))
+        recall = Recall(kind="recall", hits=[Hit.of(MEMORIES["a"]), Hit(text="Noted: text b")])
+        assert Evidence(task, timeline).measure([recall]).evidence_shown
