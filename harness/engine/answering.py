@@ -1,17 +1,19 @@
 """The reader's call and the judge's, for an episode whose prompt is ready."""
 
-from harness.arms import Exposure
+from collections.abc import Sequence
+
 from harness.engine.injection import notes
 from harness.engine.setup import Setup
 from harness.grading.judge import Judge
 from harness.grading.markers import trace_markers
+from harness.memory import Memory
 from harness.models.model import Model
 from harness.runs.records import Episode
 from harness.scenario import Task
 from harness.text import fold
 
 
-def answer(setup: Setup, episode: Episode, exposure: Exposure) -> None:
+def answer(setup: Setup, episode: Episode, stored: Sequence[Memory]) -> None:
     task = episode.spec
     if episode.prompt is not None:
         model = Model(setup.services.calls, episode.repeat)
@@ -20,7 +22,7 @@ def answer(setup: Setup, episode: Episode, exposure: Exposure) -> None:
         episode.answer_usage = model.usage
         episode.unreadable = setup.backend.unreadable(episode.prompt)
     episode.markers = trace_markers(
-        task.gold, exposure.memories, episode.events, episode.answer or "", acts=False
+        task.gold, stored, episode.events, episode.answer or "", acts=False
     )
     if setup.judge:
         grade(setup.judge, episode)

@@ -74,7 +74,8 @@ class Job:
             shadow = recalling.shadow() if exposure.route is Route.OWN_HISTORY else None
             return partial(act, self._histories, episode, arm, exposure, setting, shadow)
         recalling.prepare(episode, exposure, setting)
-        return partial(answer, self._setup, episode, exposure)
+        forgets = self._agent.keeps_nothing and exposure.route is Route.OWN_HISTORY
+        return partial(answer, self._setup, episode, () if forgets else exposure.memories)
 
     def _expose(self, arm: Arm, case: Case) -> Exposure:
         if not self._agent.acts:

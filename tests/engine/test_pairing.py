@@ -228,3 +228,8 @@ def test_bad_usage_is_refused_before_anything_is_written(tmp_path, options, caus
     with pytest.raises(InputError, match=cause):
         run(tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_no_memory_stores_no_marker(tmp_path):
+    run(tmp_path, lockers(1, 1), agents=[Lookup, "no-memory"])
+    assert [e.markers.stored for e in episodes(tmp_path, arm="memory-on")] == [1, 0]
