@@ -6,7 +6,7 @@ from statistics import fmean
 from harness.engine.job import Job
 from harness.engine.preflight import Ready
 from harness.engine.scheduler import Scheduler
-from harness.engine.work import assignments
+from harness.engine.work import assignments, episodes_left
 from harness.reports.sequential import interval
 from harness.runs.ledger import Ledger
 from harness.runs.records import Key
@@ -14,17 +14,22 @@ from harness.runs.records import Key
 _SMALLEST_WAVE = 20
 _GROWTH = 0.1  # each wave reads the suite again, so they grow
 
+_Name = tuple[str, str, int]
+
 
 def run_until_decided(ready: Ready, ledger: Ledger) -> None:
     order, setup = ready.plan.selected, ready.setup
-    # Agents stay alive between waves, so that each history is still ingested once.
-    jobs: dict[tuple[str, str, int], Job] = {}
+    place = {task: number for number, task in enumerate(order)}
+    # Agents stay alive until their last task, so that each history is still ingested once.
+    jobs: dict[_Name, Job] = {}
+    last_task: dict[_Name, int] = {}
 
     def jobs_of(wave: set[str]) -> Iterator[Job]:
         for each in assignments(ready, ledger.settled, wave):
             name = (each.agent.label, each.timeline.scenario.id, each.repeat)
             if name not in jobs:
                 jobs[name] = Job(setup, each, ledger.add_ingest)
+                last_task[name] = max(place[each.timeline.scenario.full_id(t)] for t in each.tasks)
             yield jobs[name]
 
     try:
@@ -33,7 +38,9 @@ def run_until_decided(ready: Ready, ledger: Ledger) -> None:
             wave = set(order[reached : reached + max(_SMALLEST_WAVE, int(reached * _GROWTH))])
             Scheduler(setup, ledger.add_episode).run(job.bundles(wave) for job in jobs_of(wave))
             reached += len(wave)
-        if reached < len(order):
+            for name in [name for name in jobs if last_task[name] < reached]:
+                jobs.pop(name).close()
+        if reached < len(order) and episodes_left(ready, ledger.settled):
             ledger.manifest.stopped = "decided"
     finally:
         for job in jobs.values():

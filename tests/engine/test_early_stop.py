@@ -47,3 +47,24 @@ def test_a_run_stops_once_decided_and_ingests_each_history_once(tmp_path):
     assert len(written) == len(set(written))
     assert "stopped early" in report.markdown().lower()
     assert run(tmp_path, until_decided=True, **options).to_dict() == report.to_dict()
+
+
+def test_a_finished_run_is_not_said_to_have_stopped_early(tmp_path):
+    whole = run(tmp_path, lockers(10, 6))
+    assert run(tmp_path, lockers(10, 6), until_decided=True).to_dict() == whole.to_dict()
+
+
+def test_an_agent_is_closed_after_its_last_task(tmp_path):
+    alive, counts = set(), []
+
+    class Useless(Lookup):
+        def remember(self, memories):
+            alive.add(self)
+            counts.append(len(alive))
+
+        def close(self):
+            alive.discard(self)
+
+    run(tmp_path, lockers(60, 1), agents=Useless, until_decided=True)
+    assert len(counts) > 40
+    assert max(counts) <= 20
