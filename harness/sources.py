@@ -2,7 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -43,32 +44,49 @@ def files_digest(paths: Iterable[Path]) -> str:
 
 def code_digest(definition: object) -> str:
     """Of the compiled code and plain constants of a function, or of a class and its methods."""
-    return digest(_essence(definition))
+    return digest(_essence(definition, set()))
 
 
-def _essence(value: object) -> object:
+def _essence(value: object, seen: set[FunctionType]) -> object:
     match value:
         case CodeType():
-            return [value.co_code.hex(), value.co_names, _essence(value.co_consts)]
+            return [value.co_code.hex(), value.co_names, _essence(value.co_consts, seen)]
         case type():
             # Methods and texts only: a counter kept on the class is state, not source.
-            kept = inspect.getmembers_static(
-                value, lambda item: isinstance(item, FunctionType | str)
-            )
-            return _essence(tuple(kept))
+            kept = inspect.getmembers_static(value, _is_source)
+            return _essence(tuple(kept), seen)
         case tuple():
-            return [_essence(item) for item in value]
+            return [_essence(item, seen) for item in value]
         case frozenset():
             return sorted(map(repr, value))
         case str() | int() | float():
             return repr(value)
-        case FunctionType():
-            return _essence((value.__code__, value.__defaults__))
+        case FunctionType() if value not in seen:
+            seen.add(value)
+            used = filter(_is_source, _used_by(value))
+            return _essence((value.__code__, value.__defaults__, *used), seen)
         case MethodType():
-            return _essence(value.__func__)
+            return _essence(value.__func__, seen)
         case partial():
-            return _essence((value.func, value.args, tuple(value.keywords.items())))
+            return _essence((value.func, value.args, tuple(value.keywords.items())), seen)
     return None
+
+
+def _is_source(value: object) -> bool:
+    return isinstance(value, FunctionType | str)
+
+
+def _used_by(function: FunctionType) -> Iterator[object]:
+    """What a user's function closes over, and the CONSTANTS and helpers that it names."""
+    if "site-packages" in function.__code__.co_filename:
+        return
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            yield cell.cell_contents
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if name.isupper() or getattr(value, "__globals__", None) is function.__globals__:
+            yield value
 
 
 def _file(module: ModuleType) -> str:

@@ -1,17 +1,21 @@
 """What a run would cost, from the size of its texts alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import ceil
 
 from harness.arms import Arm, Case, NotApplicable, Route
+from harness.console import say
+from harness.engine.describing import describe_run
 from harness.engine.histories import Assignment
 from harness.engine.preflight import Ready
 from harness.engine.work import assignments
+from harness.errors import InputError
 from harness.memory import Memory
 from harness.runs.folder import RunFolder
-from harness.runs.records import Key, Outcome
+from harness.runs.ledger import Ledger
+from harness.runs.records import Key
 from harness.scenario import Task
 from harness.text import estimate_tokens
 
@@ -41,15 +45,23 @@ class Estimate:
         )
 
 
-def estimate_run(ready: Ready, arms: Sequence[Arm] = ()) -> Estimate:
-    """For the episodes that the run folder does not have yet, in `arms` or in all of the run's."""
-    outcomes = RunFolder(ready.out).episodes.read(Outcome)
-    done = {outcome.key for outcome in outcomes if outcome.status != "error"}
+def estimate_run(ready: Ready) -> Estimate:
+    """For the episodes that the run folder does not have yet."""
+    folder, done = RunFolder(ready.out), set[Key]()
+    if folder.manifest_path.exists():
+        try:
+            done = Ledger(folder, describe_run(ready)).settled
+        except InputError as refusal:
+            say(f"{refusal}\nThis estimate is for a new folder.")
+    return estimate_arms(ready, ready.setup.design.arms, done)
+
+
+def estimate_arms(ready: Ready, arms: Sequence[Arm], done: Collection[Key]) -> Estimate:
     design = ready.setup.design
     unknown = (agent.label for agent in design.agents if agent.acts or agent.model_passes is None)
     total = Estimate(unknown=tuple(unknown))
     for assignment in assignments(ready, done):
-        _add_job(total, ready, assignment, arms or design.arms)
+        _add_job(total, ready, assignment, arms)
     return total
 
 

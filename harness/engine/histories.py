@@ -39,7 +39,7 @@ class Histories:
         self._log = log
         self._labels = [setting.label for setting in self.settings]
         stops = sorted({timeline.known_at(task) for task in assignment.tasks})
-        ingest = self._ingest(self._labels, "memory-on")
+        ingest = self._ingest(self.agent.label, self._labels, "memory-on")
         self.own = History(self.agent, timeline.memories, stops, self._new(self.agent), ingest, log)
         self.shadow = None
         if shadow := setup.design.shadow:
@@ -51,8 +51,10 @@ class Histories:
         self, episode: Episode, memories: Sequence[Memory], scratch: Path | None = None
     ) -> History:
         """A history for this episode's task and arm alone. The caller closes it."""
-        labels = [episode.agent] if self.agent.acts else self._labels
-        ingest = self._ingest(labels, episode.arm, episode.task)
+        owner, labels = self.agent.label, self._labels
+        if self.agent.acts:  # the settings of a sweep share nothing
+            owner, labels = episode.agent, [episode.agent]
+        ingest = self._ingest(owner, labels, episode.arm, episode.task)
         new = self._new(self.agent, scratch)
         return History(self.agent, memories, [len(memories)], new, ingest, self._log)
 
@@ -66,7 +68,7 @@ class Histories:
         salt = self.timeline.scenario.id
         return partial(self.setup.instance, agent, salt, k, self._repeat, scratch)
 
-    def _ingest(self, labels: list[str], arm: str, task: str = "") -> Ingest:
+    def _ingest(self, owner: str, labels: list[str], arm: str, task: str = "") -> Ingest:
         scenario = self.timeline.scenario.id
-        id_ = digest(labels, arm, scenario, task, self._repeat)
+        id_ = digest([owner], arm, scenario, task, self._repeat)
         return Ingest(id=id_, agents=labels, arm=arm, scenario=scenario, repeat=self._repeat)

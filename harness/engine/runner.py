@@ -4,11 +4,11 @@ from functools import partial
 
 from harness.arms import evidence_removed
 from harness.console import say
-from harness.engine.answering import grade
+from harness.engine.answering import estimated_tokens, grade
 from harness.engine.canary import plant_canary
 from harness.engine.describing import describe_run
 from harness.engine.early_stop import run_until_decided
-from harness.engine.estimate import estimate_run
+from harness.engine.estimate import estimate_arms
 from harness.engine.job import Job, Step
 from harness.engine.preflight import Ready
 from harness.engine.scheduler import Scheduler, Source
@@ -27,7 +27,10 @@ def execute(ready: Ready) -> Report:
             _plant_canaries(ready, ledger)
         except CapReached as cap:
             ledger.manifest.stopped = "token cap"
-            say(f"The run {cap}. The same command continues it, with a fresh allowance.")
+            if ready.setup.services.tokens_spent():
+                say(f"The run {cap}. The same command continues it, with a fresh allowance.")
+            else:
+                say(f"The run {cap}. The next task alone needs more: raise --max-tokens.")
         except RunStopped as stop:
             if len(ledger.passed) == already and not isinstance(stop.__cause__, OSError):
                 raise InputError(str(stop)) from stop
@@ -42,7 +45,7 @@ def _run_episodes(ready: Ready, ledger: Ledger) -> None:
     setup = ready.setup
     ledger.expect(episodes_left(ready, ledger.settled))
     if costly := [arm for arm in setup.design.arms if arm.expose is evidence_removed]:
-        say(f"The evidence-removed arm adds {estimate_run(ready, costly)}.")
+        say(f"The evidence-removed arm adds {estimate_arms(ready, costly, ledger.settled)}.")
     if ledger.has_errors:
         Scheduler(setup, ledger.add_episode).run([_ungraded_answers(ready, ledger)])
     if setup.options.until_decided:
@@ -61,7 +64,8 @@ def _ungraded_answers(ready: Ready, ledger: Ledger) -> Source:
     for episode in ledger.folder.latest_episodes():
         if ready.setup.judge and episode.status == "error" and episode.judgeable:
             ledger.settled.add(episode.key)
-            yield [Step(episode, partial(grade, ready.setup.judge, episode), tokens=0, acts=False)]
+            rest = partial(grade, ready.setup.judge, episode)
+            yield [Step(episode, rest, estimated_tokens(ready.setup, episode), acts=False)]
 
 
 def _plant_canaries(ready: Ready, ledger: Ledger) -> None:

@@ -51,11 +51,11 @@ class Scheduler:
     def _drain(self, source: Source, answering: dict[bool, "_Pool"]) -> None:
         with closing(source):
             while not self._failure and (bundle := next(source, None)) is not None:
-                self._setup.allowance.reserve(sum(step.tokens for step in bundle))
-                for step in bundle:
-                    answering[step.acts].submit(partial(self._finish, step))
+                reserved = self._setup.admission.admit([step.tokens for step in bundle])
+                for step, tokens in zip(bundle, reserved, strict=True):
+                    answering[step.acts].submit(partial(self._finish, step, tokens))
 
-    def _finish(self, step: Step) -> None:
+    def _finish(self, step: Step, reserved: int) -> None:
         stopping = self._setup.services.stopping
         try:
             if stopping.is_set():
@@ -66,7 +66,7 @@ class Scheduler:
             if not (stopping.is_set() and step.episode.status == "error"):
                 self._record(step.episode)
         finally:
-            self._setup.allowance.release(step.tokens)
+            self._setup.admission.settle(step.episode, step.tokens, reserved)
 
     def _fail(self, error: BaseException) -> None:
         if self._failure is None or isinstance(self._failure, CapReached):

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from harness.agents.loading import Agent
 from harness.arms import Arm
+from harness.engine.admission import Admission
 from harness.engine.instance import Instance
 from harness.engine.reader import Reader
 from harness.engine.services import Services
@@ -74,6 +75,7 @@ class Setup:
         self.reader = Reader(None if options.retrieval_only else self.backend, design.answer_tokens)
         self.judge = None if design.judge is None else self.services.open_judge(design.judge)
         self.allowance = Allowance(options.max_tokens, self.services.tokens_spent)
+        self.admission = Admission(self.allowance)
 
     @property
     def uses_model(self) -> bool:

@@ -17,6 +17,8 @@ from harness.runs.records import Episode, Ingest, Key
 
 R = TypeVar("R", bound=BaseModel)
 
+_OVERWRITTEN = ("episodes.jsonl", "ingests.jsonl", "report.md", "report.json", "plots", "scratch")
+
 
 class _Versioned(BaseModel):
     format: int
@@ -85,23 +87,31 @@ class RunFolder:
         yield from errors.values()
 
     def latest_ingests(self) -> list[Ingest]:
-        """Each ingestion once, without its list of writes."""
-        ingests = (ingest.model_copy(update={"writes": []}) for ingest in self.ingests.read(Ingest))
-        return list({ingest.id: ingest for ingest in ingests}.values())
+        """Each ingestion once, for all the settings that shared it, without its list of writes."""
+        latest: dict[str, Ingest] = {}
+        for ingest in self.ingests.read(Ingest):
+            agents = dict.fromkeys([*latest.get(ingest.id, ingest).agents, *ingest.agents])
+            latest[ingest.id] = ingest.model_copy(update={"writes": [], "agents": list(agents)})
+        return list(latest.values())
+
+    def require_unused(self) -> None:
+        """Refuse to start a run where it would overwrite or delete something."""
+        for path in (self.path / name for name in (self.manifest_path.name, *_OVERWRITTEN)):
+            if path.is_dir() or (path.exists() and path.stat().st_size):
+                raise InputError(f"{path} is in the way of a new run. Choose another --out")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the folder's only writer, after waiting for any other."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the run folder {self.path}: {error.strerror}") from error
         lock = FileLock(self.path / ".lock")
         try:
+            self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire(blocking=False)
         except Timeout:
             say(f"Waiting for another process that is writing to {self.path}")
             lock.acquire()
+        except OSError as error:
+            raise InputError(f"cannot write in {self.path}: {error.strerror}") from error
         try:
             yield
         finally:

@@ -12,12 +12,16 @@ from harness.runs.folder import RunFolder
 from harness.runs.manifest import Manifest
 from harness.runs.records import Episode, Ingest, Key, Outcome
 
+_ARMS_WITHOUT_RECALL = ("memory-off", "oracle", "full-context", "stale")
+
 
 class _Answered(Outcome):
     answer: str | None = None
 
 
 class Ledger:
+    """Making one only reads the folder, and refuses a run that does not belong there."""
+
     def __init__(self, folder: RunFolder, wanted: Manifest) -> None:
         self.folder = folder
         self.passed: dict[Key, bool | None] = {}  # every episode that is not an error
@@ -27,16 +31,12 @@ class Ledger:
         self._warned: set[str] = set()
         self._lock = threading.Lock()
         self._progress = Progress("Episodes")
+        self._worth_keeping: set[str] | None = None  # agents, if any others are to be forgotten
         self.manifest = wanted
         if folder.manifest_path.exists():
             self.manifest = self._resume(wanted)
-        elif folder.episodes.path.exists():
-            raise InputError(
-                f"{folder.path} holds episodes but no manifest.json. Choose another --out"
-            )
-        folder.episodes.drop_torn_line()
-        folder.ingests.drop_torn_line()
-        folder.save_manifest(self.manifest)
+        else:
+            folder.require_unused()
 
     @classmethod
     @contextmanager
@@ -44,6 +44,7 @@ class Ledger:
         folder = RunFolder(path)
         with folder.locked():
             ledger = cls(folder, wanted)
+            ledger._begin()
             try:
                 yield ledger
             finally:
@@ -89,25 +90,39 @@ class Ledger:
         with_results, adapter_worked = set[str](), set[str]()
         for outcome in self.folder.episodes.read(_Answered):
             self._note(outcome)
-            if outcome.status != "error" or outcome.answer is not None:
+            if outcome.status not in ("error", "skipped") or outcome.answer is not None:
                 with_results.add(outcome.agent)
-                adapter_worked |= {outcome.agent} if outcome.arm != "memory-off" else set()
+                if outcome.arm not in _ARMS_WITHOUT_RECALL:
+                    adapter_worked.add(outcome.agent)
         # Whatever has given nothing but errors may be mended, and then starts afresh.
-        found.agents = {name: entry for name, entry in found.agents.items() if name in with_results}
-        for name in {key.agent for key in self._failed} - adapter_worked:
-            if name in found.agents and name in wanted.agents and not found.agents[name].acts:
-                found.agents[name].source_hash = wanted.agents[name].source_hash
-        manifest = _merged(found, wanted, self.folder.path) if with_results else wanted
-        if any(key.agent not in with_results for key in self._failed):
+        if found.agents.keys() - with_results:
             self._forget_all_but(with_results)
-        return manifest
+        found.agents = {name: entry for name, entry in found.agents.items() if name in with_results}
+        for name in (
+            {key.agent for key in self._failed} & found.agents.keys() & wanted.agents.keys()
+        ):
+            entry = found.agents[name]
+            if name not in adapter_worked and not entry.acts:
+                entry.source_hash = wanted.agents[name].source_hash
+            if entry.canary == "inconclusive":  # perhaps for the same fault
+                entry.canary = None
+        return _merged(found, wanted, self.folder.path) if with_results else wanted
 
     def _forget_all_but(self, agents: set[str]) -> None:
-        episodes, ingests = self.folder.episodes, self.folder.ingests
-        episodes.replace(e for e in self.folder.latest_episodes() if e.agent in agents)
-        ingests.replace(i for i in ingests.read(Ingest) if agents.intersection(i.agents))
+        self._worth_keeping = agents
+        self.passed = {key: passed for key, passed in self.passed.items() if key.agent in agents}
+        self.settled = set(self.passed)
         self._failed = {key for key in self._failed if key.agent in agents}
         self._lines = len(self.passed) + len(self._failed)
+
+    def _begin(self) -> None:
+        episodes, ingests = self.folder.episodes, self.folder.ingests
+        episodes.drop_torn_line()
+        ingests.drop_torn_line()
+        if (agents := self._worth_keeping) is not None:
+            episodes.replace(e for e in self.folder.latest_episodes() if e.agent in agents)
+            ingests.replace(i for i in ingests.read(Ingest) if agents.intersection(i.agents))
+        self.folder.save_manifest(self.manifest)
 
 
 def _merged(found: Manifest, wanted: Manifest, path: Path) -> Manifest:
@@ -123,6 +138,8 @@ def _merged(found: Manifest, wanted: Manifest, path: Path) -> Manifest:
             + "Nothing was changed. Name a new folder with --out, or delete this one. "
             "Cached model calls are not paid for again."
         )
+    if not wanted.samples:
+        new.sample = old.sample
     for name, entry in wanted.agents.items():
         found.agents.setdefault(name, entry).arms |= entry.arms
     new.model_identity = new.model_identity or old.model_identity

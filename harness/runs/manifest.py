@@ -83,14 +83,26 @@ class Manifest(Record):
     stopped: Literal["token cap", "decided"] | None = None
     prices: Prices | None = None
 
+    @property
+    def samples(self) -> bool:
+        """Whether `settings.sample` has any effect."""
+        return any("evidence-removed" in agent.arms for agent in self.agents.values())
+
     def differences(self, other: "Manifest") -> list[str]:
         """Every way, beyond which agents and arms were run, in which `other` differs."""
-        found = list(_changes("", self.settings.model_dump(), other.settings.model_dump()))
+        unused = set() if self.samples and other.samples else {"sample"}
+        old, new = (each.settings.model_dump(exclude=unused) for each in (self, other))
+        found = list(_changes("", old, new))
         for name, ours in self.agents.items():
             if theirs := other.agents.get(name):
                 both = ours.arms.keys() & theirs.arms.keys()
-                found += _changes(f"agent {name}: ", _held(ours, both), _held(theirs, both))
+                found += _changes(f"agent {name}: ", *(self._held(a, both) for a in (ours, theirs)))
         return found
+
+    def _held(self, agent: AgentEntry, arms: set[str]) -> dict[str, Any]:
+        held = agent.model_dump(include={"source_hash", "k", "budget"})
+        hashed = "answers" if self.imported else "variables"
+        return held | {f"the {hashed} of arm {arm}": agent.arms[arm] for arm in sorted(arms)}
 
 
 def installed_versions() -> dict[str, str]:
@@ -109,11 +121,6 @@ _PLAIN_NAMES = {
     "judge_identity": "judge",
     "embedder_identity": "embedder",
 }
-
-
-def _held(agent: AgentEntry, arms: set[str]) -> dict[str, Any]:
-    held = agent.model_dump(include={"source_hash", "k", "budget"})
-    return held | {f"the variables of arm {arm}": agent.arms[arm] for arm in sorted(arms)}
 
 
 def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -11,11 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
-from loopback import Loopback
+from loopback import Loopback, completion
 from scripted import KeepEverything, Lookup, episodes, lockers, reader, run, save
 
 import harness
 from harness import InputError
+from harness.runs.folder import RunFolder
 
 # The full experiment is HARNESS_TEST_KILLS=50.
 KILLS = int(os.environ.get("HARNESS_TEST_KILLS", "5"))
@@ -194,3 +195,75 @@ def test_the_token_cap_leaves_whole_pairs_and_the_dry_run_foresees_the_cost(tmp_
         assert harness.estimate(**options).episodes == 80 - len(done)
         assert harness.run(**options).agents["Lookup"].utility.pairs == 40
         assert len(server.requests) == 80
+
+
+def test_the_token_cap_holds_when_calls_cost_more_than_they_look(tmp_path):
+    with Loopback(completion("unknown", usage=(100, 900)), delay=0.02) as server:
+        run(tmp_path, lockers(16, 4), model=server.spec(), max_tokens=9000)
+    assert len(server.requests) == len(episodes(tmp_path)) == 8
+
+
+def test_a_dry_run_counts_nothing_of_a_folder_that_it_could_not_continue(tmp_path):
+    run(tmp_path)
+    options = {"suite": lockers(), "agents": Lookup, "out": tmp_path}
+    assert harness.estimate(**options, model=reader).episodes == 0
+    assert harness.estimate(**options, model=lambda prompt: "other").episodes == 24
+
+
+@pytest.mark.parametrize("name", ["scratch/notes.txt", "report.md", "manifest.json"])
+def test_a_folder_that_is_not_ours_keeps_its_files(tmp_path, name):
+    theirs = tmp_path / name
+    theirs.parent.mkdir(exist_ok=True)
+    theirs.write_text("{}")
+    with pytest.raises(InputError, match=name.partition("/")[0]):
+        run(tmp_path)
+    assert theirs.read_text() == "{}"
+
+
+def test_ingests_of_a_run_without_results_are_not_counted_in_the_next(tmp_path):
+    run(tmp_path, lockers(3, 1))
+    (tmp_path / "episodes.jsonl").unlink()  # as if killed before the first answer
+    run(tmp_path, lockers(1, 1))
+    assert len(RunFolder(tmp_path).latest_ingests()) == 1
+
+
+def test_a_wider_sweep_counts_each_ingestion_once(tmp_path):
+    run(tmp_path, lockers(1, 1), k=[1, 2])
+    run(tmp_path, lockers(1, 1), k=[2, 3])
+    [ingest] = RunFolder(tmp_path).latest_ingests()
+    assert ingest.agents == ["Lookup?k=1", "Lookup?k=2", "Lookup?k=3"]
+
+
+def test_a_later_arm_may_choose_its_sample(tmp_path):
+    run(tmp_path)
+    run(tmp_path, arms="evidence-removed", sample=2)
+    run(tmp_path, arms="oracle")
+    with pytest.raises(InputError, match=r"sample \(2 → 3\)"):
+        run(tmp_path, arms="evidence-removed", sample=3)
+
+
+def test_an_adapter_that_failed_is_checked_for_leaks_once_it_works(tmp_path):
+    broken, shared = [True], []
+
+    class Leaks(KeepEverything):
+        def __init__(self, env):
+            assert not broken
+            self.kept = shared
+
+    run(tmp_path, agents=Leaks)
+    broken.clear()
+    assert run(tmp_path, agents=Leaks).errors == 0
+    assert RunFolder(tmp_path).manifest().agents["Leaks"].canary == "leaked"
+
+
+def test_a_function_is_known_by_the_texts_and_helpers_that_it_uses(tmp_path):
+    def saying(text):
+        def helper():
+            return text
+
+        return lambda prompt: helper()
+
+    run(tmp_path, model=saying("one"))
+    run(tmp_path, model=saying("one"))
+    with pytest.raises(InputError, match="model source"):
+        run(tmp_path, model=saying("two"))
