@@ -1,10 +1,7 @@
 """Grading without running an agent: answers produced elsewhere, and a run's own answers again."""
 
-import shutil
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from harness.console import Progress
@@ -12,6 +9,7 @@ from harness.digest import digest
 from harness.engine.answering import grade
 from harness.engine.describing import describe_suite
 from harness.engine.failures import attempt
+from harness.engine.language import ForeignText
 from harness.engine.plan import survey
 from harness.engine.services import Services
 from harness.errors import InputError
@@ -23,13 +21,12 @@ from harness.reports.summary import Report
 from harness.runs.folder import RunFolder
 from harness.runs.ledger import Ledger
 from harness.runs.manifest import AgentEntry, Manifest, Settings
-from harness.runs.records import Episode
+from harness.runs.records import Episode, Ingest
 from harness.scenario import Suite
 from harness.tasks import load_suite
 from harness.timeline import Timeline
 
 _GRADED_AT_ONCE = 64
-_HELD_AT_ONCE = 1024
 
 
 def import_answers(
@@ -59,7 +56,7 @@ def import_answers(
         )
         with Ledger.open(Path(out), manifest) as ledger:
             left = (e for e in _episodes(loaded, given) if e.key not in ledger.settled)
-            for episode in _graded(left, grader):
+            for episode in _graded(left, grader, services):
                 ledger.add_episode(episode)
             ledger.finish()
             return write_report(Path(out))
@@ -70,18 +67,28 @@ def rescore(run: str | Path, judge: ModelSpec, out: str | Path | None = None) ->
     source, target = RunFolder(run), RunFolder(out or run)
     if source.manifest().settings.retrieval_only:
         raise InputError(f"{run} is a retrieval-only run: it has no answers to grade")
-    if out and target.manifest_path.exists():
-        raise InputError(f"{out} already holds a run")
+    foreign = ForeignText()
+    foreign.add_tasks(episode.spec for episode in source.latest_episodes())
     with Services(cache_path=target.path / "calls.sqlite") as services:
         grader = services.open_judge(judge)
+        grader.preflight(foreign.sample)
         identity = grader.identity()
         with target.locked():
+            if out:
+                target.require_unused()
             manifest = source.manifest()
-            # The old grades stay until every new one is made.
-            target.episodes.replace(_graded(source.latest_episodes(), grader))
-            if out and source.ingests.path.exists():
-                shutil.copy(source.ingests.path, target.ingests.path)
-            manifest.settings.judge, manifest.settings.judge_identity = grader.name, identity
+            settings = manifest.settings
+
+            def regraded() -> Iterator[Episode]:
+                yield from _graded(source.latest_episodes(), grader, services)
+                # Two files cannot change at once. A kill in between must not name the wrong judge.
+                settings.judge = f"{settings.judge} or {grader.name}: run rescore again"
+                target.save_manifest(manifest)
+
+            target.episodes.replace(regraded())  # the old grades stay until every new one is made
+            if out:
+                target.ingests.replace(source.ingests.read(Ingest))
+            settings.judge, settings.judge_identity = grader.name, identity
             target.save_manifest(manifest)
             return write_report(target.path)
 
@@ -111,14 +118,13 @@ def _episodes(suite: Suite, answers: Iterable[Answer]) -> Iterator[Episode]:
                 yield episode
 
 
-def _graded(episodes: Iterator[Episode], judge: Judge) -> Iterator[Episode]:
+def _graded(episodes: Iterable[Episode], judge: Judge, services: Services) -> Iterator[Episode]:
+    progress = Progress("Graded")
+
     def regrade(episode: Episode) -> Episode:
         if episode.judgeable:
             attempt(episode, partial(grade, judge, episode))
+        progress.advance()
         return episode
 
-    progress = Progress("Graded")
-    with ThreadPoolExecutor(_GRADED_AT_ONCE) as pool:
-        while some := list(islice(episodes, _HELD_AT_ONCE)):
-            yield from pool.map(regrade, some)
-            progress.advance(len(some))
+    return services.map(regrade, episodes, _GRADED_AT_ONCE)

@@ -1,10 +1,12 @@
 import json
 
 import pytest
+from loopback import FATAL, Loopback
 from scripted import code, episodes, lockers, run, save
 
 import harness
-from harness import InputError
+from harness.errors import InputError, RunStopped
+from harness.runs.folder import Journal
 
 
 def answers(path, rows):
@@ -43,3 +45,34 @@ def test_rescore_changes_the_grades_and_nothing_else(tmp_path):
         for f in ("run", "harsh")
     )
     assert old == new
+
+
+def test_a_rescore_that_is_stopped_keeps_the_old_grades(tmp_path):
+    before = run(tmp_path).to_dict()
+    with Loopback(FATAL["no_quota"]) as server, pytest.raises(RunStopped):
+        harness.rescore(tmp_path, server.spec())
+    assert harness.load_report(tmp_path).to_dict() == before
+
+
+def test_a_rescore_killed_between_its_two_files_names_no_wrong_judge(tmp_path, monkeypatch):
+    def replace_and_die(journal, records):
+        replace(journal, records)
+        raise KeyboardInterrupt
+
+    run(tmp_path)
+    replace = Journal.replace
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Journal, "replace", replace_and_die)
+        harness.rescore(tmp_path, lambda prompt: json.dumps({"reason": "no", "1": "no"}))
+    with pytest.raises(InputError, match="run rescore again"):
+        run(tmp_path)
+    harness.rescore(tmp_path, "match")
+    assert run(tmp_path).agents["Lookup"].utility.delta_pp == 100
+
+
+def test_rescore_refuses_a_judge_that_cannot_read_the_run(tmp_path):
+    suite = lockers(1, 1)
+    suite[0]["tasks"][0]["prompt"] = "储物柜的密码是什么"
+    run(tmp_path, suite)
+    with pytest.raises(InputError, match="cannot read"):
+        harness.rescore(tmp_path, "hf:google/flan-t5-small")

@@ -1,7 +1,6 @@
 """Which memories helped most, hurt most, and never mattered, over many tasks."""
 
 import heapq
-from concurrent.futures import ThreadPoolExecutor
 
 from pydantic import BaseModel
 
@@ -63,17 +62,15 @@ def memory_ledger(replay: Replay, limit: int) -> MemoryLedger:
         return ablation, mattered
 
     entries: dict[tuple[str, ...], Entry] = {}
-    with ThreadPoolExecutor(replay.services.calls.backend.workers) as pool:
-        for episode, (ablation, mattered) in zip(
-            episodes, pool.map(examine, episodes), strict=True
-        ):
-            scenario = episode.task.removesuffix(f"/{episode.spec.id}")
-            for place, hit in enumerate(ablation.hits):
-                new = Entry(ids=hit.sources, text=hit.line, scenario=scenario)
-                entry = entries.setdefault((scenario, hit.text, *hit.sources), new)
-                entry.injected += 1
-                entry.helped += place in mattered and ablation.passed
-                entry.hurt += place in mattered and not ablation.passed
+    examined = replay.services.map(examine, episodes, replay.services.calls.backend.workers)
+    for episode, (ablation, mattered) in zip(episodes, examined, strict=True):
+        scenario = episode.task.removesuffix(f"/{episode.spec.id}")
+        for place, hit in enumerate(ablation.hits):
+            new = Entry(ids=hit.sources, text=hit.line, scenario=scenario)
+            entry = entries.setdefault((scenario, hit.text, *hit.sources), new)
+            entry.injected += 1
+            entry.helped += place in mattered and ablation.passed
+            entry.hurt += place in mattered and not ablation.passed
     every = sorted(entries.values(), key=lambda entry: -entry.injected)
     return MemoryLedger(
         agent=replay.agent,

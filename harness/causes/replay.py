@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.engine.reader import PROMPT_HASH, Reader
 from harness.engine.services import Services
-from harness.errors import InputError, unknown
+from harness.errors import EpisodeError, InputError, RunStopped, unknown
 from harness.grading.judge import Judge
 from harness.models import ModelSpec
 from harness.models.model import Model
@@ -31,8 +31,11 @@ class Replay:
 
     def answer(self, episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
         prompt = self.reader.prompt(episode.spec, hits)
-        answer = Model(self.services.calls)(prompt, self.reader.answer_tokens)
-        return answer, self.judge.grade(episode.spec, answer).passed
+        try:
+            answer = Model(self.services.calls)(prompt, self.reader.answer_tokens)
+            return answer, self.judge.grade(episode.spec, answer).passed
+        except EpisodeError as error:
+            raise RunStopped(f"cannot explain {episode.task}: {error}") from error
 
 
 @contextmanager

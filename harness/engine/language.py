@@ -1,9 +1,9 @@
 """Refusing text in a script that a model's vocabulary would turn into blanks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from harness.scenario import Scenario
+from harness.scenario import Scenario, Task
 
 MULTILINGUAL_EMBEDDER = "--embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MULTILINGUAL_READER = "--model hf:ibm-granite/granite-4.0-350m, or better a hosted model"
@@ -25,7 +25,10 @@ class ForeignText:
     def add(self, scenario: Scenario) -> None:
         self._memories += len(scenario.memories)
         self._foreign_memories += sum(self._note(memory.text) for memory in scenario.memories)
-        self._foreign_tasks += sum(self._note(task.question) for task in scenario.tasks)
+        self.add_tasks(scenario.tasks)
+
+    def add_tasks(self, tasks: Iterable[Task]) -> None:
+        self._foreign_tasks += sum(self._note(task.question) for task in tasks)
 
     @property
     def sample(self) -> str:

@@ -1,7 +1,11 @@
 """The models and caches that one process shares among all its episodes."""
 
 import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
 from harness.agents.env import Env
@@ -15,6 +19,11 @@ from harness.models.model import Calls, Model
 from harness.models.tracing import stop_tracing
 from harness.processes import dismiss_supervisors
 from harness.stores import DEFAULT_STORE, Stores
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_HELD_AT_ONCE = 1024
 
 
 class Services:
@@ -75,6 +84,17 @@ class Services:
             scratch=scratch,
             namespace=namespace,
         )
+
+    def map(self, work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+        """Results in order. A failure or Ctrl-C does not wait for the model calls of the rest."""
+        rest = iter(items)
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                while some := list(islice(rest, _HELD_AT_ONCE)):
+                    yield from pool.map(work, some)
+            except BaseException:
+                self.stop()
+                raise
 
     def tokens_spent(self) -> int:
         return sum(calls.tokens_spent + calls.backend.tokens_wasted for calls in self._opened)

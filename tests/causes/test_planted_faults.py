@@ -4,12 +4,14 @@ import random
 import re
 from itertools import combinations
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import KeepEverything, episodes, lockers, reader, run
 
 import harness
 from harness.causes.search import Search
+from harness.errors import RunStopped
 
 K = 10
 
@@ -110,3 +112,13 @@ def test_the_funnel_puts_each_of_210_failures_in_its_place(tmp_path):
     funnel = report.to_dict()["agents"]["Faulty"]["funnel"]["tasks"]
     placed = {task: place for place, tasks in funnel.items() for task in tasks}
     assert placed == {e.task: PLACES[e.category] for e in episodes(tmp_path, arm="memory-on")}
+
+
+def test_a_reader_that_fails_stops_explain_with_a_message(tmp_path):
+    def model(prompt):
+        return reader(prompt) if "opens with" in prompt else None
+
+    run(tmp_path, model=model, arms="memory-on")
+    for task in ("site0/q0", None):
+        with pytest.raises(RunStopped, match="cannot explain site"):
+            harness.explain(tmp_path, task, model=model)
