@@ -149,6 +149,10 @@ class _Supervisor:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(_is_library, sys.path))},
                 start_new_session=True,  # out of reach of the signal that ends the harness
             )
+        # Many start at once as a run begins, and that time must not come out of a task's limit.
+        if not self.line.recv(1):
+            self.dismiss()
+            raise EpisodeError("the process that watches over commands could not start")
 
     @classmethod
     def idle(cls) -> "_Supervisor":

@@ -25,6 +25,7 @@ def serve(line: socket.socket) -> None:
     signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: line.shutdown(socket.SHUT_RD))
+    line.sendall(b".")  # ready
     while streams := socket.recv_fds(line, 1, 3)[1]:
         with line.makefile("rb") as requests:
             request = json.loads(requests.readline())

@@ -41,6 +41,14 @@ def test_streams_and_status_come_back(tmp_path):
     assert (ended.status, ended.output, ended.errors) == (3, "héllo" * 100_000, "oops\n")
 
 
+def test_a_slow_start_of_the_supervisor_is_not_the_commands_time(tmp_path, monkeypatch):
+    (slow := tmp_path / "python").write_text(f'#!/bin/sh\nsleep 1.2\nexec {sys.executable} "$@"')
+    slow.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(slow))
+    dismiss_supervisors()
+    assert run("true", tmp_path, timeout=1).status == 0
+
+
 @linux_only
 @pytest.mark.parametrize(("ending", "timeout", "status"), [("sleep 60", 1, None), ("true", 20, 0)])
 def test_nothing_outlives_a_command(tmp_path, ending, timeout, status):
