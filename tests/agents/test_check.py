@@ -169,6 +169,7 @@ def sharing(base, on_build=lambda shared: None):
 
     class Shares(base):
         def __init__(self, env):
+            super().__init__(env)
             on_build(shared)
             self.kept = shared
 
@@ -235,6 +236,10 @@ def test_a_sound_adapter_passes(adapter):
 )
 def test_a_broken_adapter_fails_for_its_own_fault_alone(adapter, reason):
     assert failures(adapter) == [reason]
+
+
+def test_one_fault_does_not_hide_shared_state():
+    assert "shares nothing between instances" in failures(sharing(Reinforces))
 
 
 def test_plain_strings_are_told_what_they_give_up():

@@ -53,8 +53,7 @@ def of_recalls(past: Observation, present: Observation, canary: str) -> Iterator
     yield _remembers(best.first)
     if best.first.found_none:
         return
-    # To the canary, forgetting on recall looks like being wiped by another instance.
-    if canary == "inconclusive" or (canary == "leaked" and not best.steady):
+    if canary == "inconclusive":
         yield Finding("note", "may share state", "It did not recall the canary reliably.")
     else:
         yield _isolated(canary == "leaked" or best.disturbed)
