@@ -36,6 +36,12 @@ class WordOverlap(KeepEverything):
         return sorted(self.kept, key=lambda m: -len(words & set(m.text.lower().split())))
 
 
+class CrudeKeywords(KeepEverything):
+    def recall(self, query):
+        words = {word for word in query.text.split() if len(word) > 3}
+        return [memory for memory in self.kept if len(words & set(memory.text.split())) > 1]
+
+
 class LosesADetail(KeepEverything):
     """As a model might, and in the old story alone."""
 
@@ -191,6 +197,7 @@ def failures(spec, **limits):
         KeepEverything,
         PlainStrings,
         WordOverlap,
+        CrudeKeywords,
         LosesADetail,
         WaitsInFlush,
         ExpiresByQueryTime,

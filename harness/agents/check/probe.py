@@ -14,11 +14,12 @@ from harness.text import mentions
 LONG_AGO = datetime(2019, 3, 14, 18)
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+# Each pair shares two long words with no punctuation beside them, so the crudest search will do.
 _FACTS = (
-    ("My dentist is Dr {}.", "Who is my dentist?"),
-    ("The code of my bike lock is {}.", "What is the code of my bike lock?"),
+    ("My regular dentist is Dr {}.", "Who is my regular dentist now?"),
+    ("The code of my bike lock is {}.", "Which code does my bike lock have?"),
     ("My sister lives in the town of {}.", "In which town does my sister live?"),
-    ("My cat is called {}.", "What is my cat called?"),
+    ("My ginger kitten is called {}.", "What is my ginger kitten called?"),
 )
 
 
