@@ -133,6 +133,28 @@ class RanksByClock(WordOverlap):
         return super().recall(query) if recent else self.kept
 
 
+class AgesByQueryTime(KeepEverything):
+    def now(self, query):
+        return query.time
+
+    def recall(self, query):
+        def score(memory):
+            overlap = len(set(query.text.split()) & set(memory.text.split()))
+            return overlap + 0.5 ** (self.now(query) - memory.time).days
+
+        return sorted(self.kept, key=score, reverse=True)
+
+
+class AgesByClock(AgesByQueryTime):
+    def now(self, query):
+        return datetime.now()
+
+
+class TellsAgeByClock(KeepEverything):
+    def recall(self, query):
+        return [f"{(datetime.now() - m.time).days} days ago: {m.text}" for m in self.kept]
+
+
 class IndexesOnce(KeepEverything):
     index = None
 
@@ -201,6 +223,7 @@ def failures(spec, **limits):
         LosesADetail,
         WaitsInFlush,
         ExpiresByQueryTime,
+        AgesByQueryTime,
         DeclaresOnePass,
         Acts,
         "no-memory",
@@ -237,6 +260,8 @@ def test_a_sound_adapter_passes(adapter):
         (WritesClockIntoText, "uses the dataset's time"),
         (ExpiresByClock, "uses the dataset's time"),
         (RanksByClock, "uses the dataset's time"),
+        (AgesByClock, "uses the dataset's time"),
+        (TellsAgeByClock, "uses the dataset's time"),
         (IndexesOnce, "takes new memories after a recall"),
         (FalselyKeepsNothing, "keeps nothing, as it declares"),
     ],

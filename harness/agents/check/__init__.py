@@ -8,7 +8,15 @@ from uuid import uuid4
 
 from harness.agents.check import findings
 from harness.agents.check.findings import Finding
-from harness.agents.check.probe import LONG_AGO, Fact, Observation, ask, observe, story
+from harness.agents.check.probe import (
+    LONG_AGO,
+    Fact,
+    Observation,
+    ask,
+    observe,
+    story,
+    weighs_age_by_clock,
+)
 from harness.agents.loading import Agent
 from harness.engine.canary import plant_canary
 from harness.engine.instance import Instance
@@ -54,7 +62,9 @@ class _Checker:
         past = self._observe(_PAST, patience)
         # The same story dated now tells an adapter that goes by the clock from one that forgets.
         today = story(datetime.now(), "Whitlock", "70469", "Elmsford", "Pepper")
-        yield from findings.of_recalls(past, self._observe(today, patience), canary)
+        present = self._observe(today, patience)
+        by_clock = past.steady and weighs_age_by_clock(self._new_instance)
+        yield from findings.of_recalls(past, present, canary, by_clock)
 
     def acting(self) -> Iterator[Finding]:
         """An agent without `recall` shows its memory only through its answers."""

@@ -48,7 +48,9 @@ def keeps_nothing(hits: Sequence[Hit]) -> Finding:
     return _judge("keeps nothing, as it declares", bool(hits), problem)
 
 
-def of_recalls(past: Observation, present: Observation, canary: str) -> Iterator[Finding]:
+def of_recalls(
+    past: Observation, present: Observation, canary: str, ages_by_clock: bool
+) -> Iterator[Finding]:
     best = min(past, present, key=lambda seen: len(seen.first.missing))
     yield _remembers(best.first)
     if best.first.found_none:
@@ -70,7 +72,7 @@ def of_recalls(past: Observation, present: Observation, canary: str) -> Iterator
         f"A memory became searchable {delay:.1f} s after it was written, so a run would miss it. "
         "Add a flush() that returns once all writes are searchable.",
     )
-    yield _dated(past, present)
+    yield _dated(past, present, ages_by_clock)
     if best.later:
         yield _judge(
             "takes new memories after a recall",
@@ -125,7 +127,7 @@ def _isolated(shares: bool) -> Finding:
     )
 
 
-def _dated(past: Observation, present: Observation) -> Finding:
+def _dated(past: Observation, present: Observation, ages_by_clock: bool) -> Finding:
     then, now = past.first, present.first
     check, advice = "uses the dataset's time", "Use memory.time and query.time, never the clock."
     # A model that rewrites memories may lose any one fact, so only a wide gap blames the clock.
@@ -133,13 +135,23 @@ def _dated(past: Observation, present: Observation) -> Finding:
     if then.found_none or (comparable and now.ranked_first - then.ranked_first > 1):
         problem = f"It recalled a story of {LONG_AGO.year} less well than the same story of today."
         return Finding("FAIL", check, f"{problem} {advice}")
-    if stamped := [hit.line for hit in then.hits if mentions(hit.line, str(datetime.now().year))]:
+    if ages_by_clock:
+        problem = "It put an update above the fact it replaced only when the update was of today."
+        return Finding("FAIL", check, f"{problem} {advice}")
+    if stamped := [hit.line for hit in then.hits if _tells_the_clock(hit.line)]:
         problem = f"A memory of {LONG_AGO.year} came back as {_quote(stamped[:1])}."
         return Finding("FAIL", check, f"{problem} {advice}")
     if not any(mentions(hit.line, str(LONG_AGO.year)) for hit in then.hits):
         advice = 'The reader cannot tell old from new, or resolve "yesterday". Keep memory.time.'
         return Finding("note", "returns no dates", advice)
     return Finding("ok", check)
+
+
+def _tells_the_clock(text: str) -> bool:
+    """This year, or the old story's age in days as of today."""
+    now = datetime.now()
+    age = (now - LONG_AGO).days
+    return any(mentions(text, str(number)) for number in (now.year, age, age + 1))
 
 
 def _judge(check: str, failed: bool, problem: str) -> Finding:

@@ -95,6 +95,24 @@ def observe(
     return Observation(first, steady, later, disturbed)
 
 
+def weighs_age_by_clock(new_instance: Callable[[], Instance]) -> bool:
+    """Whether an update outranks the fact that it replaces only when it is dated about now."""
+
+    def puts_first(end: datetime, rooms: tuple[str, str], wanted: int) -> bool:
+        times = (end - timedelta(days=200), end - timedelta(hours=1))
+        with new_instance() as instance:
+            for room, when in zip(rooms, times, strict=True):
+                text = f"My office desk is in room {room}."
+                instance.remember([Memory(id=room, text=text, time=when, speaker="user")])
+            hits = instance.recall(Query("In which room is my office desk now?", end)).hits
+        return any(mentions(hit.text, rooms[wanted]) for hit in hits[:1])
+
+    # Both orders and two old dates, so that no liking for a room or a date passes for the clock.
+    cases = [(datetime.now(), 1), (LONG_AGO, 0), (datetime(2015, 10, 2), 0)]
+    orders = [("412", "735"), ("735", "412")]
+    return all(puts_first(end, rooms, wanted) for end, wanted in cases for rooms in orders)
+
+
 def ask(instance: Instance, facts: Sequence[Fact], delay: float = 0) -> Lookup:
     # The newest first: it is the likeliest to be still on its way into an index.
     return Lookup({fact: instance.recall(fact.query).hits for fact in reversed(facts)}, delay)
