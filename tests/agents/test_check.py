@@ -192,6 +192,11 @@ class ActsWithoutMemory(Acts):
         return "unknown"
 
 
+class RecallsButCannotAct(KeepEverything):
+    def act(self, query):
+        return "unknown"
+
+
 def sharing(base, on_build=lambda shared: None):
     shared = []
 
@@ -247,6 +252,7 @@ def test_a_sound_adapter_passes(adapter):
         (KeepsOnlyIds, "remembers"),
         (KeepsLastSession, "remembers"),
         (ActsWithoutMemory, "remembers"),
+        (RecallsButCannotAct, "runs without an error"),
         (Preloaded, "starts empty"),
         (sharing(KeepEverything), "shares nothing between instances"),
         (sharing(PlainStrings), "shares nothing between instances"),

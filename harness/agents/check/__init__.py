@@ -65,6 +65,8 @@ class _Checker:
         present = self._observe(today, patience)
         by_clock = past.steady and weighs_age_by_clock(self._new_instance)
         yield from findings.of_recalls(past, present, canary, by_clock)
+        if self.agent.acts:  # a run calls nothing else, so it must at least not raise
+            self._answer(_PAST[0], _PAST)
 
     def acting(self) -> Iterator[Finding]:
         """An agent without `recall` shows its memory only through its answers."""
