@@ -30,6 +30,11 @@ class PlainStrings(KeepEverything):
         return [memory.text for memory in self.kept]
 
 
+class OneLongString(KeepEverything):
+    def recall(self, query):
+        return ["\n".join(memory.text for memory in self.kept)]
+
+
 class WordOverlap(KeepEverything):
     def recall(self, query):
         words = set(query.text.lower().strip("?").split())
@@ -223,6 +228,7 @@ def failures(spec, **limits):
     [
         KeepEverything,
         PlainStrings,
+        OneLongString,
         WordOverlap,
         CrudeKeywords,
         LosesADetail,

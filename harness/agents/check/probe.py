@@ -105,7 +105,8 @@ def weighs_age_by_clock(new_instance: Callable[[], Instance]) -> bool:
                 text = f"My office desk is in room {room}."
                 instance.remember([Memory(id=room, text=text, time=when, speaker="user")])
             hits = instance.recall(Query("In which room is my office desk now?", end)).hits
-        return any(mentions(hit.text, rooms[wanted]) for hit in hits[:1])
+        named = [room for hit in hits[:1] for room in rooms if mentions(hit.text, room)]
+        return named == [rooms[wanted]]
 
     # Both orders and two old dates, so that no liking for a room or a date passes for the clock.
     cases = [(datetime.now(), 1), (LONG_AGO, 0), (datetime(2015, 10, 2), 0)]
