@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 set -eu
 python3 - <<'EOF'
+import signal
+signal.alarm(30)  # an endless loop in the work is a fail
 from booking import reserve
 
 class Vault:

@@ -55,3 +55,12 @@ def test_the_example_agent_is_helped_by_memory(tmp_path, monkeypatch):
     assert "exact-artifact-bucket" in result["utility"]["helpful"]
     assert (on["errors"], off["errors"], off["passed"]) == (0, 0, 0)
     assert on["markers"]["used"] > 0 and on["markers"]["leaked"] == 0
+
+
+def test_an_endless_loop_in_the_work_is_a_fail():
+    [task] = next(it.tasks for it in SCENARIOS if it.id == "generic-leap-year")
+    # The loop brings a pending alarm forward, to spare the wait.
+    loop = "import signal\nif signal.alarm(0): signal.setitimer(0, 0.01)\nwhile True: pass"
+    with private_folder() as folder:
+        (folder / "years.py").write_text(loop)
+        assert not verify(task.folder, folder, 10, threading.Event())[0]
