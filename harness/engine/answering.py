@@ -44,7 +44,7 @@ def estimated_tokens(setup: Setup, episode: Episode) -> int:
 
 def unwritable(setup: Setup, task: Task) -> str:
     """The characters that keep the reader from ever matching the answer, if there are any."""
-    if not (setup.reader.backend and setup.design.judge == "match") or task.choices:
+    if not (setup.reader.backend and setup.design.judge in ("match", "stance")) or task.choices:
         return ""
     gold = task.gold
     wordings = [" ".join(gold.parts) or gold.answer or "", *gold.aliases]

@@ -13,6 +13,7 @@ from harness.engine.preflight import Ready
 from harness.engine.work import assignments
 from harness.errors import InputError
 from harness.memory import Memory
+from harness.options import listed
 from harness.runs.folder import RunFolder
 from harness.runs.ledger import Ledger
 from harness.runs.records import Key
@@ -112,7 +113,7 @@ def _add_answer(
         total.calls += 1
         total.tokens += reader.count(reader.prompt(task, [])) + reader.answer_tokens
         total.tokens += min(memory, reader.budget(task, budget).tokens)
-    if judge not in (None, "match", "local") and not task.scripted:
+    if not task.scripted and any(callable(each) or ":" in str(each) for each in listed(judge)):
         total.calls += 1
         total.tokens += _TOKENS_IN_A_JUDGE_CALL
 
