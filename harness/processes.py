@@ -73,6 +73,12 @@ def syntax_error(script: str) -> str:
     return excerpt(check.stderr.decode(errors="replace")) if check.returncode else ""
 
 
+def is_known(program: str) -> bool:
+    """Whether the shell has a program, built-in command or keyword of that name."""
+    command = [shell(), "-c", 'command -v -- "$0"', program]
+    return not subprocess.run(command, capture_output=True, env={"PATH": search_path()}).returncode
+
+
 def base_environment(private: Path) -> dict[str, str]:
     """The few variables that any program needs, with a home made under `private`."""
     variables = {name: os.environ[name] for name in _BASE_VARIABLES if name in os.environ}

@@ -68,6 +68,21 @@ def test_only_the_users_own_files_are_anchored(tmp_path, monkeypatch, line, expe
     assert len(parsed.files) == expected.count("{here}")
 
 
+@pytest.mark.parametrize(
+    ("line", "missing"),
+    [
+        ("shopt -s nullglob; cat *", None),
+        ("say() { echo a; }; say", None),
+        ("for f in *; do :; done", None),
+        ("A=1; (true)", None),
+        ("A=1 no-such-tool", "no-such-tool"),
+        (__file__, __file__),  # not executable
+    ],
+)
+def test_only_a_program_that_the_shell_lacks_is_missing(line, missing):
+    assert CommandLine.parse(line).missing_program == missing
+
+
 @given(st.text("xy =-'\"\\;|<>()$\n\0"))
 def test_a_line_with_nothing_to_change_is_kept(line):
     assert CommandLine.parse(line).script == line

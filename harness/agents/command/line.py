@@ -2,12 +2,11 @@
 
 import re
 import shlex
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.processes import search_path
+from harness.processes import is_known
 
 PLACEHOLDER = "{prompt}"
 PROMPT_VARIABLE = "HARNESS_PROMPT"
@@ -22,10 +21,6 @@ _CODE_FOLLOWS = re.compile(r"-[A-Za-z]*[cepr]|--eval|--print")
 _SHELL_CODE_FOLLOWS = re.compile(r"-[a-z]*c[a-z]*")
 _VALUE_FOLLOWS = re.compile(r"-[a-z]*[oOWX]")
 _RUNS_ITS_ARGUMENTS = ("eval", "ssh")
-_SHELL_WORDS = {
-    *(".", ":", "!", "[[", "{", "case", "cd", "command", "eval", "exec", "exit", "export"),
-    *("for", "if", "read", "set", "source", "time", "trap", "ulimit", "umask", "until", "while"),
-}
 
 
 @dataclass
@@ -44,12 +39,11 @@ class CommandLine:
     @property
     def missing_program(self) -> str | None:
         """The first program, if it is plain that it cannot be started."""
-        first = _TOKEN.search(self.script)
-        words = (token["word"] for token in _TOKEN.finditer(self.script) if token["word"])
-        program = _unquoted(next((word for word in words if not _ASSIGNMENT.match(word)), ""))
-        if (first and not first["word"]) or program in _SHELL_WORDS or re.search("[$`~]", program):
+        tokens = (it for it in _TOKEN.finditer(self.script) if not _ASSIGNMENT.match(it[0]))
+        if not (first := next(tokens, None)) or not first["word"]:
             return None
-        return None if shutil.which(program, path=search_path()) else program
+        program, defined_here = _unquoted(first[0]), re.match(r"\s*\(", self.script[first.end() :])
+        return None if defined_here or re.search("[$`~]", program) or is_known(program) else program
 
     def _rewrite(self, script: str) -> str:
         earlier: list[str] = []  # the words so far of the command at hand
