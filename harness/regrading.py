@@ -20,7 +20,7 @@ from harness.reports.files import write_report
 from harness.reports.summary import Report
 from harness.runs.folder import RunFolder
 from harness.runs.ledger import Ledger
-from harness.runs.manifest import AgentEntry, Manifest, Settings
+from harness.runs.manifest import AgentEntry, Manifest, Settings, as_typed
 from harness.runs.records import Episode, Ingest
 from harness.scenario import Suite
 from harness.tasks import load_suite
@@ -89,6 +89,7 @@ def rescore(run: str | Path, judge: ModelSpec, out: str | Path | None = None) ->
             if out:
                 target.ingests.replace(source.ingests.read(Ingest))
             settings.judge, settings.judge_identity = grader.name, identity
+            manifest.judge_spec = as_typed(judge)
             target.save_manifest(manifest)
             return write_report(target.path)
 

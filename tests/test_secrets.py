@@ -1,5 +1,6 @@
 import pytest
 
+from harness.runs.manifest import as_typed
 from harness.secrets import hide_known_secrets, redact
 
 
@@ -23,3 +24,8 @@ def test_only_variables_that_are_named_like_keys_are_hidden(monkeypatch):
     monkeypatch.setenv("GIT_AUTHOR_NAME", "Ada Lovelace")
     monkeypatch.setenv("SERVICE_APIKEY_2", "s3cretvalue")
     assert hide_known_secrets("Ada Lovelace, s3cretvalue") == "Ada Lovelace, [hidden]"
+
+
+def test_a_spec_with_a_key_is_not_saved_even_if_it_is_percent_encoded():
+    assert as_typed("openai:m?base_url=http%3A%2F%2Fme%3Apw%40host") is None
+    assert as_typed("openai:m?api_key_env=MY_KEY") == "openai:m?api_key_env=MY_KEY"

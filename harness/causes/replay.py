@@ -42,7 +42,7 @@ class Replay:
 def replaying(
     run: str | Path, agent: str | None, model: ModelSpec | None, judge: ModelSpec | None
 ) -> Iterator[Replay]:
-    """`model` and `judge` are needed only where the manifest cannot name them: functions."""
+    """`model` and `judge` are needed only where the manifest cannot name them."""
     folder = RunFolder(run)
     manifest = folder.manifest()
     settings = manifest.settings
@@ -55,9 +55,16 @@ def replaying(
         raise InputError(f"{agent} answers by itself, so there is no reader to run again")
     if "function" in settings.model_identity and not model:
         raise InputError(f"the reader was a {settings.model}: pass it to harness.explain(model=)")
-    with Services(model or settings.model, cache_path=folder.path / "calls.sqlite") as services:
+    model = model or manifest.model_spec or settings.model
+    with Services(model, cache_path=folder.path / "calls.sqlite") as services:
         backend = services.calls.backend
-        if (backend.identity(), PROMPT_HASH) != (settings.model_identity, settings.prompt_hash):
-            raise InputError(f"the reader or its prompt has changed since {run} was run")
-        reader = Reader(backend, settings.answer_tokens)
-        yield Replay(folder, agent, services, reader, services.open_judge(judge or settings.judge))
+        grader = services.open_judge(judge or manifest.judge_spec or settings.judge)
+        if settings.prompt_hash != PROMPT_HASH:
+            raise InputError(f"the reader's prompt has changed since {run} was run")
+        if backend.identity() != settings.model_identity:
+            raise InputError(f"the reader is not the one that answered {run}. Name it with --model")
+        if grader.identity() != settings.judge_identity:
+            raise InputError(
+                f"the judge is not the one that graded {run}. Name it with --judge, or rescore"
+            )
+        yield Replay(folder, agent, services, Reader(backend, settings.answer_tokens), grader)

@@ -6,7 +6,7 @@ from harness.digest import digest
 from harness.engine.plan import Plan
 from harness.engine.preflight import Ready
 from harness.engine.reader import PROMPT_HASH
-from harness.runs.manifest import AgentEntry, Manifest, Prices, Settings, SuiteInfo
+from harness.runs.manifest import AgentEntry, Manifest, Prices, Settings, SuiteInfo, as_typed
 from harness.scenario import Suite
 from harness.secrets import redact
 
@@ -50,6 +50,8 @@ def describe_run(ready: Ready) -> Manifest:
         settings=settings,
         agents=agents,
         prices=options.prices and Prices(input=options.prices[0], output=options.prices[1]),
+        model_spec=as_typed(options.model),
+        judge_spec=as_typed(design.judge),
     )
 
 

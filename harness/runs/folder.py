@@ -21,7 +21,7 @@ _OVERWRITTEN = ("episodes.jsonl", "ingests.jsonl", "report.md", "report.json", "
 
 
 class _Versioned(BaseModel):
-    format: int
+    format: int | None = None
 
 
 class Journal:
@@ -68,7 +68,9 @@ class RunFolder:
         if not self.manifest_path.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no manifest.json")
         data, where = self.manifest_path.read_bytes(), str(self.manifest_path)
-        if (found := parse(_Versioned, data, where).format) != FORMAT:
+        if (found := parse(_Versioned, data, where).format) is None:
+            raise InputError(f"{self.path} is not a run folder: its manifest.json has no format")
+        if found != FORMAT:
             raise InputError(f"{where}: format {found} needs a newer harness; this reads {FORMAT}")
         return parse(Manifest, data, where)
 

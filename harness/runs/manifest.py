@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from pydantic import Field
 
 from harness.runs.records import Record
+from harness.secrets import redact
 
 FORMAT = 1
 
@@ -82,6 +84,9 @@ class Manifest(Record):
     imported: bool = False  # tasks without an answer are "not run", and the run is not unfinished
     stopped: Literal["token cap", "decided"] | None = None
     prices: Prices | None = None
+    # As typed, with options such as the endpoint. None where it was no text, or held a key.
+    model_spec: str | None = None
+    judge_spec: str | None = None
 
     @property
     def samples(self) -> bool:
@@ -92,7 +97,7 @@ class Manifest(Record):
         """Every way, beyond which agents and arms were run, in which `other` differs."""
         unused = set() if self.samples and other.samples else {"sample"}
         old, new = (each.settings.model_dump(exclude=unused) for each in (self, other))
-        found = list(_changes("", old, new))
+        found = list(dict.fromkeys(_changes("", old, new)))
         for name, ours in self.agents.items():
             if theirs := other.agents.get(name):
                 both = ours.arms.keys() & theirs.arms.keys()
@@ -103,6 +108,11 @@ class Manifest(Record):
         held = agent.model_dump(include={"source_hash", "k", "budget"})
         hashed = "answers" if self.imported else "variables"
         return held | {f"the {hashed} of arm {arm}": agent.arms[arm] for arm in sorted(arms)}
+
+
+def as_typed(spec: object) -> str | None:
+    """A model's or judge's spec, if it can be written down and used again."""
+    return spec if isinstance(spec, str) and redact(unquote(spec)) == unquote(spec) else None
 
 
 def installed_versions() -> dict[str, str]:
@@ -126,7 +136,7 @@ _PLAIN_NAMES = {
 def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     for field in {**old, **new}:
         before, after = old.get(field), new.get(field)
-        name = prefix + _PLAIN_NAMES.get(field, field)
+        name = field if prefix == f"{field} " else prefix + _PLAIN_NAMES.get(field, field)
         if isinstance(before, dict) and isinstance(after, dict):
             if before and after:  # a run that never needed the model did not look it up
                 yield from _changes(f"{name} ", before, after)

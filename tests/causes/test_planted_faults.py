@@ -1,5 +1,6 @@
 """Faults planted in a scripted agent and reader, which the funnel and `explain` must find."""
 
+import json
 import random
 import re
 from itertools import combinations
@@ -7,11 +8,12 @@ from itertools import combinations
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from loopback import Loopback
 from scripted import KeepEverything, episodes, lockers, reader, run
 
 import harness
 from harness.causes.search import Search
-from harness.errors import RunStopped
+from harness.errors import InputError, RunStopped
 
 K = 10
 
@@ -122,3 +124,15 @@ def test_a_reader_that_fails_stops_explain_with_a_message(tmp_path):
     for task in ("site0/q0", None):
         with pytest.raises(RunStopped, match="cannot explain site"):
             harness.explain(tmp_path, task, model=model)
+
+
+def test_explain_calls_the_servers_that_the_run_named_and_no_other_judge(tmp_path):
+    def verdict(asked):
+        return json.dumps({"reason": "-", "1": "no" if "unknown" in asked.prompt[-300:] else "yes"})
+
+    with Loopback(lambda asked: reader(asked.prompt)) as model, Loopback(verdict) as judge:
+        run(tmp_path, lockers(1, 1), model=model.spec(), judge=judge.spec(), arms="memory-on")
+        assert harness.explain(tmp_path, "site0/q0").culprits == ["gold-0"]
+        assert (len(model.requests), len(judge.requests)) == (2, 2)
+        with pytest.raises(InputError, match="the judge is not the one"):
+            harness.explain(tmp_path, "site0/q0", judge="match")
