@@ -1,15 +1,12 @@
 """What one agent did in one arm."""
 
-from collections import Counter
-from collections.abc import Iterable
-from textwrap import shorten
-
 import numpy as np
 
 from harness.reports.cogmem import cogmem_score
 from harness.reports.columns import CLASS, PASS_RATE, Episodes
 from harness.reports.pairing import paired
 from harness.reports.reading import Run
+from harness.reports.reasons import commonest
 from harness.reports.results import Arm, Group, Mean, RecallCounts, Tokens
 from harness.reports.stats import Indices, mean_interval
 from harness.runs.manifest import Prices
@@ -17,8 +14,6 @@ from harness.runs.records import Markers
 from harness.usage import Usage
 
 PHASES = ("ingest", "recall", "answer", "judge")
-_REASONS_SHOWN = 3
-_REASON_CHARS = 240
 
 
 def tally(run: Run, agent: str, arm: str) -> Arm:
@@ -45,8 +40,8 @@ def tally(run: Run, agent: str, arm: str) -> Arm:
         over_limit=sum(row.status == "limit" for row in episodes.rows),
         cut_off=episodes.total("cut_off"),
         unreadable=sum(bool(row.unreadable) for row in episodes.rows),
-        error_reasons=_commonest(row.reason for row in episodes.rows if row.status == "error"),
-        skip_reasons=_commonest(row.reason for row in episodes.rows if row.status == "skipped"),
+        error_reasons=commonest(row.reason for row in episodes.rows if row.status == "error"),
+        skip_reasons=commonest(row.reason for row in episodes.rows if row.status == "skipped"),
         by_class=by_tag.pop(CLASS, {}),
         by_tag=by_tag,
         markers={stage: episodes.total(stage) for stage in Markers.model_fields},
@@ -74,13 +69,6 @@ def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
     }
     tasks, passed, errors = counts[:, among].sum(axis=1).tolist()
     return Group(tasks, passed, errors, metrics, means)
-
-
-def _commonest(reasons: Iterable[str | None]) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for reason, count in sorted(Counter(reason or "no reason given" for reason in reasons).items()):
-        counts[shorten(reason, _REASON_CHARS, placeholder=" ...")] += count
-    return dict(counts.most_common(_REASONS_SHOWN))
 
 
 def _recall(episodes: Episodes) -> RecallCounts | None:
