@@ -12,12 +12,13 @@ from harness.reports.comparison import ALPHA, Change, Comparison
 from harness.reports.notices import leaks, missing
 from harness.reports.pairing import in_points, paired, points
 from harness.reports.reading import ON, Run, read_run
-from harness.reports.stats import FEW_CLUSTERS, Floats, Indices, holm, pivot
+from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
 from harness.reports.wording import count, measure_name
 from harness.runs.manifest import Manifest
 
 _FEWEST_PAIRS = 10
 _MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
+_ONE_SIDED = 4  # chance does not break this many times more than it fixes
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,7 @@ def _changes(pairs: list[_Pairs], max_drop: float | None) -> dict[_Pairs, Change
         needs_significance = max_drop is None or each.abstention
         changes[each] = Change(
             pairs=len(each.ids),
+            unpaired=each.unpaired,
             base_pp=points(each.base),
             new_pp=points(each.new),
             delta_pp=delta,
@@ -179,8 +181,12 @@ def _gaps(pairs: _Pairs, measure: str) -> Iterator[str]:
 
 
 def _drop_hidden_by_few_histories(pairs: _Pairs) -> bool:
-    task_by_task = pivot(pairs.new - pairs.base, np.arange(len(pairs.ids)))
-    return len(set(pairs.clusters)) < FEW_CLUSTERS and task_by_task.p_drop < 0.001
+    """A test over histories cannot see one that broke entirely, nor much among a few of them."""
+    differences = pairs.new - pairs.base
+    lost, won = -differences[differences < 0].sum(), differences[differences > 0].sum()
+    few, one_sided = few_clusters(pairs.clusters), lost > _ONE_SIDED * won
+    task_by_task = pivot(differences, np.arange(len(differences))).p_drop
+    return (few or one_sided) and task_by_task < (ALPHA if few and one_sided else 0.001)
 
 
 def _differences(base: Manifest, new: Manifest, names: dict[str, str]) -> list[str]:

@@ -20,6 +20,7 @@ class Change:
     """One agent's memory-on arm, NEW minus BASE."""
 
     pairs: int
+    unpaired: int  # tasks with a result in one run only, as after an error
     base_pp: float
     new_pp: float
     delta_pp: float
@@ -86,6 +87,7 @@ def _row(agent: str, change: Change) -> dict[str, str]:
     return {
         "Agent": agent,
         "Pairs": amount(change.pairs),
+        "Unpaired": amount(change.unpaired or None),
         "Base": f"{change.base_pp:.1f}",
         "New": f"{change.new_pp:.1f}",
         "Change": signed(change.delta_pp),

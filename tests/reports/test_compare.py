@@ -63,17 +63,34 @@ def test_what_cannot_be_judged_does_not_pass(run, new, words):
     assert (result.status, words in result.markdown()) == ("inconclusive", True)
 
 
+def test_errors_that_the_gate_lets_by_are_still_shown(run):
+    result = harness.compare(run("base", 40), run("new", 40, errors=3))
+    assert (result.passed, result.agents["flat"].unpaired) == (True, 3)
+    assert "| flat | 97 | 3 |" in result.markdown()
+
+
 def test_too_few_pairs_do_not_pass(run):
     result = harness.compare(run("base", 3, tasks=4), run("new", 3, tasks=4))
     assert (result.passed, "too few pairs" in result.problems[0]) == (False, True)
 
 
-def test_a_large_drop_in_two_histories_does_not_pass(tmp_path):
-    def two_histories(name, *passed):
-        episodes = [episode(f"h{h}/{n}", ON, n < passed[h]) for h in (0, 1) for n in range(100)]
-        return write_run(tmp_path / name, episodes)
+@pytest.mark.parametrize(
+    ("sizes", "base", "new"),
+    [
+        ([100, 100], [80, 80], [70, 30]),
+        ([20, 20], [16, 16], [12, 12]),
+        ([100] * 6, [80] * 6, [0] + [80] * 5),
+        ([400] + [5] * 9, [300] + [3] * 9, [200] + [4, 2, 3] * 3),
+    ],
+)
+def test_a_large_drop_in_few_histories_does_not_pass(tmp_path, sizes, base, new):
+    def histories(name, passed):
+        tasks = [(h, n) for h, size in enumerate(sizes) for n in range(size)]
+        return write_run(
+            tmp_path / name, [episode(f"{h}/{n}", ON, n < passed[h]) for h, n in tasks]
+        )
 
-    result = harness.compare(two_histories("base", 80, 80), two_histories("new", 70, 30))
+    result = harness.compare(histories("base", base), histories("new", new))
     assert (result.status, "too few histories" in result.problems[0]) == ("inconclusive", True)
 
 
