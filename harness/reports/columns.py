@@ -18,6 +18,7 @@ Bools = NDArray[np.bool_]
 
 CLASS = "class"
 CLASS_AND_PERIOD = "class/period"
+FLOOR = "fama_floor"  # the same in every arm, so nothing is subtracted from it
 PASS_RATE = "pass_rate"
 RECALL = "recall_flat"
 SHADOW_RECALL = "shadow_recall_flat"

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from harness.reports.columns import PASS_RATE, RECALL, Episodes, Tasks
+from harness.reports.columns import FLOOR, PASS_RATE, RECALL, Episodes, Tasks
 from harness.reports.reading import OFF, ON, ORACLE, Run
 from harness.reports.results import Contrast, Difference, Interval, Utility
-from harness.reports.stats import Floats, Indices, holm, pivot
+from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
 
 
 def paired(among: Indices, *sides: Floats) -> Indices:
@@ -40,7 +40,8 @@ def effects(on: Episodes, off: Episodes, among: Indices) -> dict[str, Difference
     return {
         name: found
         for name, values in on.measures.items()
-        if name in off.measures
+        if name != FLOOR
+        and name in off.measures
         and (found := difference(values, off.measure(name), among, on.tasks))
     }
 
@@ -81,6 +82,7 @@ def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | No
         delta_pp=passes.delta_pp if passes else None,
         ci95_pp=passes.ci95_pp if passes else None,
         p=passes.p if passes else None,
+        ci95_within_pp=_within((ours - theirs)[pairs], on.tasks.clusters[pairs]),
         passed_on=float(ours[pairs].sum()),
         passed_off=float(theirs[pairs].sum()),
         helpful=ids(pairs[ours[pairs] > theirs[pairs]]),
@@ -92,6 +94,12 @@ def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | No
         avg_injected_tokens=tokens,
         delta_pp_per_1k_tokens=1000 * passes.delta_pp / tokens if passes and tokens else None,
     )
+
+
+def _within(differences: Floats, clusters: Indices) -> Interval | None:
+    if 1 < len(np.unique(clusters)) < len(clusters) and few_clusters(clusters):
+        return in_points(pivot(differences, np.zeros_like(clusters)).interval)
+    return None
 
 
 def _error_bounds(on: Episodes, off: Episodes, among: Indices) -> Interval | None:

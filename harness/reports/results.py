@@ -9,6 +9,8 @@ from harness.runs.manifest import Settings, SuiteInfo
 
 Interval = tuple[float, float]
 
+CONTROL = "no-memory"
+
 
 class Serialized:
     def to_dict(self) -> dict[str, Any]:
@@ -65,6 +67,7 @@ class Utility:
     delta_pp: float | None
     ci95_pp: Interval | None
     p: float | None
+    ci95_within_pp: Interval | None  # for these histories alone, where a few hold most tasks
     passed_on: float  # a task that passed half of its repeats counts as a half
     passed_off: float
     helpful: list[str]
@@ -209,6 +212,11 @@ class Report(Serialized):
     def arms(self) -> list[tuple[str, str, Arm]]:
         """Every arm of every agent, after the names of both."""
         return [(name, *arm) for name, agent in self.agents.items() for arm in agent.arms.items()]
+
+    @property
+    def studied(self) -> dict[str, Agent]:
+        """The agents but the control, whose details only repeat memory-off, unless it is alone."""
+        return {name: each for name, each in self.agents.items() if name != CONTROL} or self.agents
 
     @property
     def errors(self) -> int:

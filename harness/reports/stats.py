@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-FEW_CLUSTERS = 5  # with fewer, only a large and even effect can be told from chance
-
+_FEW_CLUSTERS = 5  # with fewer, only a large and even effect can be told from chance
+_ODD_ONE_OUT = 0.5  # a few clusters may agree by luck, so allow for one that is this far off
+_SKEW_WEIGHT = 1.5  # chosen by simulation: a few clusters understate their skew
 _Z_95 = 1.959963984540054
 _TINY = 1e-12
 _NEWTON_STEPS = 50
@@ -25,13 +26,13 @@ class Pivot:
     error: float
     freedom: float
     clusters: int
+    skew: float = 0  # the error is larger by this share on the side of its sign
 
     @property
     def interval(self) -> tuple[float, float]:
-        from scipy.special import stdtrit
-
-        reach = self.error * float(stdtrit(self.freedom, 0.975))
-        return max(-1.0, self.centre - reach), min(1.0, self.centre + reach)
+        reach = _t_95(self.freedom)
+        low, high = (self.centre + side * reach * self._error(side) for side in (-1, 1))
+        return max(-1.0, low), min(1.0, high)
 
     @property
     def p_drop(self) -> float:
@@ -45,7 +46,10 @@ class Pivot:
     def _tail(self, centre: float) -> float:
         from scipy.special import stdtr
 
-        return float(stdtr(self.freedom, centre / self.error))
+        return float(stdtr(self.freedom, centre / self._error(-math.copysign(1, self.centre))))
+
+    def _error(self, side: float) -> float:
+        return self.error * (1 + max(0.0, side * self.skew))
 
 
 def pivot(differences: Floats, clusters: Indices) -> Pivot:
@@ -57,16 +61,36 @@ def pivot(differences: Floats, clusters: Indices) -> Pivot:
     mean, mean_square = float(differences.mean()), float(np.square(differences).mean())
     _, members, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     freedom = max(1.0, worth - 1)
-    spread = mean_square - mean**2
+    spread, skew, least_error = mean_square - mean**2, 0.0, 0.0
     if len(sizes) > 1:
         freedom = len(sizes) - 1
+        if len(sizes) < _FEW_CLUSTERS:
+            least_error = _ODD_ONE_OUT / len(sizes) / _t_95(freedom)
         variance = _variance(differences, members, sizes)
         if variance * worth > spread > _TINY:
             worth = spread / variance
+            # Skew matters as far as the clusters, not the tasks, make the variance. The variance
+            # of very unequal clusters is cautious already.
+            matters = (1 - worth / len(differences)) * _even_count(sizes) / len(sizes)
+            skew = _SKEW_WEIGHT * matters * _skew(differences - mean, members)
     # One more win and one more loss (Bonett and Price), or a few equal tasks would look certain.
     centre = mean * worth / (worth + 2)
     spread = (mean_square * worth + 2) / (worth + 2) - centre**2
-    return Pivot(centre, math.sqrt(spread / (worth + 2)), freedom, len(sizes))
+    error = max(math.sqrt(spread / (worth + 2)), least_error)
+    return Pivot(centre, error, freedom, len(sizes), skew)
+
+
+def _t_95(freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))
+
+
+def _skew(deviations: Floats, members: Indices) -> float:
+    """Of the sum over clusters. Samples that miss a long tail are both off centre and too tight."""
+    residuals = np.bincount(members, deviations).astype(float)
+    squares = np.square(residuals)
+    return _dot(squares, residuals) / math.pow(max(squares.sum(), _TINY), 1.5)
 
 
 def _variance(values: Floats, members: Indices, sizes: Indices) -> float:
@@ -106,6 +130,16 @@ def _cluster_variances(means: Floats, noise: Floats) -> Floats:
 def _dot(left: Floats, right: Floats) -> float:
     # Not `@`: BLAS splits long sums over threads, so the last digits would depend on the machine.
     return float((left * right).sum())
+
+
+def few_clusters(clusters: Indices) -> bool:
+    """Whether the clusters are few, or a few of them hold most of the tasks."""
+    return _even_count(np.bincount(clusters)) < _FEW_CLUSTERS
+
+
+def _even_count(sizes: Indices) -> float:
+    """How many equal clusters these are worth (Kish)."""
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:

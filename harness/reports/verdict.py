@@ -6,7 +6,6 @@ from harness.reports.columns import PASS_RATE, RECALL
 from harness.reports.funnel import PLACES
 from harness.reports.reading import OFF, ON
 from harness.reports.results import Agent, Arm, Difference, Funnel, Utility
-from harness.reports.stats import FEW_CLUSTERS
 from harness.reports.wording import amount, count, percent, signed, span
 
 
@@ -37,7 +36,7 @@ def _sentences(agent: Agent) -> Iterator[str]:
     if agent.over_placebo:
         yield f"Against a placebo the delta is {signed(agent.over_placebo.delta_pp)}."
     if agent.oracle_share is not None:
-        yield f"It captured {agent.oracle_share:.0%} of the oracle's gain."
+        yield f"Where the oracle applies, it captured {agent.oracle_share:.0%} of the oracle's gain."
     if agent.funnel:
         yield _largest_loss(agent.funnel)
 
@@ -50,23 +49,23 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
         yield f"Memory changed no outcome on {tasks}: the delta is 0.0 points ({interval})."
     else:
         finding = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}[passes.sign]
-        yield (
-            f"{finding}: {passes.value_pp:.1f}% of {tasks} passed with it and "
-            f"{passes.baseline_pp:.1f}% without, a delta of {signed(passes.delta_pp)} points "
-            f"({interval})."
-        )
+        yield f"{finding}, with a delta of {signed(passes.delta_pp)} points ({interval})."
         apart = lost - len(utility.harmful)
         others = f", with {amount(apart)} more lost where no recall was seen" if apart else ""
         yield (
-            f"It helped on {count(len(utility.helpful), 'task')} and harmed "
+            f"Of {tasks}, {passes.value_pp:.1f}% passed with memory and {passes.baseline_pp:.1f}% "
+            f"without: it helped on {amount(len(utility.helpful))} and harmed "
             f"{amount(len(utility.harmful))}{others}."
         )
     if passes.p is None:
         yield "The run stopped early, and the interval covers this suite's delta only."
     elif passes.clusters == 1:
         yield "All tasks share one history, so the interval holds for that history only."
-    elif passes.clusters < min(FEW_CLUSTERS, passes.pairs):
-        yield f"The interval rests on only {passes.clusters} histories; more would narrow it."
+    elif utility.ci95_within_pp and (utility.helpful or lost):
+        yield (
+            "A few histories hold most of the tasks and say little of others; for these "
+            f"{passes.clusters} alone, the interval is {span(utility.ci95_within_pp)}."
+        )
     if bounds := utility.error_bounds_pp:
         yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."
 

@@ -8,13 +8,17 @@ from harness.reports.comparison import ALPHA
 from harness.reports.stats import pivot
 
 RUNS = 2000
-HELPED, HURT = 0.3, 0.05  # of all tasks, and of those not helped
+HURT = 0.05  # of the tasks not helped
+# The share that memory helps in a history is drawn from a beta distribution.
+EFFECTS = {"even": (3, 7), "skewed": (0.5, 2)}
 
 DESIGNS = {
     "10 histories of 150": [150] * 10,
     "10 histories of 5 to 600": [600, 300, 150, 80, 50, 30, 20, 10, 5, 5],
     "one history of 1,000 and nine of 10": [1000] + [10] * 9,
     "two histories of 500 and twenty of 5": [500] * 2 + [5] * 20,
+    "one history of 1,000 and three of 5": [1000, 5, 5, 5],
+    "6 histories of 150": [150] * 6,
     "3 histories of 150": [150] * 3,
     "2 histories of 150": [150] * 2,
     "20 single tasks": [1] * 20,
@@ -22,23 +26,26 @@ DESIGNS = {
 }
 
 
+@pytest.mark.parametrize("effect", EFFECTS)
 @pytest.mark.parametrize("design", DESIGNS)
-def test_the_interval_covers_the_truth(design):
+def test_the_interval_covers_the_truth(design, effect):
     sizes, random = DESIGNS[design], np.random.default_rng(0)
     clusters = np.repeat(np.arange(len(sizes)), sizes)
-    truth, deltas, intervals = HELPED - (1 - HELPED) * HURT, [], []
+    alpha, beta = EFFECTS[effect]
+    truth, deltas, intervals = (alpha - beta * HURT) / (alpha + beta), [], []
     for _ in range(RUNS):
-        helps = random.beta(10 * HELPED, 10 * (1 - HELPED), len(sizes))[clusters]
+        helps = random.beta(alpha, beta, len(sizes))[clusters]
         helped, hurt = random.random((2, len(clusters)))
         differences = np.where(helped < helps, 1.0, -1.0 * (hurt < HURT))
         deltas.append(differences.mean())
         intervals.append(pivot(differences, clusters).interval)
     low, high = np.array(intervals).T
     coverage = np.mean((low <= truth) & (truth <= high))
-    print(f"\n{design}: covers {coverage:.1%}, median width {100 * np.median(high - low):.0f}")
+    width = np.median(high - low)
+    print(f"\n{design}, {effect}: covers {coverage:.1%}, median width {100 * width:.0f}")
     assert coverage >= 0.93
-    if len(sizes) >= 10:  # covering by being huge would be no use
-        assert np.median(high - low) < 2 * np.ptp(np.quantile(deltas, [0.025, 0.975]))
+    if len(sizes) >= 10 and effect == "even":  # covering by being huge would be no use
+        assert width < 2 * np.ptp(np.quantile(deltas, [0.025, 0.975]))
 
 
 def alarms(pass_rates, drop, agents, sizes=(1,) * 500, shared_noise=0.0):

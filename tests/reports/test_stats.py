@@ -35,11 +35,11 @@ def test_swapping_the_arms_mirrors_the_interval(sample):
 
 
 def test_large_equal_histories_give_the_t_interval_over_histories():
-    helped = [200, 260, 310, 330, 420, 280]
+    helped = [200, 260, 290, 310, 340, 400] * 3
     differences = np.concatenate([np.arange(1000) < n for n in helped]).astype(float)
     expected = stats.ttest_1samp(np.array(helped) / 1000, 0).confidence_interval()
-    found = pivot(differences, np.repeat(np.arange(6), 1000)).interval
-    assert found == pytest.approx(expected, abs=0.005)
+    found = pivot(differences, np.repeat(np.arange(18), 1000)).interval
+    assert found == pytest.approx(tuple(expected), abs=0.005)
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(6, 0), (12, 3), (25, 12)])
@@ -52,7 +52,14 @@ def test_p_is_close_to_the_exact_mcnemar_test(wins, losses):
 def test_copying_tasks_within_their_histories_adds_no_certainty():
     once = np.array([1.0] * 7 + [0.0] * 5)
     copied = pivot(np.repeat(once, 50), np.repeat(np.arange(12), 50))
-    assert copied.interval == pytest.approx(pivot(once, np.arange(12)).interval)
+    low, high = pivot(once, np.arange(12)).interval
+    assert copied.interval[0] <= low + 1e-9 and high - 1e-9 <= copied.interval[1]
+
+
+def test_a_few_histories_that_agree_are_not_certain():
+    assert pivot(np.zeros(3000), np.repeat(np.arange(4), 750)).interval == pytest.approx(
+        (-0.125, 0.125)
+    )
 
 
 def test_exact_coverage_on_twenty_single_tasks_at_any_effect():
