@@ -14,10 +14,15 @@ PLOTS = "plots"
 def report_markdown(report: Report) -> str:
     parts = [f"# {markdown(title(report))}"]
     parts += [f"> **{heading(each.kind)}.** {markdown(each.text)}" for each in report.warnings]
-    parts += [f"**{markdown(name)}**: {markdown(text)}" for name, text in report.verdicts.items()]
+    parts += [_verdict(name, text) for name, text in report.verdicts.items()]
     for section in outline(report):
         parts += [f"## {markdown(section.title)}", *map(block_markdown, section.blocks)]
     return "\n\n".join(parts) + "\n"
+
+
+def _verdict(agent: str, text: str) -> str:
+    finding, stop, details = text.partition(". ")
+    return f"**{markdown(f'{agent}: {finding}{stop}')}** {markdown(details)}".rstrip()
 
 
 def block_markdown(block: Block) -> str:

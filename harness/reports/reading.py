@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.reports.columns import Episodes, Row, TaskFacts, Tasks, row
+from harness.reports.results import CONTROL
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import AgentEntry, Manifest
 from harness.runs.records import Ingest, Outcome
@@ -57,7 +58,7 @@ def read_run(paths: Sequence[Path | str]) -> Run:
 def order(agent: str, arm: str = ON) -> tuple[object, ...]:
     """The one order of agents and arms, whichever was run first. The control comes last."""
     place = _ARM_ORDER.index(arm) if arm in _ARM_ORDER else len(_ARM_ORDER)
-    return agent == "no-memory", natural(agent), agent, place, arm
+    return agent == CONTROL, natural(agent), agent, place, arm
 
 
 def natural(name: str) -> str:

@@ -2,14 +2,19 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from harness.arms import DEFAULT_ARMS
+from harness.options import DEFAULT_BUDGET, Options, listed
 from harness.reports.reading import order
-from harness.runs.manifest import AgentEntry, Manifest
+from harness.runs.manifest import AgentEntry, Manifest, Settings
 
 
 def commands(manifest: Manifest) -> list[str]:
-    """One command, or one for each set of agents that was run with other arms or limits."""
+    """One command, or one for each set of agents that was run with other arms or limits.
+
+    Defaults are left out, except for k and the judge, whose defaults are the suite's.
+    """
     settings, suite = manifest.settings, manifest.suite.spec
     if manifest.imported:
         options = [*_option("judge", [settings.judge]), *_option("seed", [settings.seed or None])]
@@ -19,19 +24,26 @@ def commands(manifest: Manifest) -> list[str]:
         sweeps[manifest.agents[name].spec].append(manifest.agents[name])
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for spec, entries in sweeps.items():
-        alike[_agent_options(entries)].append(spec)
+        alike[_agent_options(entries, settings)].append(spec)
+    usual, shared = listed(Options.agents), _shared(manifest)
     return [
-        shlex.join(["harness", "run", suite, *_option("agent", specs), *own, *_shared(manifest)])
+        shlex.join(["harness", "run", suite, *_option("agent", specs, usual), *own, *shared])
         for own, specs in alike.items()
     ]
 
 
-def _agent_options(entries: list[AgentEntry]) -> tuple[str, ...]:
+def model_used(settings: Settings) -> str | None:
+    """The run's model, unless there was no reader and no agent asked for it."""
+    return None if settings.retrieval_only and not settings.model_identity else settings.model
+
+
+def _agent_options(entries: list[AgentEntry], settings: Settings) -> tuple[str, ...]:
     arms = sorted({arm for entry in entries for arm in entry.arms}, key=lambda arm: order("", arm))
+    budgets = sorted({entry.budget for entry in entries if entry.budget})
     return (
-        *_option("arm", arms),
+        *_option("arm", arms, DEFAULT_ARMS[:1] if settings.retrieval_only else DEFAULT_ARMS),
         *_option("k", sorted({entry.k for entry in entries if entry.k})),
-        *_option("budget", sorted({entry.budget for entry in entries if entry.budget})),
+        *_option("budget", budgets, [DEFAULT_BUDGET]),
     )
 
 
@@ -39,8 +51,11 @@ def _shared(manifest: Manifest) -> list[str]:
     named = {"model", "judge", "store", "embedder", "shadow", "seed", "limit", "repeats"}
     if any("evidence-removed" in entry.arms for entry in manifest.agents.values()):
         named.add("sample")
-    values = manifest.settings.model_dump(include=named, exclude_defaults=True)
-    words = [word for name, value in values.items() for word in _option(name, [value])]
+    words = [
+        word
+        for name, value in manifest.settings.model_dump(include=named).items()
+        for word in _option(name, [value], [getattr(Options, name)])
+    ]
     if prices := manifest.prices:
         words += ["--prices", str(prices.input), str(prices.output)]
     switches = {
@@ -50,5 +65,7 @@ def _shared(manifest: Manifest) -> list[str]:
     return words + [switch for switch, given in switches.items() if given]
 
 
-def _option(name: str, values: Iterable[object]) -> list[str]:
+def _option(name: str, values: Sequence[object], default: Sequence[object] = ()) -> list[str]:
+    if set(values) == set(default):
+        return []
     return [word for value in values if value is not None for word in (f"--{name}", str(value))]

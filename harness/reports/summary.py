@@ -11,7 +11,7 @@ from harness.reports.funnel import funnel
 from harness.reports.notices import missing, notices
 from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
 from harness.reports.reproduce import commands
-from harness.reports.results import Agent
+from harness.reports.results import CONTROL, Agent
 from harness.reports.results import Report as Report
 from harness.reports.tally import tally
 from harness.reports.verdict import verdict
@@ -48,7 +48,7 @@ def _agent(run: Run, name: str) -> Agent:
         contrasts=[each for each in contrasts if each is not from_on.get(OFF)],  # the utility
         over_placebo=from_on[PLACEBO].difference if PLACEBO in from_on else None,
         oracle_share=pairing.oracle_share(arms),
-        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms else None,
+        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms and name != CONTROL else None,
         canary=entry.canary if entry else None,
     )
     if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:

@@ -38,7 +38,10 @@ def amount(number: float | None) -> str:
 def signed(points: float | None) -> str:
     if points is None:
         return NOTHING
-    return f"{points:+.1f}" if points else "0.0"
+    if abs(points) >= 0.05:
+        return f"{points:+.1f}"
+    # Neither "+0.0" beside "helped", nor an interval that looks as if it had no width.
+    return f"{points:+.1g}" if abs(points) >= 1e-4 else "0.0"
 
 
 def span(interval: Interval | None) -> str:

@@ -7,6 +7,7 @@ from made_runs import OFF, ON, episode, pair, pairs, write_run
 from harness.engine.plan import rank
 from harness.errors import InputError
 from harness.reports import sequential
+from harness.reports.cogmem import WEIGHTS
 from harness.reports.files import write_report
 from harness.reports.summary import load_report
 from harness.runs.manifest import Prices
@@ -63,11 +64,39 @@ def test_no_change_is_exactly_zero_and_not_certain(report_of):
 
 
 @pytest.mark.parametrize(
-    ("histories", "words"), [(1, "that history only"), (2, "only 2 histories")]
+    ("histories", "words"), [(1, "that history only"), (2, "these 2 alone, the interval is +30.6")]
 )
 def test_few_histories_are_named(report_of, histories, words):
     episodes = [each for n in range(40) for each in pair(f"h{n % histories}/{n}", n < 20, False)]
     assert words in report_of(episodes).verdicts["flat"]
+
+
+def test_one_history_that_holds_most_tasks_is_named_as_why_nothing_is_clear(report_of):
+    episodes = [each for n in range(200) for each in pair(f"big/{n}", n < 100, False)]
+    agent = report_of(episodes + pairs([HELPED, NEITHER] * 4)).agents["flat"]
+    assert agent.utility.ci95_pp[0] < 0 < 40 < agent.utility.ci95_within_pp[0]
+    assert "A few histories hold most of the tasks" in agent.verdict
+
+
+def test_the_finding_leads_and_the_control_is_not_dissected(report_of):
+    missed = Retrieval(evidence_kept=False, metrics={"recall_flat": 0})
+    shared = {"metrics": {"fama": 0.5, "fama_floor": 0.25}}
+    episodes = pairs([HELPED] * 20, **shared)
+    episodes += pairs([NEITHER] * 20, agent="no-memory", retrieval=missed, **shared)
+    report = report_of(episodes)
+    text = report.markdown()
+    assert text.split("\n\n")[1].startswith("**flat: Memory helped, with a delta of +100.0 points")
+    assert "Largest loss" not in text and "| no-memory | FAMA" not in text
+    assert "| FAMA floor | 20 | 25.0 |" in text
+    assert "fama_floor" not in report.agents["flat"].effects
+
+
+def test_the_cogmem_gain_is_paired(report_of):
+    episodes = []
+    for axis in WEIGHTS:  # memory changes nothing, but the hard tasks end in error with it
+        episodes += pair(f"{axis}-easy", *BOTH, tags={"axis": axis})
+        episodes += pair(f"{axis}-hard", None, False, tags={"axis": axis})
+    assert "| flat | memory-on |" + " 100.0 |" * 6 + " 0.0 |" in report_of(episodes).markdown()
 
 
 def test_repeats_are_averaged_within_a_task_first(report_of):
@@ -206,6 +235,7 @@ def test_control_arms(report_of):
     report = report_of(episodes)
     flat = report.agents["flat"]
     assert (flat.oracle_share, flat.over_placebo.delta_pp) == (0.5, 30)
+    assert "Where the oracle applies, it captured 50%" in flat.verdict
     assert (flat.arms["stale"].tasks, flat.arms["stale"].skipped, report.errors) == (0, 10, 0)
     gaps = {(each.name, each.baseline): each.difference.delta_pp for each in flat.contrasts}
     assert (gaps[OFF, "oracle"], gaps["oracle", "placebo"]) == (-80, 70)

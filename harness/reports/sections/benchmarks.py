@@ -2,23 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from harness.reports.cogmem import WEIGHTS
+from harness.reports.cogmem import WEIGHTS, cogmem_score
 from harness.reports.columns import (
     CLASS,
     CLASS_AND_PERIOD,
+    FLOOR,
     PASS_RATE,
     RECALL,
     SHADOW_AGREEMENT,
     SHADOW_RECALL,
 )
 from harness.reports.document import Point, Section, Table, plot, section, table
-from harness.reports.reading import OFF, ON, natural
+from harness.reports.reading import ON, natural
 from harness.reports.results import Agent, Arm, Group, Report
 from harness.reports.tally import axis_rates
 from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, with_interval
 
-_FLOOR = "fama_floor"  # the same in every arm, so nothing is subtracted from it
-_FAMA = ("fama", "mpa", "faa", _FLOOR, "stale_recalled", "stale_used")
+_FAMA = ("fama", "mpa", "faa", FLOOR, "stale_recalled", "stale_used")
 _CLONEMEM = (
     "choice_accuracy",
     "memory_recall",
@@ -32,22 +32,26 @@ _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quar
 
 
 def metrics(report: Report) -> Section | None:
-    rows = (
-        {"Agent": name, "Metric": measure_name(measure)} | _metric_row(agent, measure)
-        for name, agent in report.agents.items()
-        for measure in sorted(_main(agent).means, key=lambda each: natural(measure_name(each)))
-        if measure not in (PASS_RATE, *_SHOWN_ELSEWHERE)
+    """What is measured on answers, arm by arm; then what memory-off has no counterpart for."""
+    found = {measure for agent in report.studied.values() for measure in _main(agent).means}
+    names = sorted(found - {PASS_RATE, *_SHOWN_ELSEWHERE}, key=lambda m: natural(measure_name(m)))
+    unpaired = [name for name in names if name.startswith(("recall_", "stale_recalled", FLOOR))]
+    by_arm = (
+        {"Agent": name, "Metric": measure_name(measure), "Tasks": _size([_main(agent)], [measure])}
+        | {arm_name: _value(arm, measure) for arm_name, arm in agent.arms.items()}
+        | {"On minus off": with_interval(agent.effects.get(measure))}
+        for name, agent in report.studied.items()
+        for measure in names
+        if measure not in unpaired
     )
-    return section("Metrics", "Each is out of 100.", table(rows, labels=2))
-
-
-def _metric_row(agent: Agent, measure: str) -> dict[str, str]:
-    gap = None if measure == _FLOOR else agent.effects.get(measure)
-    return {
-        "Tasks": amount(_main(agent).means[measure].n),
-        **{name: _value(arm, measure) for name, arm in agent.arms.items()},
-        "On minus off": with_interval(gap),
-    }
+    mains = {name: _main(agent) for name, agent in report.studied.items()}
+    by_agent = (
+        {"Metric": measure_name(measure), "Tasks": _size(mains.values(), [measure])}
+        | {name: _value(arm, measure) for name, arm in mains.items()}
+        for measure in unpaired
+    )
+    key = "Each is out of 100." + " The floor is the FAMA of an empty answer." * (FLOOR in found)
+    return section("Metrics", key, table(by_arm, labels=2), table(by_agent))
 
 
 def groups(report: Report) -> Section | None:
@@ -73,10 +77,10 @@ def cogmem(report: Report) -> Section | None:
             | {heading(axis): f"{rate:.1f}" for axis, rate in axes.items()}
             | {
                 "Score": NOTHING if score is None else f"{score:.1f}",
-                "Minus memory-off": signed(_gain(report.agents[agent], name)),
+                "Minus memory-off": signed(_gain(report.agents[agent]) if name == ON else None),
             }
         )
-        if arm is _main(report.agents[agent]):
+        if agent in report.studied and arm is _main(report.agents[agent]):
             bars += [Point(axis, rate, f"{rate:.0f}", agent) for axis, rate in axes.items()]
     weights = ", ".join(f"{axis} {weight}%" for axis, weight in WEIGHTS.items())
     return section(
@@ -87,11 +91,12 @@ def cogmem(report: Report) -> Section | None:
     )
 
 
-def _gain(agent: Agent, arm: str) -> float | None:
-    if arm == OFF or OFF not in agent.arms:
-        return None
-    ours, off = (agent.arms[name].metrics.get("cogmem") for name in (arm, OFF))
-    return None if ours is None or off is None else ours - off
+def _gain(agent: Agent) -> float | None:
+    """Paired: the two scores cover different tasks once an episode has no grade."""
+    axes = agent.effects_by.get("axis", {}).items()
+    return cogmem_score(
+        {axis: gaps[PASS_RATE].delta_pp / 100 for axis, gaps in axes if PASS_RATE in gaps}
+    )
 
 
 def fama(report: Report) -> Section | None:
@@ -104,7 +109,7 @@ def fama(report: Report) -> Section | None:
             heading(period): _cell(agent, CLASS_AND_PERIOD, f"{kind}/{period}", "fama")
             for period in _names(report, "period")
         }
-        for name, agent in report.agents.items()
+        for name, agent in report.studied.items()
         for kind in _names(report, CLASS)
     )
     return section(
@@ -141,9 +146,12 @@ def _agents_across(report: Report, grouping: str, measure: str) -> Table | None:
     return table(
         {
             heading(grouping): group,
-            "Tasks": _size(report.agents.values(), grouping, group, [measure]),
+            "Tasks": _size(
+                (_main(agent).groups[grouping][group] for agent in report.studied.values()),
+                [measure],
+            ),
         }
-        | {name: _cell(agent, grouping, group, measure) for name, agent in report.agents.items()}
+        | {name: _cell(agent, grouping, group, measure) for name, agent in report.studied.items()}
         for group in names
     )
 
@@ -154,10 +162,10 @@ def _measures_across(report: Report, grouping: str, measures: Sequence[str]) -> 
         {
             "Agent": name,
             heading(grouping): group,
-            "Tasks": _size([agent], grouping, group, measures),
+            "Tasks": _size([_main(agent).groups[grouping][group]], measures),
         }
         | {heading(measure_name(each)): _cell(agent, grouping, group, each) for each in measures}
-        for name, agent in report.agents.items()
+        for name, agent in report.studied.items()
         for group in _names(report, grouping)
     )
     return table(rows, labels=2)
@@ -166,7 +174,7 @@ def _measures_across(report: Report, grouping: str, measures: Sequence[str]) -> 
 def _cell(agent: Agent, grouping: str, group: str, measure: str) -> str:
     value = _value(_main(agent).groups[grouping].get(group), measure)
     gap = agent.effects_by.get(grouping, {}).get(group, {}).get(measure)
-    return f"{value} ({signed(gap.delta_pp)})" if gap and measure != _FLOOR else value
+    return f"{value} ({signed(gap.delta_pp)})" if gap else value
 
 
 def _value(group: Group | None, measure: str) -> str:
@@ -190,17 +198,18 @@ def _names(report: Report, grouping: str) -> list[str]:
     return sorted(report.arms[0][2].groups[grouping], key=place)
 
 
-def _size(agents: Iterable[Agent], grouping: str, group: str, measures: Sequence[str]) -> str:
+def _size(groups: Iterable[Group], measures: Sequence[str]) -> str:
     """The largest denominator in a row."""
-    means = (_main(agent).groups[grouping][group].means for agent in agents)
-    sizes = (found[name].n for found in means for name in measures if name in found)
+    sizes = (group.means[name].n for group in groups for name in measures if name in group.means)
     return amount(max(sizes, default=None))
 
 
 def _key(report: Report) -> str:
-    if any(agent.effects for agent in report.agents.values()):
-        return "Values are memory-on, out of 100; in brackets is the paired gain over memory-off."
-    return "Values are out of 100."
+    if not any(agent.effects for agent in report.agents.values()):
+        return "Values are out of 100."
+    key = "Values are memory-on, out of 100; in brackets is the paired gain over memory-off"
+    mixed = any(agent.abstention for agent in report.agents.values())
+    return key + (", on a row's answerable tasks if it has any." if mixed else ".")
 
 
 def _has(report: Report, measures: Sequence[str]) -> bool:

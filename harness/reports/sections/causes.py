@@ -50,7 +50,7 @@ def recall(report: Report) -> Section | None:
             (
                 {"Agent": agent, "Arm": name} | _recall_row(arm, arm.recall)
                 for agent, name, arm in report.arms
-                if arm.recall
+                if arm.recall and (name != ON or agent in report.studied)
             ),
             labels=2,
         ),
@@ -106,7 +106,8 @@ def markers(report: Report) -> Section | None:
             for stage, n in arm.markers.items()
         }
         for agent, name, arm in report.arms
-        if arm.markers["leaked"] or (arm.markers["planted"] and arm.recall)
+        if arm.markers["leaked"]
+        or (arm.markers["planted"] and arm.recall and agent in report.studied)
     )
     return section(
         "Point of use",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.reports.document import Code, Point, Section, bullets, plot, section, table
 from harness.reports.reading import ON
+from harness.reports.reproduce import model_used
 from harness.reports.results import Report, Tokens
 from harness.reports.wording import NOTHING, amount, count, heading, signed, span
 
@@ -25,7 +26,10 @@ def errors(report: Report) -> Section | None:
         for name, agent in report.agents.items()
         if (utility := agent.utility) and utility.error_bounds_pp
     )
-    return section("Errors", table(bounds), "The commonest reasons:", bullets(reasons))
+    lead = (
+        "The commonest reasons, less what may be private. 'harness show RUN TASK' has each whole."
+    )
+    return section("Errors", table(bounds), lead, bullets(reasons))
 
 
 def cost(report: Report) -> Section | None:
@@ -90,7 +94,7 @@ def about(report: Report) -> Section | None:
         f"{count(suite.scenarios, 'scenario')}, data hash {settings.data_hash[:12]}",
         "Licence of the data": suite.licence,
         "Repeats": settings.repeats > 1 and f"{settings.repeats}, averaged within each task",
-        "Model": settings.model,
+        "Model": model_used(settings),
         "Judge": ", ".join(report.judges) or settings.judge,
         "Store": settings.store,
         "Embedder": settings.embedder,
