@@ -1,6 +1,9 @@
 """CogMemBench's weighted score."""
 
+import math
 from collections.abc import Mapping
+
+from harness.reports.results import Interval, Mean
 
 WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
 
@@ -10,3 +13,13 @@ def cogmem_score(axis_rates: Mapping[str, float]) -> float | None:
     if not axis_rates.keys() >= WEIGHTS.keys():
         return None
     return sum(weight * axis_rates[axis] for axis, weight in WEIGHTS.items())
+
+
+def cogmem_interval(axes: Mapping[str, Mean]) -> Interval:
+    """From each axis's own interval, taking the axes as independent (Zou and Donner)."""
+    score = sum(weight * axes[axis].value for axis, weight in WEIGHTS.items())
+    below, above = (
+        math.hypot(*(w * (axes[axis].ci95[end] - axes[axis].value) for axis, w in WEIGHTS.items()))
+        for end in (0, 1)
+    )
+    return score - below, score + above

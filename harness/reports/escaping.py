@@ -21,6 +21,13 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its arguments
+    | {"`": r"\textasciigrave{}"}  # after ! or ?, it would make a ligature
+)
+# pdfLaTeX stops at these, so there they print as their code points.
+_BEYOND_PDFTEX = re.compile("[^\x00-\x7fÀ-ÏÑ-Ýß-ïñ-ýÿ]")
+LATEX_COMMANDS = (
+    r"\ifdefined\Umathchar\providecommand\harnesschar[2]{#1}"
+    r"\else\providecommand\harnesschar[2]{[U+#2]}\fi"
 )
 
 
@@ -41,7 +48,9 @@ def markdown_block(code: str) -> str:
 
 
 def latex(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
+    """Needs LATEX_COMMANDS."""
+    escaped = re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))
+    return _BEYOND_PDFTEX.sub(lambda c: rf"\harnesschar{{{c[0]}}}{{{ord(c[0]):04X}}}", escaped)
 
 
 def spreadsheet(text: str) -> str:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from harness.reports.cogmem import WEIGHTS
+from harness.reports.cogmem import WEIGHTS, cogmem_interval
 from harness.reports.columns import PASS_RATE
 from harness.reports.escaping import spreadsheet
 from harness.reports.reading import OFF, ON
@@ -25,8 +25,8 @@ class Estimate(NamedTuple):
     measure: str
     n: int
     value: float
-    ci95_low: float | None = None
-    ci95_high: float | None = None
+    ci95_low: float
+    ci95_high: float
     p: float | None = None
 
 
@@ -36,8 +36,11 @@ def estimates(report: Report) -> Iterator[Estimate]:
         for arm_name, arm in agent.arms.items():
             yield from _means(name, arm_name, WHOLE, arm)
             if "cogmem" in arm.metrics:
-                graded = sum(arm.by_tag["axis"][axis].means[PASS_RATE].n for axis in WEIGHTS)
-                yield Estimate(name, arm_name, "", *WHOLE, "cogmem", graded, arm.metrics["cogmem"])
+                axes = {axis: arm.by_tag["axis"][axis].means[PASS_RATE] for axis in WEIGHTS}
+                n, score = sum(mean.n for mean in axes.values()), arm.metrics["cogmem"]
+                yield Estimate(
+                    name, arm_name, "", *WHOLE, "cogmem", n, score, *cogmem_interval(axes)
+                )
             for grouping, groups in arm.groups.items():
                 for label, group in groups.items():
                     yield from _means(name, arm_name, (grouping, label), group)

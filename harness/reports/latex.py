@@ -1,19 +1,26 @@
 """The report's tables for a paper."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.reports.document import Table, table
-from harness.reports.escaping import latex
+from harness.reports.escaping import LATEX_COMMANDS, latex
 from harness.reports.estimates import estimates
 from harness.reports.outline import outline
 from harness.reports.reading import OFF, ON
 from harness.reports.results import Report
-from harness.reports.wording import amount, heading, measure_name, signed, span
+from harness.reports.wording import heading, measure_name, signed, span
+
+# In characters of \footnotesize, on the narrow page of the article class.
+_PAGE_WIDTH = 76
+_CELL_WIDTH = 32
+_GAP = 2
 
 
 def report_latex(report: Report) -> str:
-    parts = [r"% These tables need \usepackage{booktabs,longtable}."]
+    parts = [r"% These tables need \usepackage{booktabs,longtable}.", LATEX_COMMANDS]
+    parts.append(r"\begingroup\footnotesize\setlength\tabcolsep{4pt}")
     parts += [rf"\textbf{{{heading(each.kind)}.}} {latex(each.text)}" for each in report.warnings]
     for section in outline(report):
         tables = (block for block in section.blocks if isinstance(block, Table))
@@ -21,41 +28,70 @@ def report_latex(report: Report) -> str:
     parts += [_longtable(caption, each) for caption, each in _by_group(report)]
     if report.judges:
         parts.append(f"Judge: {latex(', '.join(report.judges))}.")
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, r"\endgroup"]) + "\n"
 
 
 def _by_group(report: Report) -> Iterator[tuple[str, Table]]:
-    """Each measure by group, with the denominators and intervals that the grids leave out."""
+    """Each measure, whole and by group, with the denominators and intervals that grids omit."""
     cells: dict[tuple[str, str], dict[tuple[str, str], dict[str, str]]] = defaultdict(dict)
     for each in sorted(estimates(report), key=lambda each: bool(each.minus)):
-        if each.grouping and each.arm in (ON, OFF):
-            names = {"Agent": each.agent, heading(each.grouping): each.group}
+        if each.arm in (ON, OFF) and (not each.minus or (each.arm, each.minus) == (ON, OFF)):
+            names = {"Agent": each.agent}
+            if each.grouping:
+                names[f"By {each.grouping}"] = each.group
             row = cells[each.grouping, each.measure].setdefault((each.agent, each.group), names)
-            low, high = each.ci95_low or 0, each.ci95_high or 0
+            low, high = each.ci95_low, each.ci95_high
             if each.minus:
                 row["On minus off"] = f"{signed(each.value)} ({span((low, high))}), n={each.n}"
             else:
-                row[each.arm] = f"{each.value:.1f} ({low:.1f} to {high:.1f}), n={amount(each.n)}"
+                row[each.arm] = f"{each.value:.1f} ({low:.1f} to {high:.1f}), n={each.n}"
     for (grouping, measure), rows in cells.items():
-        if found := table(rows.values(), labels=2):
-            yield f"{heading(measure_name(measure))} by {grouping}, with 95% intervals", found
+        if found := table(rows.values(), labels=1 + bool(grouping)):
+            by = f" by {grouping}" if grouping else ""
+            yield f"{heading(measure_name(measure))}{by}, with 95% intervals", found
 
 
 def _longtable(caption: str, shown: Table) -> str:
-    columns = "l" * shown.labels + "r" * (len(shown.header) - shown.labels)
-    return "\n".join(
-        [
-            rf"\begin{{longtable}}{{{columns}}}",
-            rf"\caption{{{latex(caption)}}} \\",
-            r"\toprule",
-            _row(shown.header),
-            r"\midrule",
-            *map(_row, shown.rows),
-            r"\bottomrule",
-            r"\end{longtable}",
-        ]
-    )
+    """A table too wide for the page goes on below, with its labels again."""
+    lines, title = [], rf"\caption{{{latex(caption)}}} \\"
+    for number, columns in enumerate(_page_widths(shown)):
+        header, *rows = (_row([row[n] for n in columns]) for row in (shown.header, *shown.rows))
+        aligned = "l" * shown.labels + "r" * (len(columns) - shown.labels)
+        lines += [r"\addtocounter{table}{-1}"] * bool(number)
+        lines += [rf"\begin{{longtable}}{{{aligned}}}", *[title] * (not number)]
+        lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{longtable}"]
+    return "\n".join(lines)
+
+
+def _page_widths(shown: Table) -> list[list[int]]:
+    """The columns of each part of a table."""
+    widths = [
+        _GAP + min(_CELL_WIDTH, max(map(_width, column)))
+        for column in zip(shown.header, *shown.rows, strict=True)
+    ]
+    labels = list(range(shown.labels))
+    parts = [[*labels, shown.labels]]
+    for column in range(shown.labels + 1, len(widths)):
+        if sum(widths[n] for n in (*parts[-1], column)) > _PAGE_WIDTH:
+            parts.append([*labels])
+        parts[-1].append(column)
+    return parts
 
 
 def _row(cells: Sequence[str]) -> str:
-    return " & ".join(map(latex, cells)) + r" \\"
+    return " & ".join(map(_cell, cells)) + r" \\"
+
+
+def _cell(text: str) -> str:
+    if _width(text) <= _CELL_WIDTH:
+        return latex(text)
+    pieces = (
+        " " if each.isspace() else latex(each) for each in re.split(r"([\s/?&:=]|[^ -~])", text)
+    )
+    breakable = r"\hspace{0pt}".join(pieces)
+    return rf"\parbox[t]{{{_CELL_WIDTH}ex}}{{\raggedright {breakable}}}"
+
+
+def _width(text: str) -> int:
+    """At its widest, with characters as code points."""
+    return len(text.encode("ascii", "xmlcharrefreplace"))

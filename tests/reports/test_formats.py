@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import re
+import shutil
+import subprocess
 from html import unescape
 from xml.etree import ElementTree
 
@@ -11,12 +13,15 @@ from hypothesis import strategies as st
 from made_runs import OFF, ON, episode, pair, pairs, write_run
 from markdown_it import MarkdownIt
 
+from harness.agents import DEFAULT_AGENTS
 from harness.errors import InputError
+from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL
 from harness.reports import escaping
 from harness.reports.cogmem import WEIGHTS
 from harness.reports.files import write_report
 from harness.reports.formats import render
 from harness.reports.terminal import show
+from harness.reports.wording import span
 from harness.runs.records import Hit, Recall, Retrieval, ToolCall
 from harness.scenario import Gold, Task
 from harness.usage import Usage
@@ -69,13 +74,26 @@ def test_csv_has_denominators_and_intervals_and_no_formula(nasty_run):
 
 
 def test_latex_rows_keep_their_columns_and_run_no_command(nasty_run):
-    text = render([nasty_run], "latex")
+    text = render([nasty_run], "latex").replace(r"\hspace{0pt}", "")
     assert r"\input" not in text and r"\textbackslash{}input\{f\} \$5 \& 10\%" in text
     tables = re.findall(r"\\begin\{longtable\}\{(\w+)\}.*?\\toprule(.*?)\\bottomrule", text, re.S)
     assert len(tables) > 3
     for columns, body in tables:
         rows = [line for line in body.splitlines() if line.endswith(r"\\")]
         assert {len(re.split(r"(?<!\\)&", row)) for row in rows} == {len(columns)}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex on PATH")
+def test_latex_compiles_and_fits_the_page(tmp_path):
+    names = [NASTY, "记忆 é «a» --b", "cmd:python " + "long/" * 20]
+    episodes = [each for name in names for each in pairs([(True, False)] * 3, agent=name)]
+    tables = render([write_run(tmp_path / "run", episodes)], "latex")
+    start = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{start}\n{tables}\\end{{document}}", "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "paper.tex"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    overruns = map(float, re.findall(rb"Overfull .hbox .([\d.]+)pt", log))
+    assert max(overruns, default=0) < 100  # the margin is wider
 
 
 def test_the_leaderboard_entry(tmp_path, nasty_run):
@@ -91,6 +109,9 @@ def test_the_leaderboard_entry(tmp_path, nasty_run):
     assert "| flat | memory-on | 100.0 | 0.0 | 100.0 | 100.0 | 100.0 | 75.0 | +75.0 |" in render(
         [run], "md"
     )
+    rows = csv.DictReader(io.StringIO(render([run], "csv")))
+    score = next(row for row in rows if row["measure"] == "cogmem")
+    assert 0 < float(score["ci95_low"]) < 75 < float(score["ci95_high"]) <= 100
     with pytest.raises(InputError, match="five CogMem axes"):
         render([nasty_run], "leaderboard")
 
@@ -125,9 +146,19 @@ def test_the_report_names_the_command_that_makes_it_again(tmp_path):
         tmp_path / "run", pair("a", True, False, agent="flat?k=3"), settings={"seed": 7}
     )
     assert json.loads(render([run], "json"))["commands"] == [
-        "harness run ops.jsonl --agent 'flat?k=3' --arm memory-on --arm memory-off "
-        "--model hf:reader --judge match --seed 7"
+        "harness run ops.jsonl --agent 'flat?k=3' --model hf:reader --judge match --seed 7"
     ]
+
+
+def test_the_command_leaves_out_defaults_but_not_what_the_suite_decides(tmp_path):
+    episodes = [each for name in DEFAULT_AGENTS for each in pair("a", True, False, agent=name)]
+    settings = {"model": DEFAULT_MODEL, "store": "chroma", "embedder": DEFAULT_EMBEDDER}
+    run = write_run(tmp_path / "run", episodes, settings=settings, entry={"k": 10, "budget": 2000})
+    assert "\nharness run ops.jsonl --k 10 --judge match\n" in render([run], "md")
+
+
+def test_a_tiny_bound_keeps_its_sign_and_size():
+    assert (span((-0.003, 0.003)), span((0.04, 5))) == ("-0.003 to +0.003", "+0.04 to +5.0")
 
 
 def test_show_puts_arms_side_by_side_and_keeps_text_as_text(tmp_path, capsys):
