@@ -65,7 +65,7 @@ def _convert(parameter: inspect.Parameter, kind: Any, value: str) -> Any:
     if kind is parameter.empty:
         kind = str if parameter.default in (None, parameter.empty) else type(parameter.default)
     try:
-        adapter = TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
+        adapter = TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True))
         return adapter.validate_python([value])[0]
     except ValidationError as error:
         raise InputError(f"option {parameter.name}={value}: {error.errors()[0]['msg']}") from None

@@ -26,17 +26,24 @@ def plant_canary(new_instance: Callable[[str], Instance]) -> Finding:
     """
     try:
         with new_instance("canary") as told, new_instance("beside the canary") as beside:
-            told.remember([_PLANTED])
-            can_find_it = all(
-                told.recall(_QUERY).canary for _ in range(2)
-            )  # and goes on finding it
-            # A second instance that wipes the first one's memory shares it too.
-            leaked = _knows(beside) or (can_find_it and not told.recall(_QUERY).canary)
+            can_find_it = _keeps_it(told, recalls=2)
+            leaked = _knows(beside)
+            lost = can_find_it and not told.recall(_QUERY).canary
         with new_instance("after the canary") as after:
             leaked |= _knows(after)
+        if lost and not leaked:
+            # A second instance that wipes the first one's memory shares it too, but an adapter
+            # that also forgets when it is alone does not.
+            with new_instance("the canary alone") as alone:
+                leaked = _keeps_it(alone, recalls=3)
     except EpisodeError:
         return "inconclusive"
     return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
+
+
+def _keeps_it(instance: Instance, recalls: int) -> bool:
+    instance.remember([_PLANTED])
+    return all(instance.recall(_QUERY).canary for _ in range(recalls))
 
 
 def _knows(instance: Instance) -> bool:

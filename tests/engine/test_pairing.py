@@ -233,3 +233,23 @@ def test_bad_usage_is_refused_before_anything_is_written(tmp_path, options, caus
 def test_no_memory_stores_no_marker(tmp_path):
     run(tmp_path, lockers(1, 1), agents=[Lookup, "no-memory"])
     assert [e.markers.stored for e in episodes(tmp_path, arm="memory-on")] == [1, 0]
+
+
+def test_the_canary_tells_forgetting_from_being_wiped_by_a_neighbour(tmp_path):
+    shared = []
+
+    class Forgets(KeepEverything):
+        recalls = 0
+
+        def recall(self, query):
+            self.recalls += 1
+            return self.kept if self.recalls < 3 else []
+
+    class Wipes(KeepEverything):
+        def __init__(self, env):
+            self.kept = shared
+            shared.clear()
+
+    run(tmp_path, lockers(1, 1), agents=[Forgets, Wipes])
+    agents = RunFolder(tmp_path).manifest().agents
+    assert [entry.canary for entry in agents.values()] == ["isolated", "leaked"]
