@@ -32,29 +32,29 @@ def read_ballot(reply: str, points: Sequence[Point], graded: str = "") -> Ballot
 
     JSON amid prose does not count if `graded` holds it too: the judge may only be quoting.
     """
-    objects = list(_objects(reply))
-    if None in objects:
+    try:
+        objects = list(_objects(reply))
+    except (ValueError, RecursionError):
         return None
     if not objects:
         ballots = list(_in_words(reply, points))
     else:
-        alone = len(objects) == 1 and _ONLY_JSON.fullmatch(reply)
-        quoted = [] if alone else list(_objects(graded))
-        ballots = [_in_fields(one, points) for one in objects if one and one not in quoted]
+        quotable = "" if len(objects) == 1 and _ONLY_JSON.fullmatch(reply) else _bare(graded)
+        ballots = [_in_fields(one, points) for text, one in objects if _bare(text) not in quotable]
     clear = [ballot for ballot in ballots if ballot]
     return clear[0] if len({tuple(ballot.votes) for ballot in clear}) == 1 else None
 
 
-def _objects(text: str) -> Iterator[Fields | None]:
-    """Each outermost JSON object, or None for one that is broken."""
+def _objects(text: str) -> Iterator[tuple[str, Fields]]:
+    """The text and fields of each outermost JSON object."""
     end = 0
     while start := _OBJECT_START.search(text, end):
-        try:
-            fields, length = _DECODER.raw_decode(text[start.start() : start.start() + 2**14])
-        except (ValueError, RecursionError):
-            fields, length = None, 1
-        yield fields
-        end = start.start() + length
+        fields, end = _DECODER.raw_decode(text, start.start())
+        yield text[start.start() : end], fields
+
+
+def _bare(text: str) -> str:
+    return "".join(text.split())
 
 
 def _in_words(reply: str, points: Sequence[Point]) -> Iterator[Ballot | None]:

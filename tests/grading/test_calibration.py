@@ -24,7 +24,7 @@ def counts(result):
 def test_derived_answers_tell_a_sound_judge_from_a_pushover():
     sound = calibrate(load_suite(OPS), [judge("match")], {})
     assert counts(sound) == {"right": (4, 4, 0), "wrong": (0, 4, 0), "vague": (0, 3, 0)}
-    pushover = calibrate(load_suite(OPS), [judge(lambda _: '{"1": "yes", "2": "no"}')], {})
+    pushover = calibrate(load_suite(OPS), [judge(lambda _: "yes")], {})
     assert counts(pushover) == {"right": (4, 4, 0), "wrong": (4, 4, 0), "vague": (3, 3, 0)}
 
 
