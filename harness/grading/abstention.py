@@ -7,6 +7,7 @@ from harness.text import fold
 _NOT = r"(?:\bnot|n't|\bnever|\bcannot|\bunable to|\bno way to|\bimpossible to)"
 _FILLER = r"(?: (?:be|been|ever|\w+ly)){0,3}"
 _KNOWLEDGE = r"(?:information|info|records?|mention|idea|memory|memories|data|details?|evidence)"
+_NOTES = r"(?:(?:the|my|your|these|our) )?(?:provided )?(?:notes?|memory|memories|records)"
 _REFUSALS = [
     # Not "an unknown man".
     r"\b(?:unknown|unanswerable|unclear|unspecified|unsure|n/a)"
@@ -20,6 +21,8 @@ _REFUSALS = [
     rf"(?:\bno|\binsufficient|{_NOT}(?: (?:have|contain|include|provide|hold|given))?)"
     rf"(?: (?:any|enough|that|this|such|the|a|relevant|specific|sufficient)){{0,4}} {_KNOWLEDGE}\b",
     rf"\b{_KNOWLEDGE} is (?:not |un)available|\bnothing (?:in|about|on record)\b",
+    rf"(?:\bnone of|{_NOT} in|\bhave no) {_NOTES}\b|\b{_KNOWLEDGE}(?: \w+)? is ?{_NOT} enough\b",
+    rf"\b{_NOTES} do(?:es)? ?{_NOT} (?:contain|include|cover|show)\b",
     r"不知道|不清楚|不确定|不记得|不详|未知|(?:无法|不能|无从)(?:确定|回答|判断|得知|知道|确认|找到)",
     r"(?:没有?|未)(?:提到|提及|说明|找到|记载|记录|相关|足够)|没有.{0,20}?(?:信息|记录)|信息不足",
 ]
