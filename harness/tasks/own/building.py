@@ -23,8 +23,8 @@ def build_scenario(document: Document, origin: str, day_first: bool | None) -> S
     tasks = []
     repairs = list(document.repairs)
     for index, task in enumerate(own.tasks):
-        if _add_plain_numbers(task, history):
-            repairs.append(Repair("number also matched as memory spells it", f"{own.id}/{task.id}"))
+        if _respell_numbers(task, history):
+            repairs.append(Repair("number matched as memory spells it", f"{own.id}/{task.id}"))
         try:
             tasks.append(_task(task, history))
         except ValueError as error:
@@ -41,23 +41,25 @@ def build_scenario(document: Document, origin: str, day_first: bool | None) -> S
     )
 
 
-def _add_plain_numbers(task: OwnTask, history: Mentions) -> bool:
-    """Adds the plain digits of a formatted number, where only those are in the memories."""
+def _respell_numbers(task: OwnTask, history: Mentions) -> bool:
+    """Uses the plain digits of a formatted number, where only those are in the memories."""
 
-    def plain(values: list[str]) -> list[str]:
-        digits = {value: _plain_number(value) for value in values}
-        return [
-            number
-            for value, number in digits.items()
-            if number and any(history.of(number)) and not any(history.of(value))
-        ]
+    def plain(value: str) -> str:
+        number = _plain_number(value)
+        return (
+            number if number and any(history.of(number)) and not any(history.of(value)) else value
+        )
 
-    aliases = plain(task.answer) if task.answer and len(task.answer) == 1 else []
-    stale, rivals = plain(task.stale), plain(task.rivals)
-    task.aliases += aliases
-    task.stale += stale
-    task.rivals += rivals
-    return bool(aliases or stale or rivals)
+    typed = task.aliases, task.stale, task.rivals
+    if (
+        task.answer
+        and len(task.answer) == 1
+        and (alias := plain(task.answer[0])) not in task.answer
+    ):
+        task.aliases = [*task.aliases, alias]
+    # Replaced and not added to, since FAMA counts each stale value as a check.
+    task.stale, task.rivals = list(map(plain, task.stale)), list(map(plain, task.rivals))
+    return (task.aliases, task.stale, task.rivals) != typed
 
 
 def _plain_number(value: str) -> str | None:

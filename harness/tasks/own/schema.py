@@ -19,6 +19,7 @@ from pydantic import (
 from harness.tasks.shapes import BadKey, Text, Time, as_list, plain_key
 
 _COMMENT = ("_", "$")
+_TYPO = 0.75  # how alike: "tiem" is a slip for "time", and "remarks" is none for "markers"
 _NEVER_BLANK = ("id", "text", "prompt", "answer")
 # What other tools call our keys.
 SYNONYMS = {
@@ -96,7 +97,7 @@ class Typed(BaseModel):
         known, plain = cls.keys(), plain_key(typed)
         if plain in known:
             return known[plain]
-        for close in (SYNONYMS.get(plain), *get_close_matches(plain[:50], known, n=1)):
+        for close in (SYNONYMS.get(plain), *get_close_matches(plain[:50], known, 1, _TYPO)):
             if close in known:
                 raise BadKey(typed, f"unknown key {typed!r}. Did you mean {known[close]!r}?")
         return None

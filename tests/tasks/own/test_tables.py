@@ -90,3 +90,11 @@ def test_the_history_can_be_named(tmp_path):
     questions = write(tmp_path / "q.csv", QUESTIONS)
     assert "?memories=PATH" in refusal(questions)
     assert same(f"{questions}?memories={write(tmp_path / 'elsewhere' / 'm.csv', MEMORIES)}")
+
+
+def test_a_column_of_remarks_is_no_slip_and_a_formatted_number_is_one_stale_value(tmp_path):
+    write(tmp_path / "memories.csv", "text\nThe code is 4417.\nIt is now 9052.\n")
+    write(tmp_path / "questions.csv", 'question,answer,stale,Remarks\nCode?,9052,"4,417",easy\n')
+    [scenario] = scenarios(tmp_path)
+    assert scenario.tasks[0].gold.stale == ("4417",)
+    assert scenario.repairs[0] == ("unknown column ignored", "questions.csv: Remarks")
