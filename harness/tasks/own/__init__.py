@@ -142,6 +142,11 @@ def _questions_in(folder: Path) -> Path:
             return path
     if any(folder.glob("**/evaluation_questions_*.json")):
         raise InputError(f"{folder}: this looks like a benchmark. Write memora:{folder}")
+    found = [path for path in sorted(folder.glob("*.jsonl")) if path.is_file()]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(f"{folder}: holds {len(found)} JSONL files. Name one, such as {found[0]}")
     raise InputError(f"{folder}: holds no task folders, and no file named tasks or questions")
 
 

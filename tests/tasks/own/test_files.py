@@ -124,7 +124,7 @@ def test_a_memory_that_tells_of_the_change_is_not_stale():
 @pytest.mark.parametrize("typed", ["8,080", "8\xa0080", "8080.0", "8.08E+03"])
 def test_a_number_that_a_spreadsheet_formatted_still_matches(typed):
     [scenario] = scenarios([ops(task={"stale": typed})])
-    assert scenario.tasks[0].gold.stale == (typed, "8080")
+    assert scenario.tasks[0].gold.stale == ("8080",)
     assert [repair.where for repair in scenario.repairs] == ["ops/port"]
 
 
@@ -142,3 +142,10 @@ def test_the_schema_agrees_with_the_loader():
         assert scenarios([scenario])
     for scenario in [ops(task={"anwser": 1}), ops(tasks=[]), ops(memory={"text": []})]:
         assert not validator.is_valid(scenario) and refusal([scenario])
+
+
+def test_a_folder_stands_for_its_only_jsonl_file(tmp_path):
+    write(tmp_path / "a.jsonl", [ops()])
+    assert scenarios(tmp_path)[0].id == "ops"
+    write(tmp_path / "b.jsonl", [ops()])
+    assert "holds 2 JSONL files. Name one" in refusal(tmp_path)
