@@ -71,7 +71,9 @@ def pivot(differences: Floats, clusters: Indices) -> Pivot:
             worth = spread / variance
             # Skew matters as far as the clusters, not the tasks, make the variance. The variance
             # of very unequal clusters is cautious already.
-            matters = (1 - worth / len(differences)) * _even_count(sizes) / len(sizes)
+            matters = (
+                (1 - max(worth, len(sizes)) / len(differences)) * _even_count(sizes) / len(sizes)
+            )
             skew = _SKEW_WEIGHT * matters * _skew(differences - mean, members)
     # One more win and one more loss (Bonett and Price), or a few equal tasks would look certain.
     centre = mean * worth / (worth + 2)

@@ -36,7 +36,8 @@ def _sentences(agent: Agent) -> Iterator[str]:
     if agent.over_placebo:
         yield f"Against a placebo the delta is {signed(agent.over_placebo.delta_pp)}."
     if agent.oracle_share is not None:
-        yield f"Where the oracle applies, it captured {agent.oracle_share:.0%} of the oracle's gain."
+        share = f"{agent.oracle_share:.0%} of the oracle's gain"
+        yield f"Where the oracle applies, it captured {share}."
     if agent.funnel:
         yield _largest_loss(agent.funnel)
 
