@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from bench import KEEP, Bench, Row
@@ -13,6 +14,9 @@ from playwright.sync_api import sync_playwright
 
 from harness.reports.sequential import interval
 from harness.runs.folder import RunFolder
+from harness.tasks import load_suite
+from harness.text import estimate_tokens
+from harness.usage import Usage
 
 
 def command_agent(bench: Bench) -> Iterator[Row]:
@@ -120,6 +124,33 @@ def judge(bench: Bench) -> Iterator[Row]:
             "",
             f"{count / ours.seconds:.0f} a second",
         )
+
+
+def hybrid(bench: Bench) -> Iterator[Row]:
+    suite = f"locomo:{bench.data / 'locomo/locomo6.json'}"
+    options = ["--agent", "hybrid", "--retrieval-only", "--limit", 120, "--workers", 1]
+    ours = bench.harness("run", suite, *options, "--out", "run")
+    seconds = median(e.seconds for e in RunFolder(bench.folder / "run").latest_episodes())
+    yield (
+        "`hybrid`, 120 LoCoMo questions, one at a time",
+        str(ours),
+        "",
+        f"{seconds:.2f} s a query (median)",
+    )
+
+
+def extraction(bench: Bench) -> Iterator[Row]:
+    """What writing a history costs with the default model, from which large runs are estimated."""
+    suite = f"longmemeval:{bench.data / 'longmemeval/longmemeval_sample.json'}"
+    ours = bench.harness("run", suite, "--agent", "extracting", "--retrieval-only", "--out", "run")
+    usage = sum(
+        (ingest.usage for ingest in RunFolder(bench.folder / "run").latest_ingests()), Usage()
+    )
+    size = sum(
+        estimate_tokens(m.text) for each in load_suite(suite).scenarios() for m in each.memories
+    )
+    cost = f"{usage.calls} calls, {usage.input + usage.output:,} model tokens"
+    yield f"`extracting` on {size:,} tokens of LongMemEval", str(ours), "", cost
 
 
 def agents(bench: Bench) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from bench import KEEP, Bench, Row, sentence
 from harness.runs.folder import RunFolder
 from harness.tasks import load_suite
 
-_USUAL = {"scenarios": 20, "memories": 50, "tasks": 10}
+_USUAL = {"scenarios": 50, "memories": 50, "tasks": 10}
 
 
 def tenfold(bench: Bench) -> Iterator[Row]:

@@ -2,7 +2,7 @@
 
     make benchmark ARGS="--data FOLDER [NAME ...]"
 
-FOLDER holds locomo/locomo6.json and memora/. Run it on an idle machine.
+FOLDER holds the public data that docs/speed.md lists. Run it on an idle machine.
 """
 
 import argparse
@@ -29,6 +29,8 @@ BENCHMARKS = {
         commands.early_stop,
         commands.page,
         commands.judge,
+        commands.hybrid,
+        commands.extraction,
         commands.commands,
         commands.agents,
     )

@@ -61,7 +61,7 @@ def describe_suite(spec: object, suite: Suite, plan: Plan) -> SuiteInfo:
         name=suite.name,
         tasks=plan.tasks,
         selected=len(plan.selected),
-        scenarios=plan.scenarios,
+        scenarios=len(plan.contents),
         repairs=plan.repairs,
         licence=suite.licence,
     )

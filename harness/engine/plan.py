@@ -3,10 +3,10 @@
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from hashlib import blake2b
 
 from harness.digest import digest
 from harness.engine.language import ForeignText
+from harness.errors import RunStopped
 from harness.memory import Memory
 from harness.scenario import Scenario, Suite
 
@@ -21,8 +21,7 @@ def rank(seed: int, name: str) -> str:
 
 @dataclass
 class Plan:
-    data_hash: str = ""
-    scenarios: int = 0
+    contents: dict[str, str] = field(default_factory=dict)  # a digest for each scenario
     tasks: int = 0
     scripted_tasks: int = 0
     has_folders: bool = False
@@ -33,15 +32,23 @@ class Plan:
     repairs: dict[str, list[str]] = field(default_factory=dict)
     foreign: ForeignText = field(default_factory=ForeignText)
 
+    @property
+    def data_hash(self) -> str:
+        return digest(list(self.contents.values()))
+
+    def confirm(self, scenario: Scenario) -> None:
+        """A suite is read again as it runs, and may have been edited since it was surveyed."""
+        if self.contents.get(scenario.id) != _content_digest(scenario):
+            raise RunStopped(f"the scenario {scenario.id!r} was edited during the run. Undo that")
+
 
 def survey(
     suite: Suite, seed: int, limit: int | None = None, sample: int = 0, scripts_run: bool = False
 ) -> Plan:
-    plan, data = Plan(), blake2b(digest_size=16)
+    plan = Plan()
     has_evidence: dict[str, bool] = {}
     for scenario in suite.scenarios():
-        data.update(_content_digest(scenario).encode())
-        plan.scenarios += 1
+        plan.contents[scenario.id] = _content_digest(scenario)
         scripted = sum(task.scripted for task in scenario.tasks)
         plan.scripted_tasks += scripted
         plan.has_folders |= any(task.folder for task in scenario.tasks)
@@ -52,7 +59,6 @@ def survey(
         if scripts_run or not scripted:
             plan.foreign.add(scenario)
         _offer_as_donor(plan.donors, scenario, seed)
-    plan.data_hash = data.hexdigest()
     plan.tasks = len(has_evidence)
     plan.selected = heapq.nsmallest(limit or plan.tasks, has_evidence, lambda id_: rank(seed, id_))
     plan.sampled = set([id_ for id_ in plan.selected if has_evidence[id_]][:sample])

@@ -21,6 +21,7 @@ def assignments(
         ids = [scenario.full_id(task) for task in tasks]
         if not any(touching is None or id_ in touching for id_ in ids):
             continue
+        ready.plan.confirm(scenario)
         timeline = Timeline(scenario)
         for agent, repeat in product(design.agents, range(design.options.repeats)):
             keys = set(_keys(design, agent, ids, repeat))

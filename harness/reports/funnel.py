@@ -59,9 +59,8 @@ def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
 def _hints(on: Episodes, places: set[str], oracle: Episodes | None) -> list[str]:
     unknown = "unknown" in places
     hints = {
-        "A dump() method on the adapter would tell what was lost when written.": (
-            "lost_or_not_recalled" in places
-        ),
+        "What was lost when written shows only if the adapter has a dump() method, and that holds "
+        "the evidence or the answer word for word.": ("lost_or_not_recalled" in places),
         "Source ids on what the adapter recalls would tell where the unknown ones were lost.": (
             unknown and on.unmeasured["no source ids"]
         ),

@@ -16,7 +16,10 @@ from scripted import KeepEverything, Lookup, episodes, lockers, reader, run, sav
 
 import harness
 from harness import InputError
+from harness.errors import RunStopped
 from harness.runs.folder import RunFolder
+from harness.scenario import Suite
+from harness.tasks import load_suite
 
 # The full experiment is HARNESS_TEST_KILLS=50.
 KILLS = int(os.environ.get("HARNESS_TEST_KILLS", "5"))
@@ -129,6 +132,20 @@ def test_a_changed_adapter_or_helper_is_refused_unless_it_never_worked(tmp_path,
     assert [result.returncode for result in results] == [1, 0, 2]
     assert "mine.py, line 5" in results[0].stderr
     assert "the adapter's source" in results[2].stderr
+
+
+def test_a_suite_that_is_edited_during_its_run_stops_it(tmp_path):
+    suite = lockers(9, 1)
+    readings = iter(
+        [
+            suite,
+            [*suite[:8], suite[8] | {"memories": [suite[8]["memories"][0] | {"speaker": "Al"}]}],
+        ]
+    )
+    edited = Suite(name="edited", scenarios=lambda: load_suite(next(readings)).scenarios())
+    with pytest.raises((RunStopped, InputError), match="'site8' was edited during the run"):
+        run(tmp_path, edited)
+    assert not episodes(tmp_path, task="site8/q0")
 
 
 def test_a_larger_limit_continues_the_run(tmp_path):
