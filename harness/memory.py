@@ -35,8 +35,10 @@ class Memory:
     @property
     def line(self) -> str:
         """The memory as a prompt shows it."""
-        date = spell_date(self.time) if self.time else None
-        context = ", ".join(filter(None, [date, self.scope]))
+        return self.line_at(spell_date(self.time) if self.time else None)
+
+    def line_at(self, when: str | None) -> str:
+        context = ", ".join(filter(None, [when, self.scope]))
         return f"[{context}] {self.attributed}" if context else self.attributed
 
 

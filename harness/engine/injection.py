@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,7 @@ def inject(query: str, pinned: Sequence[Hit], recalled: Recalled, k: int, budget
 
 def fit(hits: Sequence[Hit], budget: Budget) -> Recall:
     """Each hit that still fits, in order. The first to be recalled is shortened, not dropped."""
+    hits = _told_apart(hits)
     best = next((hit for hit in hits if not hit.pinned), None)
     fitted, left = [], budget.tokens
     for hit in hits:
@@ -65,6 +67,18 @@ def fill(hits: Iterable[Hit], budget: Budget, from_end: bool = False) -> Recall:
         fitted.append(hit)
         left -= cost
     return _recall(fitted[::-1] if from_end else fitted, budget.tokens - left)
+
+
+def _told_apart(hits: Sequence[Hit]) -> list[Hit]:
+    """Hits come best first, so only the hour can show which of one day's is the later."""
+    minutes = {(hit.time.date(), hit.time.hour, hit.time.minute) for hit in hits if hit.time}
+    days = Counter(day for day, _, _ in minutes)
+    return [
+        hit.model_copy(update={"with_hour": True})
+        if hit.time and days[hit.time.date()] > 1
+        else hit
+        for hit in hits
+    ]
 
 
 def _recall(hits: list[Hit], tokens: int) -> Recall:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.memory import Memory
+from harness.memory import Memory, spell_date
 from harness.scenario import Task
 from harness.timeline import Timeline
 from harness.usage import Usage
@@ -27,6 +27,7 @@ class Hit(Record):
     scope: str | None = None
     score: float | None = None
     pinned: bool = False
+    with_hour: bool = False  # another hit is from a different time of the same day
     cut_chars: int = 0  # how much of the end of `text` the budget kept out of the prompt
 
     @classmethod
@@ -48,7 +49,10 @@ class Hit(Record):
     @property
     def line(self) -> str:
         """What the prompt holds of this hit."""
-        return Memory(text=self.shown, time=self.time, speaker=self.speaker, scope=self.scope).line
+        memory = Memory(text=self.shown, time=self.time, speaker=self.speaker, scope=self.scope)
+        if self.time and self.with_hour:
+            return memory.line_at(f"{spell_date(self.time)} {self.time:%H:%M}")
+        return memory.line
 
 
 class Recall(Record):

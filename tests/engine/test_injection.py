@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,3 +24,10 @@ def test_a_shortened_hit_never_ends_in_half_a_number():
     hit = Hit(text="The port is 84439999 now")
     shown = {inject("", [], Recalled([hit]), 1, Budget(n, len)).hits[0].shown for n in range(30)}
     assert shown == {"", "The", "The port", "The port is", "The port is 84439999", hit.text}
+
+
+def test_the_hour_is_shown_only_where_the_date_cannot_tell_which_came_later():
+    times = [datetime(2026, 3, 1, 17, 30), datetime(2026, 3, 1, 9), datetime(2026, 3, 2, 9)]
+    recall = inject("", [], Recalled([Hit(text="x", time=t) for t in times]), 3, Budget(999, len))
+    dates = ["1 March 2026 17:30", "1 March 2026 09:00", "2 March 2026"]
+    assert notes(recall.hits).splitlines() == [f"- [{date}] x" for date in dates]
