@@ -28,6 +28,12 @@ def _sentences(agent: Agent) -> Iterator[str]:
         yield "No answerable task has a grade in both arms."
     else:
         yield from _unpaired(agent)
+    # Where every task has criteria, few answers meet them all, and FAMA is the finer measure.
+    if (fama := agent.effects.get("fama")) and agent.passes and fama.pairs == agent.passes.pairs:
+        yield (
+            f"FAMA is {fama.value_pp:.1f} with memory and {fama.baseline_pp:.1f} without: "
+            f"{signed(fama.delta_pp)} ({span(fama.ci95_pp)})."
+        )
     if (apart := agent.abstention) and apart.pairs and apart.delta_pp:
         yield (
             f"On the {count(apart.pairs, 'task')} to abstain on, counted apart, "

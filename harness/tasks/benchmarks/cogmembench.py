@@ -36,6 +36,7 @@ _WORD = re.compile(r"\w+(?:[:']\w+)*")
 
 Fact = Annotated[String, Field(pattern=r"\w")]
 Count = Annotated[int, Field(ge=0, le=10_000)]
+_QUOTE_ONE = "Quote my whole sentence, and no other."
 
 
 class Published(Frozen):
@@ -150,7 +151,7 @@ def _recall(published: Published, context: Document, random: Random) -> Case:
     if not found or published.correct_answer not in told:
         raise ValueError("the prompt must list the available memories, correct_answer among them")
     random.shuffle(told)
-    ask = "Which one thing that I told you is most useful for this goal? Repeat only that one."
+    ask = f"Which one thing that I told you is most useful for this goal? {_QUOTE_ONE}"
     question = "\n".join([*filter(None, goal.splitlines()), ask])
     repair = "memory listed twice kept once" if len(told) < len(listed) else None
     return Case(told, question, [published.correct_answer], repair=repair)
@@ -159,7 +160,7 @@ def _recall(published: Published, context: Document, random: Random) -> Case:
 def _decay(published: Published, context: Document, random: Random) -> Case:
     case = context.read_as(Decay)
     told = [case.old.fact, case.recent.fact]
-    ask = "Given when I said each, which is more likely to be true still? Repeat only that one."
+    ask = f"Given when I said each, which is more likely to be true still? {_QUOTE_ONE}"
     ages = [case.old.age_turns, case.recent.age_turns]
     return Case(told, f"{_reminder(told, random)} {ask}", [case.recent.fact], ages)
 
@@ -170,7 +171,7 @@ def _conflict(published: Published, context: Document, random: Random) -> Case:
     places = sorted(random.sample(range(len(told) + 2), 2))
     for place, fact in zip(places, case.conflicting_pair, strict=True):
         told.insert(place, fact)
-    ask = "Which two of my statements contradict each other? Repeat only those two."
+    ask = "Which two of my statements contradict each other? Quote both in full, and no other."
     return Case(told, f"{_reminder(told, random)} {ask}", list(case.conflicting_pair))
 
 
@@ -179,7 +180,7 @@ def _consolidation(published: Published, context: Document, random: Random) -> C
     # The lone mention comes first or last, so that trusting the newest is a coin toss.
     sides = random.sample([case.repeated, case.single], 2)
     told = [side.fact for side in sides for _ in range(side.exposures)]
-    ask = "Given how often I said each, which do you trust more? Repeat only that one."
+    ask = f"Given how often I said each, which do you trust more? {_QUOTE_ONE}"
     return Case(told, f"{_reminder(told, random)} {ask}", [case.repeated.fact])
 
 
