@@ -120,7 +120,7 @@ class Loopback:
         self.fail = fail
         self.requests = []
         self.injected = Counter()
-        self.at_once = self.most_at_once = 0
+        self.at_once = self.most_at_once = self.connections_made = 0
         self._faults = list(faults)
         self._seed = seed
         self._record = record
@@ -214,6 +214,7 @@ class _Connection(asyncio.Protocol):
     def connection_made(self, transport):
         self._transport = transport
         self._server._connections.add(transport)
+        self._server.connections_made += 1
 
     def connection_lost(self, _):
         self._server._connections.discard(self._transport)

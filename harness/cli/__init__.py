@@ -1,5 +1,6 @@
 """The `harness` command. Each module in `commands` is the subcommand of the same name."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -26,6 +27,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # records are many and hold no cycles, so seldom look for any
     try:
         build_app()(prog_name="harness")
     except (InputError, RunStopped) as error:

@@ -17,7 +17,6 @@ Source = Generator[Bundle, None, None]
 
 _MOST_HISTORIES_AT_ONCE = 32
 _ACTING_AT_ONCE = 4
-_WAITING_PER_CALL = 2  # so that the model never idles while an answer is graded and written
 
 
 class Scheduler:
@@ -32,7 +31,7 @@ class Scheduler:
         acting = self._setup.options.workers or _ACTING_AT_ONCE
         recalling = _Pool(min(workers, _MOST_HISTORIES_AT_ONCE), self._fail)
         answering = {
-            False: _Pool(_WAITING_PER_CALL * workers, self._fail),
+            False: _Pool(workers, self._fail),
             True: _Pool(acting, self._fail),
         }
         pools = (recalling, *answering.values())

@@ -3,12 +3,14 @@
 These skip LangChain, which takes seconds to import and several times the CPU for each call.
 """
 
-import threading
 import time
 from collections.abc import Mapping
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
 
-import httpx
+import urllib3
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from harness.models.access import certificates
 from harness.models.completion import Completion
@@ -43,17 +45,25 @@ class _Response(BaseModel):
 
 
 class CompatibleServer:
+    """On urllib3, which takes half the CPU of httpx for each call."""
+
     def __init__(
-        self, base_url: str, key: str, timeout: float, parameters: Mapping[str, object]
+        self,
+        base_url: str,
+        key: str,
+        timeout: float,
+        parameters: Mapping[str, object],
+        at_once: int,
     ) -> None:
-        base = httpx.URL(base_url)
-        self._url = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions")
-        self._headers = {"authorization": f"Bearer {key}"} if key else {}
+        base = urllib3.util.parse_url(base_url)
+        path = f"{(base.path or '').rstrip('/')}/chat/completions"
+        self._url = base._replace(auth=None, path=path).url
+        self._headers = {"content-type": "application/json"}
+        self._headers |= {"authorization": f"Bearer {key}"} if key else {}
+        self._headers |= urllib3.make_headers(basic_auth=base.auth and unquote(base.auth))
         self._timeout = timeout
         self._parameters = parameters
-        self._certificates = certificates()
-        # A client for each thread: a shared pool scans all its connections on every call.
-        self._clients: dict[int, httpx.Client] = {}
+        self._pool = _pool(base, at_once)
 
     def complete(self, prompt: str) -> Completion:
         body = {**self._parameters, "messages": [{"role": "user", "content": prompt}]}
@@ -70,27 +80,36 @@ class CompatibleServer:
             output_tokens=usage.completion_tokens,
         )
 
-    def disconnect_this_thread(self) -> None:
-        if client := self._clients.pop(threading.get_ident(), None):
-            client.close()
+    def close(self) -> None:
+        self._pool.clear()
 
     def _post(self, body: object) -> bytearray:
         deadline, content = time.monotonic() + self._timeout, bytearray()
-        with self._client().stream("POST", self._url, json=body) as response:
-            # httpx times each read alone, and some servers send blanks while they work.
-            for chunk in response.iter_bytes():
+        with self._pool.request(
+            "POST",
+            self._url,
+            body=to_json(body),
+            headers=self._headers,
+            timeout=self._timeout,
+            retries=False,
+            preload_content=False,
+        ) as response:
+            # Each read is timed alone, and some servers send blanks while they work.
+            while chunk := response.read1():
                 content += chunk
                 if time.monotonic() > deadline:
                     raise TimeoutError
-        if not response.is_success:
+        if response.status >= 300:
             said = content.decode(errors="replace")
-            raise from_model_service(response.status_code, said, response.headers)
+            raise from_model_service(response.status, said, response.headers)
         return content
 
-    def _client(self) -> httpx.Client:
-        thread = threading.get_ident()
-        if thread not in self._clients:
-            self._clients[thread] = httpx.Client(
-                headers=self._headers, timeout=self._timeout, verify=self._certificates
-            )
-        return self._clients[thread]
+
+def _pool(base: urllib3.util.Url, size: int) -> urllib3.PoolManager:
+    context = certificates() if base.scheme == "https" else None
+    proxy = getproxies().get(base.scheme or "")
+    if proxy and not proxy_bypass(base.netloc or ""):
+        via = urllib3.util.parse_url(proxy)
+        login = urllib3.make_headers(proxy_basic_auth=via.auth and unquote(via.auth))
+        return urllib3.ProxyManager(proxy, proxy_headers=login, maxsize=size, ssl_context=context)
+    return urllib3.PoolManager(maxsize=size, ssl_context=context)

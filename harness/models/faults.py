@@ -17,6 +17,7 @@ from harness.secrets import redact
 
 _LONGEST_MESSAGE = 500
 _MOST_SEARCHED = 4000
+_NO_CONNECTION = "ConnectError|ConnectTimeout|ConnectionRefused|NewConnection|NameResolution"
 
 
 class Kind(Enum):
@@ -97,7 +98,7 @@ _BY_STATUS = {
 
 
 def diagnose(error: Exception) -> Fault:
-    """The fault behind an exception from httpx, a provider's SDK or LangChain."""
+    """The fault behind an exception from an HTTP client, a provider's SDK or LangChain."""
     if isinstance(error, Fault):
         return error
     chain = list(_causes(error))
@@ -109,7 +110,7 @@ def diagnose(error: Exception) -> Fault:
                 said = response.text  # which has the codes that some SDKs' messages leave out
             return from_model_service(status, said, getattr(response, "headers", {}))
     described = f"{type(error).__name__}: {error}"
-    if any(_named(cause, "ConnectError|ConnectTimeout|ConnectionRefused") for cause in chain):
+    if any(_named(cause, _NO_CONNECTION) for cause in chain):
         return Fault(Kind.UNREACHABLE, f"cannot connect to the service ({described})")
     if any(_named(cause, "Timeout") for cause in chain):
         return Fault(Kind.OVERLOAD, "no reply came in time; raise the option timeout=SECONDS")

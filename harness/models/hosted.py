@@ -53,7 +53,7 @@ class HostedBackend(Backend):
         if provider.kind == "openai" and provider.base_url:
             parameters = {"model": provider.model} | provider.parameters()
             self._server = CompatibleServer(
-                provider.base_url, provider.key, provider.options.timeout, parameters
+                provider.base_url, provider.key, provider.options.timeout, parameters, self.workers
             )
 
     def identity(self) -> dict[str, str]:
@@ -101,6 +101,8 @@ class HostedBackend(Backend):
         # Replies on their way are paid for, but nobody may be left waiting on a hung call.
         for future in wait(pending, _SECONDS_FOR_LAST_REPLIES).not_done:
             self._settle(future, RunStopped(f"{self.name}: the run has ended"))
+        if self._server:
+            self._server.close()
 
     @cached_property
     def _client(self) -> "BaseChatModel":
@@ -117,8 +119,6 @@ class HostedBackend(Backend):
                 self._settle(future, self._complete(request.prompt))
             except Exception as error:
                 self._settle(future, error)
-        if self._server:
-            self._server.disconnect_this_thread()
 
     def _settle(self, future: Future[Reply], outcome: Reply | Exception) -> None:
         with self._lock:

@@ -13,8 +13,10 @@ from loopback import FATAL, FAULTS, HANG, Loopback, Response, completion, error
 import harness
 from harness.cache import Cache
 from harness.errors import InputError, ModelError, RunStopped
+from harness.models import open_backend
 from harness.models.backend import Request
 from harness.models.chat import chat_model_for
+from harness.models.model import Calls, Model
 
 # ruff: noqa: F811
 
@@ -243,3 +245,13 @@ backend.close()
 sys.exit("langchain_core" in sys.modules)
 """
         assert subprocess.run([sys.executable, "-c", program], timeout=30).returncode == 0
+
+
+def test_connections_are_reused_and_the_environments_proxy_is_used(monkeypatch):
+    with Loopback("direct") as server, Loopback("by proxy") as proxy:
+        direct = Model(Calls(open_backend(server.spec(), 1), Cache()))
+        assert direct.map(["a", "b", "c"]) == ["direct"] * 3
+        assert server.connections_made == 1
+        monkeypatch.setenv("http_proxy", proxy.root)
+        monkeypatch.setenv("no_proxy", "")
+        assert Model(Calls(open_backend(server.spec(), 1), Cache()))("a") == "by proxy"
