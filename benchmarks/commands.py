@@ -107,7 +107,7 @@ def page(bench: Bench) -> Iterator[Row]:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         started = time.perf_counter()
         tab.goto(html.as_uri())
-        tab.get_by_text("5,000 of 5,000").wait_for()
+        tab.locator("#count", has_text="5,000").wait_for(state="attached")
         seconds = time.perf_counter() - started
     yield "Opening the HTML report of 10,000 episodes in Chromium", f"{seconds:.2f} s", "", ""
 

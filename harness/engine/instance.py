@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.agents.env import Env
@@ -40,7 +41,7 @@ class Instance:
         self.blinding = Blinding(salt, keep_files=agent.reads_files)
         self._agent = agent
         self._built: Any = None
-        self._guard = Guard(timeout, self._waits_for_us, stopping or threading.Event())
+        self._guard = Guard(timeout, partial(_waits_for_us, env), stopping or threading.Event())
 
     def remember(self, memories: Sequence[Memory]) -> list[Write]:
         """Write a session at a time, and return once all of it is searchable."""
@@ -116,5 +117,7 @@ class Instance:
             if fault:
                 raise AdapterError(f"in {name}, env.model raised {describe(fault)}")
 
-    def _waits_for_us(self) -> bool:
-        return self.env.model.waiting > 0 or self.env.embedder.busy
+
+def _waits_for_us(env: Env) -> bool:
+    # Not a method: the guard would then keep its instance, and a whole history, alive in a cycle.
+    return env.model.waiting > 0 or env.embedder.busy
