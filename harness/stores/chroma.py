@@ -4,7 +4,9 @@ The Python client around that engine takes a second to import, takes settings fr
 does so, and gives the whole process one in-memory database, users' own adapters included.
 """
 
+import ctypes
 import json
+import platform
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,6 +72,8 @@ class _Engines:
 def _start_engine() -> Any:
     import chromadb_rust_bindings as chroma
 
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # or what ended engines freed stays with each thread
     in_memory = chroma.SqliteDBConfig(
         url=None, hash_type=chroma.MigrationHash.MD5, migration_mode=chroma.MigrationMode.Apply
     )
