@@ -49,6 +49,7 @@ class Extracting:
         window: PositiveInt = DEFAULT_WINDOW,
     ) -> None:
         self._model = env.model
+        self._embedder = env.embedder
         self._writer = Writer(env.model, _EXTRACT, _FACTS_TOKENS, window)
         self._store = env.stores.open()
         self._k = env.k
@@ -63,7 +64,11 @@ class Extracting:
     def flush(self) -> None:
         groups = [group for run in sittings(self._waiting) for group in self._writer.groups(run)]
         long = [n for n, group in enumerate(groups) if self._writer.size(group) > _ALREADY_A_FACT]
-        for fact in self._writer.rewrite(groups, long, _facts):
+        facts = self._writer.rewrite(groups, long, _facts)
+        # Facts are filed one at a time. Embedded together first, each is then found in the cache.
+        if facts:
+            self._embedder.documents([fact.attributed for fact in facts])
+        for fact in facts:
             self._file(fact)
         self._store.flush()
         self._waiting = []
