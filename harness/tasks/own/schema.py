@@ -97,7 +97,13 @@ class Typed(BaseModel):
         known, plain = cls.keys(), plain_key(typed)
         if plain in known:
             return known[plain]
-        for close in (SYNONYMS.get(plain), *get_close_matches(plain[:50], known, 1, _TYPO)):
+        field = cls.model_fields.get(plain)
+        renamed = plain_key(field.alias) if field and field.alias else None
+        for close in (
+            renamed,
+            SYNONYMS.get(plain),
+            *get_close_matches(plain[:50], known, 1, _TYPO),
+        ):
             if close in known:
                 raise BadKey(typed, f"unknown key {typed!r}. Did you mean {known[close]!r}?")
         return None
