@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from harness.causes import explain as explain
     from harness.engine.trial import Trial as Trial
     from harness.errors import InputError as InputError
+    from harness.importing import import_answers as import_answers
     from harness.memory import Memory as Memory
     from harness.memory import Query as Query
     from harness.memory import Silence as Silence
-    from harness.regrading import import_answers as import_answers
     from harness.regrading import rescore as rescore
     from harness.reports.compare import compare as compare
     from harness.reports.summary import load_report as load_report
@@ -28,7 +28,7 @@ _HOMES = {
     "compare": "harness.reports.compare",
     "estimate": "harness.api",
     "explain": "harness.causes",
-    "import_answers": "harness.regrading",
+    "import_answers": "harness.importing",
     "rescore": "harness.regrading",
     "load_report": "harness.reports.summary",
     "run": "harness.api",

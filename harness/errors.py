@@ -32,6 +32,14 @@ class AdapterError(EpisodeError):
     """An adapter raised, hung or returned nonsense."""
 
 
+class ServiceError(EpisodeError):
+    """A store, or a service behind an adapter, failed. The agent is never blamed for it."""
+
+
+class Ungradable(Exception):
+    """The judge cannot grade this task, whatever the answer. It has no grade in any arm."""
+
+
 class LimitReached(Exception):
     """An acting agent ran out of the task's time or steps, which is a fail."""
 

@@ -1,65 +1,24 @@
-"""Grading without running an agent: answers produced elsewhere, and a run's own answers again."""
+"""Grading a run's answers again, without running an agent."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from harness.console import Progress
-from harness.digest import digest
 from harness.engine.answering import grade
-from harness.engine.describing import describe_suite
 from harness.engine.failures import attempt
 from harness.engine.language import ForeignText
-from harness.engine.plan import survey
 from harness.engine.services import Services
 from harness.errors import InputError
-from harness.grading.answers import Answer, read_answers, require_tasks
 from harness.grading.judge import Judge
 from harness.models import ModelSpec
 from harness.reports.files import write_report
 from harness.reports.summary import Report
 from harness.runs.folder import RunFolder
-from harness.runs.ledger import Ledger
-from harness.runs.manifest import AgentEntry, Manifest, Settings, as_typed
+from harness.runs.manifest import as_typed
 from harness.runs.records import Episode, Ingest
-from harness.scenario import Suite
-from harness.tasks import load_suite
-from harness.timeline import Timeline
 
 _GRADED_AT_ONCE = 64
-
-
-def import_answers(
-    suite: str | Path,
-    answers: str | Path,
-    out: str | Path,
-    judge: ModelSpec | None = None,
-    seed: int = 0,
-) -> Report:
-    """Grade a file of answers into a run folder."""
-    loaded, given = load_suite(suite, seed), read_answers(Path(answers))
-    plan = survey(loaded, seed)
-    require_tasks(Path(answers), given, dict.fromkeys(plan.selected))
-    if plan.scripted_tasks:
-        raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
-    with Services(cache_path=Path(out, "calls.sqlite")) as services:
-        grader = services.open_judge(judge or loaded.judge)
-        grader.preflight(plan.foreign.sample)
-        settings = Settings(
-            data_hash=plan.data_hash, judge=grader.name, judge_identity=grader.identity(), seed=seed
-        )
-        manifest = Manifest(
-            suite=describe_suite(suite, loaded, plan),
-            settings=settings,
-            agents=_agents(given),
-            imported=True,
-        )
-        with Ledger.open(Path(out), manifest) as ledger:
-            left = (e for e in _episodes(loaded, given) if e.key not in ledger.settled)
-            for episode in _graded(left, grader, services):
-                ledger.add_episode(episode)
-            ledger.finish()
-            return write_report(Path(out))
 
 
 def rescore(run: str | Path, judge: ModelSpec, out: str | Path | None = None) -> Report:
@@ -80,7 +39,7 @@ def rescore(run: str | Path, judge: ModelSpec, out: str | Path | None = None) ->
             settings = manifest.settings
 
             def regraded() -> Iterator[Episode]:
-                yield from _graded(source.latest_episodes(), grader, services)
+                yield from graded(source.latest_episodes(), grader, services)
                 # Two files cannot change at once. A kill in between must not name the wrong judge.
                 settings.judge = f"{settings.judge} or {grader.name}: run rescore again"
                 target.save_manifest(manifest)
@@ -94,32 +53,7 @@ def rescore(run: str | Path, judge: ModelSpec, out: str | Path | None = None) ->
             return write_report(target.path)
 
 
-def _agents(answers: Iterable[Answer]) -> dict[str, AgentEntry]:
-    """Each arm is known by its answers, so that changed ones never join an earlier import."""
-    texts: dict[tuple[str, str], list[tuple[str, int, str]]] = {}
-    for answer in answers:
-        row = (answer.task, answer.repeat, answer.answer)
-        texts.setdefault((answer.agent, answer.arm), []).append(row)
-    agents: dict[str, AgentEntry] = {}
-    for (agent, arm), rows in texts.items():
-        agents.setdefault(agent, AgentEntry(spec=agent)).arms[arm] = digest(sorted(rows))
-    return agents
-
-
-def _episodes(suite: Suite, answers: Iterable[Answer]) -> Iterator[Episode]:
-    by_task: dict[str, list[Answer]] = {}
-    for answer in answers:
-        by_task.setdefault(answer.task, []).append(answer)
-    for scenario in suite.scenarios():
-        timeline = Timeline(scenario)
-        for task in scenario.tasks:
-            for answer in by_task.get(scenario.full_id(task), ()):
-                episode = Episode.begin(timeline, task, answer.agent, answer.arm, answer.repeat)
-                episode.answer = answer.answer
-                yield episode
-
-
-def _graded(episodes: Iterable[Episode], judge: Judge, services: Services) -> Iterator[Episode]:
+def graded(episodes: Iterable[Episode], judge: Judge, services: Services) -> Iterator[Episode]:
     progress = Progress("Graded")
 
     def regrade(episode: Episode) -> Episode:

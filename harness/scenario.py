@@ -42,6 +42,7 @@ class Gold(Frozen):
     rivals: tuple[str, ...] = ()  # values that were never right: they fail an answer
     choice: str | None = None  # the right key of `Task.choices`
     criteria: tuple[Criterion, ...] = ()
+    rubric: bool = False  # `answer` describes a good response, and is not one
     markers: tuple[str, ...] = ()
     markers_from_start: bool = False  # the agent has the markers before any recall
     evidence: tuple[str, ...] = ()  # memory ids
@@ -49,7 +50,7 @@ class Gold(Frozen):
     evidence_sets: tuple[EvidenceSet, ...] = ()
     stale_evidence: tuple[str, ...] = ()  # ids of superseded memories
     # A benchmark's own scoring, on top of pass or fail.
-    scoring: Literal["locomo", "locomo-list", "locomo-open", "clonemem", "keywords"] | None = None
+    scoring: str | None = None
 
 
 class TaskFolder(Frozen):
@@ -116,6 +117,7 @@ class Suite:
     scenarios: Callable[[], Iterator[Scenario]]
     judge: str = "match"
     k: int = 10
+    budget: int | None = 2000  # tokens of memory in a prompt; None for all that the reader holds
     recall_at: tuple[int, ...] = ()  # smaller k at which the benchmark also reports recall
     answer_tokens: int = 48  # room for a local reader's answer
     licence: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from harness.arms import NotApplicable
-from harness.errors import EpisodeError, InputError, RunStopped
+from harness.errors import EpisodeError, InputError, RunStopped, Ungradable
 from harness.runs.records import Episode
 from harness.secrets import redact
 from harness.specs import describe
@@ -22,6 +22,8 @@ def attempt(episode: Episode, step: Callable[[], T]) -> T | None:
         return step()
     except NotApplicable as why:
         episode.status, episode.reason = "skipped", str(why)
+    except Ungradable as why:
+        episode.status, episode.reason, episode.grade = "ungraded", str(why), None
     except (RunStopped, InputError):
         raise
     except Exception as error:

@@ -5,17 +5,13 @@ from collections.abc import Callable, Sequence
 
 from harness.cache import Cache
 from harness.errors import InputError, unknown
-from harness.grading.asides import StanceVoter
 from harness.grading.judge import Judge
-from harness.grading.match import MatchVoter
+from harness.grading.keyless import KEYLESS, keyless_voter
 from harness.grading.voter import Voter
 from harness.models import ModelSpec
 from harness.models.model import Calls
 
-JUDGES = {
-    "match": "the answer appears as whole words, and no stale value does",
-    "stance": "as match, but a wrong value may be named in order to reject it",
-    "local": "rules for dates, numbers, lists and negation, and a small entailment model",
+JUDGES = KEYLESS | {
     "provider:name": "any language model, such as openai:gpt-4o-mini or hf:NAME",
     "a+b+c": "the majority of several judges",
 }
@@ -48,12 +44,6 @@ def _load_voter(
         from harness.grading.llm import ModelVoter
 
         return ModelVoter(open_model(spec), seat, one_word=str(spec).startswith("hf:"))
-    if spec == "match":
-        return MatchVoter()
-    if spec == "stance":
-        return StanceVoter()
-    if spec == "local":
-        from harness.grading.local import LocalVoter
-
-        return LocalVoter(cache)
+    if spec in KEYLESS:
+        return keyless_voter(spec, cache)
     raise unknown("judge", spec, JUDGES)

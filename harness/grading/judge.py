@@ -5,7 +5,7 @@ from functools import partial
 from statistics import fmean
 
 from harness.cache import Cache
-from harness.errors import InputError
+from harness.errors import InputError, Ungradable
 from harness.grading.checks import checks_of, fama_floor, fama_metrics, statements_of
 from harness.grading.choices import chosen
 from harness.grading.f1 import OfficialF1
@@ -61,6 +61,8 @@ class Judge:
     def grade(self, task: Task, answer: str, recalled: str | None = None) -> Grade:
         """`recalled` feeds the memory ratings alone, and never the verdict on the answer."""
         gold = task.gold
+        if reason := next(filter(None, (v.cannot_grade(task) for v in self._voters)), ""):
+            raise Ungradable(reason)
         grade = (self._checked if gold.choice is None else self._chosen)(task, answer)
         if (f1 := self._f1(gold, answer)) is not None:
             grade.metrics["f1"] = f1

@@ -35,6 +35,10 @@ class Voter(ABC):
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
         """Whether the answer meets each check."""
 
+    def cannot_grade(self, task: Task) -> str:
+        """Why this judge has no opinion on any answer to the task, if it has none."""
+        return ""
+
     def unreadable(self, text: str) -> str:
         """The characters of `text` that this judge cannot read."""
         return ""

@@ -54,6 +54,7 @@ class AgentEntry(Record):
     acts: bool = False
     k: int | None = None
     budget: int | None = None
+    seed: int | None = None  # only in a sweep of seeds
     arms: dict[str, str] = {}  # each arm run so far, with a hash of its variables
     canary: Literal["isolated", "leaked", "inconclusive"] | None = None
 

@@ -10,7 +10,7 @@ from harness.scenario import Task
 from harness.timeline import Timeline
 from harness.usage import Usage
 
-Status = Literal["answered", "limit", "retrieved", "error", "skipped"]
+Status = Literal["answered", "limit", "crashed", "ungraded", "retrieved", "error", "skipped"]
 
 
 class Record(BaseModel):
@@ -100,6 +100,7 @@ class Markers(Record):
 
     planted: int = 0
     stored: int = 0
+    maybe_stored: int = 0  # given to an agent that does not show what it keeps
     recalled: int = 0
     in_prompt: int = 0
     used: int = 0
@@ -120,8 +121,9 @@ class Retrieval(Record):
     injected_chars: int = 0
     injected_tokens: int = 0
     # Why `metrics` holds no evidence recall, if it does not.
-    unmeasured: Literal["no evidence", "no source ids"] | None = None
+    unmeasured: Literal["no evidence", "no source ids", "rewritten"] | None = None
     metrics: dict[str, float] = Field(default_factory=dict)
+    gold_missing: bool = False  # the gold is a value that no memory of the history holds
     evidence_kept: bool | None = None  # still in the agent's memory after writing
     evidence_recalled: bool | None = None
     evidence_shown: bool | None = None
@@ -148,14 +150,16 @@ class Outcome(Record):
     tags: dict[str, str] = Field(default_factory=dict)
     unanswerable: bool = False
     status: Status
-    reason: str | None = None  # for an error, a limit or a skip
-    grade: Grade | None = None  # only with the status "answered" or "limit"
+    reason: str | None = None  # for every status but "answered" and "retrieved"
+    grade: Grade | None = None  # only with the status "answered", "limit" or "crashed"
     retrieval: Retrieval | None = None  # None in an arm that offers no memory
     markers: Markers | None = None
     recall_usage: Usage = Usage()
     answer_usage: Usage = Usage()
     cut_off: bool = False  # the answer ended at the token limit
     unreadable: str = ""  # characters of the prompt that the reader's vocabulary lacks
+    memory_file_bytes: int = 0  # of the one file that `--memory-at` names
+    memories_left_out: int = 0  # of that file, by `--memory-limit`
     seconds: float = 0
 
     @property

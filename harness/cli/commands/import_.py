@@ -13,6 +13,6 @@ def command(
 ) -> None:
     """Grade answers that were produced elsewhere."""
     from harness.cli.ending import end_with
-    from harness.regrading import import_answers
+    from harness.importing import import_answers
 
     end_with(import_answers(suite, answers, out, judge, seed), out)
