@@ -36,7 +36,7 @@ def import_answers(
         raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
     with Services(cache_path=Path(out, "calls.sqlite")) as services:
         grader = services.open_judge(judge or loaded.judge)
-        grader.preflight(plan.foreign.sample)
+        grader.require_gradable(episode.spec for episode in _episodes(loaded, given))
         settings = Settings(
             data_hash=plan.data_hash, judge=grader.name, judge_identity=grader.identity(), seed=seed
         )

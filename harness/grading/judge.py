@@ -1,6 +1,6 @@
 """From an answer to a grade: pass or fail, and the metrics of the task's benchmark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from statistics import fmean
 
@@ -22,10 +22,10 @@ from harness.runs.records import Grade
 from harness.scenario import Task
 
 # Raise this with any change to the rules, so that old and new grades are never mixed.
-RULES_VERSION = "1"
+RULES_VERSION = "2"
 
 _FAILURES_NAMED = 3
-_UNREADABLE_SHARE = 0.05  # of the letters; below it are stray names, above it another language
+_UNREADABLE_SHARE = 0.3  # of the letters; below it are stray names, above it another language
 
 
 class Judge:
@@ -45,23 +45,32 @@ class Judge:
         }
 
     def preflight(self, sample_text: str) -> None:
-        """Refuse text in a language that a voter cannot read."""
-        letters = "".join(filter(str.isalpha, sample_text))
-        if letters.isascii():
-            return
-        for voter in self._voters:
-            lacking = set(voter.unreadable(letters))
-            if sum(letter in lacking for letter in letters) > _UNREADABLE_SHARE * len(letters):
-                raise InputError(
-                    f"the judge {voter.name} cannot read this suite's language "
-                    f"(such as {''.join(sorted(lacking)[:5])}). Use --judge match, "
-                    "or a multilingual model such as --judge openai:gpt-4o-mini"
-                )
+        """Replaced by `require_gradable`."""
+
+    def cannot_grade(self, task: Task) -> str:
+        """Why no answer to the task gets a grade, if none does."""
+        if task.gold.choice is not None or self._seated(task):
+            return ""
+        return _objection(self._voters[0], task)
+
+    def require_gradable(self, tasks: Iterable[Task]) -> None:
+        """Refuse work that could not end in a single grade."""
+        reason = ""
+        for task in tasks:
+            if task.scripted or not (reason := self.cannot_grade(task)):
+                return
+        if reason:
+            raise InputError(f"the judge {self.name} can grade none of these tasks: {reason}")
+
+    def _seated(self, task: Task) -> Sequence[Voter]:
+        """The voters that can grade the task. Of an even number, the last sits out."""
+        able = [voter for voter in self._voters if not _objection(voter, task)]
+        return able if len(able) % 2 else able[:-1]
 
     def grade(self, task: Task, answer: str, recalled: str | None = None) -> Grade:
         """`recalled` feeds the memory ratings alone, and never the verdict on the answer."""
         gold = task.gold
-        if reason := next(filter(None, (v.cannot_grade(task) for v in self._voters)), ""):
+        if reason := self.cannot_grade(task):
             raise Ungradable(reason)
         grade = (self._checked if gold.choice is None else self._chosen)(task, answer)
         if (f1 := self._f1(gold, answer)) is not None:
@@ -87,7 +96,7 @@ class Judge:
 
     def _checked(self, task: Task, answer: str) -> Grade:
         checks = checks_of(task.gold)
-        voters = [MatchVoter()] if task.gold.scoring == "keywords" else self._voters
+        voters = [MatchVoter()] if task.gold.scoring == "keywords" else self._seated(task)
         if answer.strip():
             ballot = majority([partial(voter.check, task, answer, checks) for voter in voters])
         else:
@@ -127,3 +136,15 @@ class Judge:
         grade.metrics["memory_helpfulness"] = level / BEST_HELPFULNESS
         if covered:
             grade.metrics["memory_recall"] = fmean(covered)
+
+
+def _objection(voter: Voter, task: Task) -> str:
+    for text in (task.question, task.gold.answer or ""):
+        letters = "".join(filter(str.isalpha, text))
+        lacking = set() if letters.isascii() else set(voter.unreadable(letters))
+        if sum(letter in lacking for letter in letters) > _UNREADABLE_SHARE * len(letters):
+            return (
+                f"{voter.name} cannot read the task's script. Use --judge match, "
+                "or a multilingual model such as --judge openai:gpt-4o-mini"
+            )
+    return voter.cannot_grade(task)

@@ -199,4 +199,4 @@ def test_a_small_local_model_judges_in_one_word():
     small = judge("hf:google/flan-t5-base")
     assert [small.grade(CITY, answer).passed for answer in ("In Oslo", "Lima")] == [True, False]
     with pytest.raises(InputError, match="--judge match"):
-        small.preflight("她现在住在哪里？")
+        small.require_gradable([task("北京", "她现在住在哪里？")])

@@ -100,6 +100,7 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
     gold = Gold(
         answer=None if unanswerable else instance.answer,
         unanswerable=unanswerable,
+        rubric=instance.question_type == "single-session-preference" and not unanswerable,
         evidence=tuple(evidence),
         evidence_sessions=tuple(session for session in cited if session in present),
     )
