@@ -43,6 +43,7 @@ class Gold(Frozen):
     choice: str | None = None  # the right key of `Task.choices`
     criteria: tuple[Criterion, ...] = ()
     rubric: bool = False  # `answer` describes a good response, and is not one
+    missing: bool = False  # `answer` is a plain value, yet nothing that the task is given holds it
     markers: tuple[str, ...] = ()
     markers_from_start: bool = False  # the agent has the markers before any recall
     evidence: tuple[str, ...] = ()  # memory ids
@@ -73,6 +74,11 @@ class Task(Frozen):
     timeout_sec: float | None = None
     max_steps: int | None = None
     folder: TaskFolder | None = None
+
+    @property
+    def answer(self) -> str | None:
+        """The gold answer. None where the right response is to abstain, or checks decide."""
+        return None if self.gold.unanswerable else self.gold.answer
 
     @property
     def scripted(self) -> bool:

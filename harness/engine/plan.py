@@ -68,7 +68,7 @@ def survey(
 def _content_digest(scenario: Scenario) -> str:
     """The same for the same content, however the file was saved and wherever it lies."""
     tasks = [
-        task.model_dump(exclude={"folder": {"path"}}, exclude_defaults=True)
+        task.model_dump(exclude={"folder": {"path"}, "gold": {"missing"}}, exclude_defaults=True)
         for task in scenario.tasks
     ]
     memories = [

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +14,7 @@ from harness.specs import split_options, typed_options
 from harness.tasks.checks import checked
 from harness.tasks.own import listed_suite, own_suite
 from harness.tasks.reading import refusing_os_errors
+from harness.text import fold
 
 SUITES = {
     "core": "the default: marker tasks in eleven classes and a slice of cogmem",
@@ -35,8 +36,12 @@ def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
     if isinstance(spec, Suite):
         suite = checked(spec, spec.name)
     elif isinstance(spec, str):
+        name, options = (spec, {}) if os.path.lexists(spec) else split_options(spec)
+        classes = options.pop("class", None)
         with refusing_os_errors(spec):
-            suite = _named(spec, seed)
+            suite = _named(name, options, seed)
+        if classes is not None:
+            suite = _of_classes(suite, classes)
     elif isinstance(spec, os.PathLike):
         with refusing_os_errors(spec):
             suite = _at_path(_existing(os.fspath(spec)), {})
@@ -47,8 +52,29 @@ def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
     return replace(suite, name=re.sub(r"[^\w.-]+", "-", suite.name)[:60].strip(".-") or "tasks")
 
 
-def _named(spec: str, seed: int) -> Suite:
-    name, options = (spec, {}) if os.path.lexists(spec) else split_options(spec)
+def _of_classes(suite: Suite, typed: str) -> Suite:
+    """Only the tasks of some classes, each still with its whole history."""
+    wanted = sorted(set(map(fold, typed.split(","))))
+
+    def scenarios() -> Iterator[Scenario]:
+        classes: set[str] = set()
+        for scenario in suite.scenarios():
+            classes.update(task.category for task in scenario.tasks)
+            if tasks := [task for task in scenario.tasks if fold(task.category) in wanted]:
+                left = set(map(scenario.full_id, scenario.tasks))
+                left -= set(map(scenario.full_id, tasks))
+                repairs = [it for it in scenario.repairs if it.where.split(": ")[0] not in left]
+                yield replace(scenario, tasks=tasks, repairs=repairs)
+        for name in wanted:
+            if name not in map(fold, classes):
+                choices = ", ".join(sorted(classes))
+                raise InputError(f"{suite.name} has no class {name!r}. Choose from: {choices}")
+
+    # Under its own name, so that a part is never taken for the whole, or run in its folder.
+    return replace(suite, name="-".join([suite.name, *wanted]), scenarios=scenarios)
+
+
+def _named(name: str, options: Mapping[str, str], seed: int) -> Suite:
     prefix, colon, path = name.partition(":")
     if name in _GENERATED:
         generate = getattr(import_module("harness.tasks.generated"), f"{name}_suite")
@@ -84,6 +110,6 @@ def _call(load: Callable[..., Suite], options: Mapping[str, str], **given: objec
     for name in options:
         if name in given or name not in parameters:
             known = [parameter for parameter in parameters if parameter not in given]
-            raise unknown("option of this suite", name, known or ["(it has none)"])
+            raise unknown("option of this suite", name, [*known, "class"])
     taken = {name: value for name, value in given.items() if name in parameters}
     return load(**taken, **typed_options(load, options))

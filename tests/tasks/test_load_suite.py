@@ -69,3 +69,20 @@ def test_bad_input_exits_2_and_writes_nothing(cli, tmp_path):
     result = cli("run", "a.jsonl")
     assert result.returncode == 2 and "a.jsonl, line 2: task 'b/port'" in result.stderr
     assert not (tmp_path / "runs").exists()
+
+
+def test_any_suite_can_be_cut_to_some_classes(tmp_path):
+    def classes(spec):
+        return {task.category for one in scenarios(spec) for task in one.tasks}
+
+    own = write(tmp_path / "a.jsonl", [ops(), ops(id="b", task={"class": "Exact"})])
+    assert classes("core?class=update, abstain") == {"update", "abstain"}
+    assert classes("evolving?lives=1&class=reasoning") == {"reasoning"}
+    assert scenarios(f"{own}?class=exact") == scenarios(own)[1:]
+    assert load_suite("core?class=update").name == "core-update"
+    assert "no class 'updat'. Choose from: Exact, update" in refusal(f"{own}?class=exact,updat")
+
+
+def test_a_task_gives_its_gold_to_a_users_grader():
+    made = scenarios([ops(), ops(id="b", task={"answer": None})])
+    assert [one.tasks[0].answer for one in made] == ["8443", None]
