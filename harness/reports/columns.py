@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.reports.stats import Floats, Indices
-from harness.runs.records import Markers, Outcome, Retrieval
+from harness.runs.records import Markers, Outcome, Record, Retrieval, Status
+from harness.scenario import TaskFolder
 from harness.usage import Usage
 
 Bools = NDArray[np.bool_]
@@ -25,7 +26,7 @@ SHADOW_RECALL = "shadow_recall_flat"
 SHADOW_AGREEMENT = "shadow_top1_agreement"
 
 _PARTS = {
-    "outcome": ("cut_off", "seconds"),
+    "outcome": ("judged", "cut_off", "empty", "seconds", "memory_file_bytes", "memories_left_out"),
     "grade": ("passed", "stale_used"),
     "retrieval": tuple(
         field for field in Retrieval.model_fields if field not in ("metrics", "unmeasured")
@@ -33,6 +34,26 @@ _PARTS = {
     "markers": tuple(Markers.model_fields),
 }
 _outcome, _grade, _retrieval, _markers = (attrgetter(*fields) for fields in _PARTS.values())
+
+
+class _Spec(Record):
+    folder: TaskFolder | None = None
+
+
+class Answered(Outcome):
+    """An outcome with its answer, but still without the prompt and the events."""
+
+    spec: _Spec
+    answer: str | None = None
+
+    @property
+    def judged(self) -> bool:
+        """Whether the grade is a judge's verdict on the answer, not a script's or a limit's."""
+        return self.status == "answered" and not (self.spec.folder and self.spec.folder.scripted)
+
+    @property
+    def empty(self) -> bool:
+        return not (self.answer or "").strip()
 
 
 class TaskFacts(NamedTuple):
@@ -55,7 +76,7 @@ class Row(NamedTuple):
     judge: str | None
 
 
-def row(outcome: Outcome) -> Row:
+def row(outcome: Answered) -> Row:
     grade, retrieval, markers = outcome.grade, outcome.retrieval, outcome.markers
     return Row(
         (
@@ -122,8 +143,10 @@ class Episodes:
         self.rows = list(rows.values())  # left as read, which is far quicker to walk through
         status = np.array([row.status for row in self.rows], object)[order]
         self.error: Bools = status == "error"
-        self.attempted: Bools = status != "skipped"
-        self.done: Bools = self.attempted & ~self.error
+        self.crashed: Bools = status == "crashed"
+        self.ungraded: Bools = status == "ungraded"
+        self.done: Bools = (status != "skipped") & ~self.error  # ungraded ones still have a recall
+        self.attempted: Bools = (status != "skipped") & ~self.ungraded
         self.unmeasured = Counter(row.unmeasured for row in self.rows if row.status != "error")
         self._columns = {field: values[order] for field, values in _columns(self.rows).items()}
         # Each task's mean over its repeats, for the pass rate and every metric that applies.
@@ -141,6 +164,12 @@ class Episodes:
 
     def total(self, field: str) -> int:
         return int(np.nansum(self[field]))
+
+    def most(self, field: str) -> int:
+        return int(self[field].max(initial=0))
+
+    def reasons(self, status: Status) -> list[str | None]:
+        return [row.reason for row in self.rows if row.status == status]
 
     def count_by_task(self, chosen: Bools) -> Indices:
         return np.bincount(self.task[chosen], minlength=len(self.tasks))

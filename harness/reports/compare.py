@@ -9,11 +9,11 @@ import numpy as np
 from harness.errors import InputError
 from harness.reports.columns import PASS_RATE, RECALL
 from harness.reports.comparison import ALPHA, Change, Comparison
-from harness.reports.notices import leaks, missing
+from harness.reports.notices import missing, notices
 from harness.reports.pairing import in_points, paired, points
 from harness.reports.reading import ON, Run, read_run
 from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
-from harness.reports.wording import count, measure_name
+from harness.reports.wording import count, heading, measure_name
 from harness.runs.manifest import Manifest
 
 _FEWEST_PAIRS = 10
@@ -162,7 +162,9 @@ def _values(run: Run, agent: str, measure: str, abstention: bool) -> dict[str, f
 
 
 def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:
-    yield from (f"Leak in the {side} run: {leak}" for leak in leaks(run))
+    for notice in notices(run):
+        if notice.grave and notice.kind != "errors":  # a few errors are weighed task by task
+            yield f"{heading(notice.kind)} in the {side} run: {notice.text}"
     if left := missing(run):
         yield f"The {side} run is unfinished, with {count(left, 'episode')} not run."
     for name in agents:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from harness.reports.breakdowns import always_crashed, unanswered
 from harness.reports.columns import Episodes
 from harness.reports.reading import Run
+from harness.reports.reasons import commonest
 from harness.reports.results import Notice
 from harness.reports.wording import amount, count, some_of
 
@@ -12,9 +14,12 @@ _SHOWN = 5
 
 def notices(run: Run) -> list[Notice]:
     return [
-        *(Notice("leak", text) for text in leaks(run)),
+        *(Notice("leak", text, grave=True) for text in _leaks(run)),
+        *_unanswered(run),
         *_ending(run),
         *_errors(run),
+        *_crashes(run),
+        *_ungraded(run),
         *(Notice("note", text) for text in _notes(run)),
     ]
 
@@ -26,7 +31,7 @@ def missing(run: Run) -> int:
     return sum(max(0, run.planned - len(episodes)) for _, episodes in _arms(run))
 
 
-def leaks(run: Run) -> Iterator[str]:
+def _leaks(run: Run) -> Iterator[str]:
     for agent, entry in sorted(run.manifest.agents.items()):
         if entry.canary == "leaked":
             yield (
@@ -43,6 +48,17 @@ def leaks(run: Run) -> Iterator[str]:
                 tasks = dict.fromkeys(episodes.task[episodes[field] > 0].tolist())
                 ids = some_of([run.tasks.ids[task] for task in tasks], _SHOWN)
                 yield f"{where}: {count(total, noun)} {what} ({ids})."
+
+
+def _unanswered(run: Run) -> Iterator[Notice]:
+    if agents := unanswered(run):
+        yield Notice(
+            "unanswered",
+            f"Nearly every answer for {some_of(agents, _SHOWN)} was empty or ended at the token "
+            "limit, and failed. The figures say nothing about memory. Read a few with "
+            "'harness show RUN TASK', then give the reader more tokens or choose another.",
+            grave=True,
+        )
 
 
 def _ending(run: Run) -> Iterator[Notice]:
@@ -75,7 +91,39 @@ def _errors(run: Run) -> Iterator[Notice]:
             "errors",
             f"{count(errors, 'episode')} ended in error. An error has no grade and is in no pair. "
             "Running the same command again retries them.",
+            grave=True,
         )
+
+
+def _crashes(run: Run) -> Iterator[Notice]:
+    broken = always_crashed(run)
+    for agent, arms in run.agents.items():
+        for arm, episodes in arms.items():
+            if reasons := episodes.reasons("crashed"):
+                share = f"{len(reasons):,} of {count(int(episodes.attempted.sum()), 'episode')}"
+                yield Notice(
+                    "crashes",
+                    f"{agent} in {arm} crashed in {share}. A crash counts as a fail. "
+                    f"Why: {'; '.join(commonest(reasons))}",
+                    grave=agent in broken,
+                )
+
+
+def _ungraded(run: Run) -> Iterator[Notice]:
+    arms = [episodes for _, episodes in _arms(run)]
+    nothing_left = any(map(len, arms)) and not any(arm.attempted.any() for arm in arms)
+    if tasks := {task for arm in arms for task in arm.task[arm.ungraded].tolist()}:
+        reasons = commonest(reason for arm in arms for reason in arm.reasons("ungraded"))
+        yield Notice(
+            "ungraded",
+            f"The judge cannot grade {len(tasks):,} of {count(len(run.tasks), 'task')}: "
+            f"{'; '.join(reasons).rstrip('.')}. They have no grade in any arm, and are in no pass "
+            "rate or delta. Their answers are kept. To grade them: "
+            "harness rescore RUN --judge MODEL",
+            grave=nothing_left,
+        )
+    elif nothing_left:
+        yield Notice("ungraded", "No arm applied to any task. See the notes.", grave=True)
 
 
 def _notes(run: Run) -> Iterator[str]:
@@ -89,6 +137,14 @@ def _notes(run: Run) -> Iterator[str]:
             yield f"{where}: {count(left, 'task')} not run, and in no denominator."
         if cut_off := episodes.total("cut_off"):
             yield f"{where}: {count(cut_off, 'answer')} ended at the token limit."
+        if size := episodes.most("memory_file_bytes"):
+            yield (
+                f"{where}: the memory file held up to {count(size, 'byte')}. If the tool reads "
+                "less than that, set --memory-limit."
+            )
+        if left_out := episodes.most("memories_left_out"):
+            memories = count(left_out, "memory", "memories")
+            yield f"{where}: --memory-limit left up to {memories} out of the file."
         if unread := [row.unreadable for row in episodes.rows if row.unreadable]:
             characters = some_of(sorted(set().union(*unread)), 12)
             yield (

@@ -22,6 +22,7 @@ from harness.runs.records import Episode
 
 # Details are compressed in packs, and the page opens only the one that a click needs.
 _ROWS_IN_A_PACK = 40
+_TROUBLES = {"error", "crashed", "ungraded"}
 
 
 @dataclass
@@ -91,7 +92,7 @@ def _task_table(report: Report, rows: dict[tuple[str, str], _Row]) -> dict[str, 
             "answers": sorted(row.answers),
             "outcomes": [row.outcome(arm) for arm in arms],
             "findings": findings[task, agent]
-            + ["error"] * any("error" in found for found in row.outcomes.values()),
+            + sorted(_TROUBLES & set().union(*row.outcomes.values())),
             "pack": number // _ROWS_IN_A_PACK,
             "place": number % _ROWS_IN_A_PACK,
         }

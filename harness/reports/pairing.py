@@ -56,7 +56,7 @@ def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Differ
     pairs = paired(np.flatnonzero(run.tasks.answerable), differences).tolist()
     in_run_order = differences[sorted(pairs, key=lambda task: rank(seed, ids[task]))]
     # Tasks that never ran may be answerable; counting them all only widens the interval.
-    population = run.manifest.suite.selected - int((~run.tasks.answerable).sum())
+    population = run.manifest.suite.selected - len(set(on.task[~run.tasks.answerable[on.task]]))
     bounds = interval(in_run_order.tolist(), population)
     return replace(passes, ci95_pp=in_points(bounds), p=None)
 

@@ -59,12 +59,17 @@ def panel(episode: Episode) -> Panel:
     recalled = [entry for recall in episode.recalls for entry in _recalled(recall, gold)]
     prompt = [_entry(episode.prompt, gold)] if episode.prompt else []
     parts = zip(HEADINGS, [answer, grading, recalled, list(_steps(episode)), prompt], strict=True)
-    grade = episode.grade
     return Panel(
         title=printable(episode.arm) + (f", repeat {episode.repeat + 1}" if episode.repeat else ""),
-        outcome=("passed" if grade.passed else "failed") if grade else episode.status,
+        outcome=_outcome(episode),
         parts={heading: entries for heading, entries in parts if entries},
     )
+
+
+def _outcome(episode: Episode) -> str:
+    if episode.grade and episode.status != "crashed":
+        return "passed" if episode.grade.passed else "failed"
+    return episode.status
 
 
 def _grading(episode: Episode) -> Iterator[str | None]:

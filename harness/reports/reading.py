@@ -8,11 +8,11 @@ from functools import reduce
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.reports.columns import Episodes, Row, TaskFacts, Tasks, row
-from harness.reports.results import CONTROL
+from harness.reports.columns import Answered, Episodes, Row, TaskFacts, Tasks, row
+from harness.reports.results import is_control
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import AgentEntry, Manifest
-from harness.runs.records import Ingest, Outcome
+from harness.runs.records import Ingest
 
 ON, OFF, ORACLE, PLACEBO = "memory-on", "memory-off", "oracle", "placebo"
 _ARM_ORDER = [ON, OFF, ORACLE, PLACEBO, "full-context", "evidence-removed", "stale"]
@@ -58,7 +58,7 @@ def read_run(paths: Sequence[Path | str]) -> Run:
 def order(agent: str, arm: str = ON) -> tuple[object, ...]:
     """The one order of agents and arms, whichever was run first. The control comes last."""
     place = _ARM_ORDER.index(arm) if arm in _ARM_ORDER else len(_ARM_ORDER)
-    return agent == CONTROL, natural(agent), agent, place, arm
+    return is_control(agent), natural(agent), agent, place, arm
 
 
 def natural(name: str) -> str:
@@ -68,7 +68,7 @@ def natural(name: str) -> str:
 
 def _read(folder: RunFolder, facts: dict[str, TaskFacts]) -> _Rows:
     rows: _Rows = defaultdict(dict)
-    for outcome in folder.episodes.read(Outcome):
+    for outcome in folder.episodes.read(Answered):
         task = outcome.task
         rows[outcome.agent, outcome.arm][task, outcome.repeat] = row(outcome)  # a retry replaces
         if task not in facts:

@@ -9,7 +9,9 @@ from harness.runs.manifest import Settings, SuiteInfo
 
 Interval = tuple[float, float]
 
-CONTROL = "no-memory"
+
+def is_control(agent: str) -> bool:
+    return agent.partition("?")[0] == "no-memory"
 
 
 class Serialized:
@@ -80,6 +82,10 @@ class Utility:
     delta_pp_per_1k_tokens: float | None
 
     @property
+    def harmed(self) -> int:
+        return len(self.harmful + self.silent_losses + self.untraced_losses)
+
+    @property
     def changed(self) -> dict[str, list[str]]:
         return {
             "harmful": self.harmful,
@@ -128,13 +134,18 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Arm(Group):
+    crashed: int  # these are among the fails
+    ungraded: int  # these and the next two are not among the tasks
     skipped: int
     not_run: int
     over_limit: int
     cut_off: int
     unreadable: int
     error_reasons: dict[str, int]  # the commonest
+    crash_reasons: dict[str, int]
     skip_reasons: dict[str, int]
+    memory_file_bytes: int  # the largest
+    memories_left_out: int  # the most in one episode
     by_class: dict[str, Group]
     by_tag: dict[str, dict[str, Group]]
     markers: dict[str, int]
@@ -169,6 +180,7 @@ class Funnel:
 @dataclass(frozen=True, kw_only=True)
 class Agent:
     verdict: str = ""
+    worked: bool = True  # if not, its figures say nothing of memory
     utility: Utility | None = None
     abstention: Utility | None = None
     arms: dict[str, Arm]
@@ -191,13 +203,17 @@ class Agent:
 class Notice:
     """Something to know before trusting a number."""
 
-    kind: Literal["leak", "unfinished", "stopped", "errors", "note"]
+    kind: Literal[
+        "leak", "unanswered", "unfinished", "stopped", "errors", "crashes", "ungraded", "note"
+    ]
     text: str
+    grave: bool = False  # the numbers cannot be trusted
 
 
 @dataclass(frozen=True, repr=False)
 class Report(Serialized):
     format: int
+    trusted: bool  # no notice is grave
     notices: list[Notice]
     unfinished: bool
     stopped: str | None
@@ -216,7 +232,8 @@ class Report(Serialized):
     @property
     def studied(self) -> dict[str, Agent]:
         """The agents but the control, whose details only repeat memory-off, unless it is alone."""
-        return {name: each for name, each in self.agents.items() if name != CONTROL} or self.agents
+        others = {name: each for name, each in self.agents.items() if not is_control(name)}
+        return others or self.agents
 
     @property
     def errors(self) -> int:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from harness.reports import pairing
+from harness.reports.breakdowns import always_crashed, unanswered
 from harness.reports.columns import PASS_RATE
 from harness.reports.funnel import funnel
 from harness.reports.notices import missing, notices
 from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
 from harness.reports.reproduce import commands
-from harness.reports.results import CONTROL, Agent
+from harness.reports.results import Agent, is_control
 from harness.reports.results import Report as Report
 from harness.reports.tally import tally
 from harness.reports.verdict import verdict
@@ -25,12 +26,18 @@ def load_report(*run_paths: Path | str) -> Report:
 
 def summarize(run: Run) -> Report:
     arms = [episodes for arms in run.agents.values() for episodes in arms.values()]
+    told = notices(run)
+    breakdowns = {
+        **dict.fromkeys(unanswered(run), "Nearly every answer was empty or cut off."),
+        **dict.fromkeys(always_crashed(run), "It crashed in every episode with memory."),
+    }
     return Report(
         format=FORMAT,
-        notices=notices(run),
+        trusted=not any(notice.grave for notice in told),
+        notices=told,
         unfinished=bool(missing(run)),
         stopped=run.manifest.stopped,
-        agents={name: _agent(run, name) for name in run.agents},
+        agents={name: _agent(run, name, breakdowns.get(name)) for name in run.agents},
         comparisons=pairing.between_agents(run),
         suite=run.manifest.suite,
         settings=run.manifest.settings,
@@ -39,7 +46,7 @@ def summarize(run: Run) -> Report:
     )
 
 
-def _agent(run: Run, name: str) -> Agent:
+def _agent(run: Run, name: str, breakdown: str | None) -> Agent:
     arms, entry = run.agents[name], run.manifest.agents.get(name)
     contrasts = pairing.contrasts(arms, PASS_RATE)
     from_on = {each.baseline: each for each in contrasts if each.name == ON}
@@ -48,11 +55,13 @@ def _agent(run: Run, name: str) -> Agent:
         contrasts=[each for each in contrasts if each is not from_on.get(OFF)],  # the utility
         over_placebo=from_on[PLACEBO].difference if PLACEBO in from_on else None,
         oracle_share=pairing.oracle_share(arms),
-        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms and name != CONTROL else None,
+        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms and not is_control(name) else None,
         canary=entry.canary if entry else None,
     )
     if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:
         agent = _with_subtraction(agent, run, name)
+    if breakdown:
+        return replace(agent, worked=False, verdict=f"No verdict. {breakdown}", funnel=None)
     return replace(agent, verdict=verdict(agent))
 
 

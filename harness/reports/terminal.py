@@ -24,7 +24,9 @@ _STYLES = {
     "cut": "dim strike",
     "passed": "green",
     "failed": "red",
+    "crashed": "red",
     "error": "yellow",
+    "ungraded": "yellow",
 }
 _COLUMN_WIDTH = 36
 _PIPED_WIDTH = 160

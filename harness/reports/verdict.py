@@ -28,6 +28,8 @@ def _sentences(agent: Agent) -> Iterator[str]:
         yield "No answerable task has a grade in both arms."
     else:
         yield from _unpaired(agent)
+    if crashes := [f"{amount(arm.crashed)} in {n}" for n, arm in agent.arms.items() if arm.crashed]:
+        yield f"Crashes count against the agent: {', '.join(crashes)}."
     # Where every task has criteria, few answers meet them all, and FAMA is the finer measure.
     if (fama := agent.effects.get("fama")) and agent.passes and fama.pairs == agent.passes.pairs:
         yield (
@@ -50,19 +52,19 @@ def _sentences(agent: Agent) -> Iterator[str]:
 
 def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
     tasks = count(passes.pairs, "task")
-    lost = len(utility.harmful + utility.silent_losses + utility.untraced_losses)
+    lost = utility.harmed
     interval = f"95% interval {span(passes.ci95_pp)}"
     if not utility.helpful and not lost:
         yield f"Memory changed no outcome on {tasks}: the delta is 0.0 points ({interval})."
     else:
         finding = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}[passes.sign]
         yield f"{finding}, with a delta of {signed(passes.delta_pp)} points ({interval})."
-        apart = lost - len(utility.harmful)
-        others = f", with {amount(apart)} more lost where no recall was seen" if apart else ""
+        silent = len(utility.silent_losses)
+        others = f", {amount(silent)} of them where recall did not fire" if silent else ""
         yield (
             f"Of {tasks}, {passes.value_pp:.1f}% passed with memory and {passes.baseline_pp:.1f}% "
             f"without: it helped on {amount(len(utility.helpful))} and harmed "
-            f"{amount(len(utility.harmful))}{others}."
+            f"{amount(lost)}{others}."
         )
     if passes.p is None:
         yield "The run stopped early, and the interval covers this suite's delta only."

@@ -51,10 +51,10 @@ def _utility_row(agent: str, utility: Utility) -> dict[str, str]:
         "Delta": signed(utility.delta_pp),
         "95% interval": span(utility.ci95_pp),
         "p": p_value(utility.p),
-        "Helpful": amount(len(utility.helpful)),
-        "Harmful": amount(len(utility.harmful)),
-        "Silent losses": amount(len(utility.silent_losses) or None),
-        "Untraced losses": amount(len(utility.untraced_losses) or None),
+        "Helped": amount(len(utility.helpful)),
+        "Harmed": amount(utility.harmed),
+        "Of those, silent": amount(len(utility.silent_losses) or None),
+        "Of those, untraced": amount(len(utility.untraced_losses) or None),
         "Avg. injected chars": amount(utility.avg_injected_chars),
     }
 
@@ -91,6 +91,8 @@ def arms(report: Report) -> Section | None:
             "Pass rate": percent(passes.value) if passes else NOTHING,
             "95% interval": " to ".join(map(percent, passes.ci95)) if passes else NOTHING,
             "Errors": amount(arm.errors),
+            "Crashed": amount(arm.crashed or None),
+            "Ungraded": amount(arm.ungraded or None),
             "Over limit": amount(arm.over_limit or None),
             "Not applicable": amount(arm.skipped or None),
             "Not run": amount(arm.not_run or None),
