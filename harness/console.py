@@ -1,17 +1,34 @@
 """Messages and progress, on standard error so that standard output holds only results."""
 
+import os
+import sys
 import threading
 import time
+from typing import TextIO
 
 from rich.console import Console
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 _SECONDS_BETWEEN_LINES = 10
+_results: TextIO | None = None
 
 
 def say(message: str) -> None:
     console.print(message)
+
+
+def emit(result: str) -> None:
+    """Print the result of a command that runs a user's code."""
+    print(result, file=_results, flush=True)
+
+
+def reserve_stdout() -> None:
+    """Send all but what is emitted to standard error, even from C or a child process."""
+    global _results
+    _results = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
 
 
 class Progress:
