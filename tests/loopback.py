@@ -61,13 +61,13 @@ HANG = Response(b"never sent")
 DISCONNECT = Response(b"closed instead")
 
 
-def completion(content, finish_reason="stop", *, usage=(10, 5), **message):
+def completion(content, finish_reason="stop", *, usage=(10, 5), model="scripted-1", **message):
     choice = {
         "index": 0,
         "message": {"role": "assistant", "content": content, **message},
         "finish_reason": finish_reason,
     }
-    body = {"id": "c", "object": "chat.completion", "created": 0, "model": "scripted"}
+    body = {"id": "c", "object": "chat.completion", "created": 0, "model": model}
     if usage:
         counts = (*usage, sum(usage))
         names = ("prompt_tokens", "completion_tokens", "total_tokens")

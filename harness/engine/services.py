@@ -38,7 +38,7 @@ class Services:
         cache_path: Path | None = None,
         shared_cache: bool = True,
     ) -> None:
-        """`cache_path` keeps what must not, or cannot, go into the user's shared cache."""
+        """`cache_path` is the run folder's own cache. `shared_cache` is the user's."""
         stop_tracing()
         self.stopping = threading.Event()
         self._workers = workers
@@ -56,8 +56,8 @@ class Services:
         self.close()
 
     def open_model(self, spec: ModelSpec) -> Calls:
-        backend = open_backend(spec, self._workers)
-        calls = Calls(backend, self.cache if backend.shares_cache else self._own_cache)
+        shared = None if self.cache is self._own_cache else self.cache
+        calls = Calls(open_backend(spec, self._workers), self._own_cache, shared)
         self._opened.append(calls)
         return calls
 
@@ -74,10 +74,11 @@ class Services:
     ) -> Env:
         scratch.mkdir(parents=True, exist_ok=True)
         namespace = uuid4().hex
+        embedder = self.embedder.fresh()
         return Env(
-            model=Model(self.calls, repeat, allowance),
-            embedder=self.embedder,
-            stores=Stores(self._store, self.embedder, namespace, scratch),
+            model=Model(self.calls, repeat, allowance, seed),
+            embedder=embedder,
+            stores=Stores(self._store, embedder, namespace, scratch),
             cache=self.cache,
             k=k,
             seed=seed,

@@ -26,6 +26,8 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cut_off: bool = False
+    served: str = ""  # the model that wrote it, as its service names it
+    cached: bool = False  # another run folder paid for it
 
 
 class Backend(ABC):
@@ -36,6 +38,7 @@ class Backend(ABC):
     tokens_wasted = 0  # paid for in replies that were of no use
     setbacks = 0  # attempts that failed, so far
     shares_cache = True  # false where `identity` cannot tell two models apart
+    remote = False  # whether the model can be replaced while `identity` stays as it is
 
     @abstractmethod
     def identity(self) -> dict[str, str]:
@@ -44,6 +47,15 @@ class Backend(ABC):
     @abstractmethod
     def submit(self, request: Request) -> Future[Reply]:
         """Queue a call. The future fails with `ModelError`, or `RunStopped` if all calls would."""
+
+    @property
+    def samples(self) -> bool:
+        """Whether one prompt may get different replies, so that each seed draws its own."""
+        return True
+
+    def proves(self, served: str) -> bool:
+        """Whether two replies that both say `served` are known to come from one model."""
+        return True
 
     def room(self, max_tokens: int) -> int | None:
         """How many tokens, by `count_tokens`, a prompt may have. None when unknown."""

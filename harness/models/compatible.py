@@ -42,6 +42,7 @@ class _Usage(BaseModel):
 class _Response(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     usage: _Usage | None = None
+    model: str | None = None
 
 
 class CompatibleServer:
@@ -78,6 +79,7 @@ class CompatibleServer:
             reasoned=bool(message.reasoning or message.reasoning_content),
             input_tokens=usage.prompt_tokens,
             output_tokens=usage.completion_tokens,
+            model=response.model or "",
         )
 
     def close(self) -> None:

@@ -28,6 +28,7 @@ class Completion:
     reasoned: bool
     input_tokens: int | None
     output_tokens: int | None
+    model: str = ""  # as the reply names it
     may_be_empty: bool = False
 
     @property
@@ -57,7 +58,7 @@ class Completion:
 
 def from_langchain(message: "AIMessage", after_tools: bool = False) -> Completion:
     """A model that has done its work through tools may end without a word."""
-    usage = message.usage_metadata
+    usage, metadata = message.usage_metadata, message.response_metadata
     reasoning_tokens = usage and usage.get("output_token_details", {}).get("reasoning")
     return Completion(
         text=message.text,
@@ -65,6 +66,7 @@ def from_langchain(message: "AIMessage", after_tools: bool = False) -> Completio
         reasoned=bool(reasoning_tokens) or _has_block(message, "reasoning"),
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,
+        model=str(metadata.get("model_name") or metadata.get("model") or ""),
         may_be_empty=after_tools or bool(message.tool_calls or message.invalid_tool_calls),
     )
 

@@ -50,7 +50,7 @@ class CrossEncoder(Handle[_Model]):
         """Raw logits, a row for each pair and a column for each label. Each pair must fit."""
         if not pairs:
             return np.empty((0, len(self.labels)), np.float32)
-        return self._model.rows(pairs, self._cache)
+        return self._rows(pairs)
 
     def fits(self, first: str, second: str) -> bool:
         return len(self._model.tokenizer.encode(first, second)) <= self._model.limit

@@ -61,7 +61,7 @@ class Embedder(Handle[_Model]):
             return np.empty((0, self.dimensions), np.float32)
         split = [self.split(text) for text in texts]
         inputs = [(prefix, passage) for passages in split for passage in passages]
-        rows = _unit(self._model.rows(inputs, self._cache))
+        rows = _unit(self._rows(inputs))
         if len(inputs) == len(texts):
             return rows
         weights = np.array([[len(passage) or 1] for _, passage in inputs], np.float32)

@@ -4,8 +4,9 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from harness.digest import digest
 from harness.models.batching import Batcher, Engine
 from harness.models.snapshot import Snapshot, find_snapshot
 from harness.models.tokenizer import tokenizer_of
+from harness.models.waits import Waits
 
 Rows = NDArray[np.float32]
 Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder
@@ -56,10 +58,6 @@ class Encoder(ABC):
 
     @abstractmethod
     def _load(self) -> Engine[Input, Rows]: ...
-
-    @property
-    def busy(self) -> bool:
-        return bool(self._in_flight)
 
     def rows(self, inputs: Sequence[Texts], cache: Cache) -> Rows:
         """A row for each of one or more inputs."""
@@ -107,9 +105,13 @@ class Handle(Generic[Kind]):
 
     _kind: type[Kind]
 
-    def __init__(self, name: str, cache: Cache) -> None:
+    def __init__(
+        self, name: str, cache: Cache, revision: str | None = None, waits: Waits | None = None
+    ) -> None:
         self.name = name
+        self.waits = waits or Waits()  # an adapter's other models share `env.embedder.waits`
         self._cache = cache
+        self._revision = revision
         self._opened: Kind | None = None
 
     def identity(self) -> dict[str, str]:
@@ -117,18 +119,28 @@ class Handle(Generic[Kind]):
 
     @property
     def busy(self) -> bool:
-        """Whether the model has work queued or under way, for anyone."""
-        return self._opened is not None and self._opened.busy
+        """Whether a call through this handle is under way. Others' calls do not count."""
+        return self.waits.count > 0
+
+    def fresh(self) -> Self:
+        """Another handle on the same model, for another caller."""
+        handle = copy(self)
+        handle.waits = Waits()
+        return handle
 
     def unreadable(self, text: str) -> str:
         """The distinct characters of `text` that the vocabulary cannot represent."""
         return self._model.tokenizer.unreadable(text)
 
+    def _rows(self, inputs: Sequence[Texts]) -> Rows:
+        with self.waits:
+            return self._model.rows(inputs, self._cache)
+
     @property
     def _model(self) -> Kind:
         if self._opened is None:
-            with _OPENING:
-                snapshot = find_snapshot(self.name.removeprefix("hf:"))
+            with self.waits, _OPENING:
+                snapshot = find_snapshot(self.name.removeprefix("hf:"), self._revision)
                 if (self._kind, snapshot) not in _SHARED:
                     _SHARED[self._kind, snapshot] = self._kind(snapshot)
                 self._opened = _SHARED[self._kind, snapshot]

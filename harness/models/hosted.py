@@ -39,6 +39,8 @@ class Conversation(str):
 
 
 class HostedBackend(Backend):
+    remote = True
+
     def __init__(self, spec: str, workers: int | None = None) -> None:
         provider = self._provider = Provider(spec)
         self.name = redact(provider.label)
@@ -68,6 +70,15 @@ class HostedBackend(Backend):
             for name, value in settings.items()
             if value not in (None, "")
         }
+
+    @cached_property
+    def samples(self) -> bool:
+        return self.identity().get("temperature") != "0.0"
+
+    def proves(self, served: str) -> bool:
+        # A server of one's own repeats the name that it was asked for, whatever it has loaded.
+        provider = self._provider
+        return bool(served) and not (provider.own_server and served == provider.model)
 
     def submit(self, request: Request) -> Future[Reply]:
         future: Future[Reply] = Future()
@@ -162,7 +173,8 @@ class HostedBackend(Backend):
             )
             text = self._answer(completion)
         # Only our own keys are hidden: an answer may rightly be shaped like one.
-        return Reply(hide(text, self._keys), completion.input_tokens, completion.output_tokens)
+        text, served = hide(text, self._keys), hide(completion.model, self._keys)
+        return Reply(text, completion.input_tokens, completion.output_tokens, served=served)
 
     def _answer(self, completion: Completion) -> str:
         try:

@@ -64,6 +64,10 @@ class LocalBackend(Backend):
         chosen = {key: str(value) for key, value in options.items() if value not in (None, "auto")}
         return {"model": self._source, **chosen}
 
+    @property
+    def samples(self) -> bool:
+        return False
+
     def room(self, max_tokens: int) -> int | None:
         limit = self._format.prompt_limit(self._options.max_tokens or max_tokens)
         return None if limit is None else max(limit - self._format.overhead, 0)

@@ -1,17 +1,19 @@
 """The blocking `model(prompt)` that readers, judges and adapters call."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import TypeAdapter
 
 from harness.cache import Cache
 from harness.digest import digest
+from harness.errors import RunStopped
 from harness.models.allowance import Allowance
 from harness.models.backend import Backend, Reply, Request
+from harness.models.waits import Waits
 from harness.usage import Usage
 
 DEFAULT_MAX_TOKENS = 128
@@ -22,73 +24,124 @@ Accept = Callable[[Reply], bool]
 
 
 class Calls:
-    """One backend's calls for a whole run: each distinct request is paid for once."""
+    """One backend's calls for a whole run: each distinct request is paid for once.
 
-    def __init__(self, backend: Backend, cache: Cache) -> None:
+    `cache` is the run folder's own, and holds every reply that the run has used. `shared` holds
+    other folders' too, which are used only where they are known to come from the same model.
+    """
+
+    def __init__(self, backend: Backend, cache: Cache, shared: Cache | None = None) -> None:
         self.backend = backend
-        self.tokens_spent = 0  # on calls that the cache could not answer
-        self._cache = cache
+        self.tokens_spent = 0  # on calls that no cache could answer
+        self.served: str | None = None  # `Reply.served`, once this process has had a new reply
+        self._own = cache
+        self._shared = shared if backend.shares_cache else None
         self._in_flight: dict[str, Future[Reply]] = {}
         self._lock = threading.Lock()
+        self._proving = threading.Lock()
 
     @cached_property
     def _identity(self) -> str:
         return digest(self.backend.identity())
 
-    def start(self, request: Request, repeat: int, accept: Accept | None) -> Future[Reply]:
-        """The cached reply, the same call in flight, or a new call."""
-        key = digest("reply", self._identity, request, repeat)
+    def start(
+        self, request: Request, seed: int, repeat: int, accept: Accept | None
+    ) -> Future[Reply]:
+        """A kept reply, the same call in flight, or a new call."""
+        key = digest("reply", self._identity, request, repeat, seed if self.backend.samples else 0)
         with self._lock:
             if key in self._in_flight:
                 return self._in_flight[key]
-            shared = self._in_flight[key] = Future()
+            joined = self._in_flight[key] = Future()
 
         def finish(outcome: Callable[[], Reply | None]) -> None:
             try:
                 reply = outcome()
             except BaseException as error:
                 del self._in_flight[key]
-                shared.set_exception(error)
+                joined.set_exception(error)
             else:
                 if reply is not None:
                     del self._in_flight[key]
-                    shared.set_result(reply)
+                    joined.set_result(reply)
 
         def keep(reply: Reply) -> Reply:
-            self._count(request, reply)
             if accept is None or accept(reply):
-                self._cache.put({key: _REPLY.dump_json(reply)})
+                entry = {key: _REPLY.dump_json(reply)}
+                self._own.put(entry)
+                if self._shared and not reply.cached and self.backend.proves(reply.served):
+                    self._shared.put(entry)
             return reply
 
         def look_up_or_submit() -> Reply | None:
-            if cached := self._cache.get([key]):
-                return _REPLY.validate_json(cached[key])
+            if ours := _read(self._own, key):
+                return ours
+            if (theirs := _read(self._shared, key)) and (reply := self._reuse(request, theirs)):
+                return keep(reply)
             call = self.backend.submit(request)
-            call.add_done_callback(lambda _: finish(lambda: keep(call.result())))
+            call.add_done_callback(lambda _: finish(lambda: keep(self._paid(request, call))))
             return None
 
         finish(look_up_or_submit)
-        return shared
+        return joined
 
-    def _count(self, request: Request, reply: Reply) -> None:
+    def _reuse(self, request: Request, theirs: Reply) -> Reply | None:
+        """Another folder's reply, if its model is still the one that answers. One call tells."""
+        new = None
+        with self._proving:
+            if self.backend.remote and self.served is None:
+                new = self._paid(request, self.backend.submit(request))
+        return replace(theirs, cached=True) if theirs.served == (self.served or "") else new
+
+    def _paid(self, request: Request, call: Future[Reply]) -> Reply:
+        reply = call.result()
         read = reply.input_tokens or self.backend.count_tokens(request.prompt)
         written = reply.output_tokens or self.backend.count_tokens(reply.text)
         with self._lock:
             self.tokens_spent += read + written
+            if self.served is None or (reply.served and reply.served != self.served):
+                self._hold_to(reply.served)
+        return reply
+
+    def _hold_to(self, served: str) -> None:
+        """The first model that a folder's replies name is the only one that it takes."""
+        key = digest("served", self._identity)
+        first = self._own.get([key]).get(key, b"").decode()
+        if first and served and first != served:
+            raise RunStopped(
+                f"{self.backend.name} is now answered by {served}, but this folder has replies "
+                f"from {first}. Serve that model again, or start afresh with another --out"
+            )
+        if served:
+            self._own.put({key: served.encode()})
+        self.served = served
+
+
+def _read(cache: Cache | None, key: str) -> Reply | None:
+    found = cache.get([key]) if cache else None
+    return _REPLY.validate_json(found[key]) if found else None
 
 
 class Model:
     """One caller's handle on a model. `usage` counts what went through this handle."""
 
-    def __init__(self, calls: Calls, repeat: int = 0, allowance: Allowance | None = None) -> None:
+    def __init__(
+        self, calls: Calls, repeat: int = 0, allowance: Allowance | None = None, seed: int = 0
+    ) -> None:
         self.backend = calls.backend
         self.usage = Usage()
-        self.waiting = 0  # calls under way; an adapter's time limit does not run during them
         self.fault: Exception | None = None  # the last failure, even if the caller swallowed it
         self._calls = calls
         self._repeat = repeat
         self._allowance = allowance
+        self._seed = seed
+        self._waits = Waits()
         self._lock = threading.Lock()
+
+    @property
+    def waiting(self) -> int:
+        """How many of this handle's calls are under way."""
+        return self._waits.count
 
     def __call__(self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS) -> str:
         return self.reply(prompt, max_tokens).text
@@ -105,7 +158,7 @@ class Model:
 
     def fresh(self) -> "Model":
         """Another handle on the same model, with its own count."""
-        return Model(self._calls, self._repeat, self._allowance)
+        return Model(self._calls, self._repeat, self._allowance, self._seed)
 
     def take_usage(self) -> Usage:
         """The count so far, which then starts again from zero."""
@@ -116,36 +169,28 @@ class Model:
     def _replies(
         self, prompts: Sequence[str], max_tokens: int, accept: Accept | None
     ) -> list[Reply]:
-        with self._wait():
-            started = [self._start(Request(prompt, max_tokens), accept) for prompt in prompts]
-            replies = [call.result() for call in started]
+        try:
+            with self._waits:
+                started = [self._start(Request(prompt, max_tokens), accept) for prompt in prompts]
+                replies = [call.result() for call in started]
+        except Exception as error:
+            self.fault = error
+            raise
         for reply in replies:
-            self._add(reply.input_tokens, reply.output_tokens)
+            self._add(reply)
         return replies
 
     def _start(self, request: Request, accept: Accept | None) -> Future[Reply]:
         if (allowance := self._allowance) is None:
-            return self._calls.start(request, self._repeat, accept)
+            return self._calls.start(request, self._seed, self._repeat, accept)
         tokens = self.backend.count_tokens(request.prompt) + request.max_tokens
         allowance.reserve(tokens)
-        call = self._calls.start(request, self._repeat, accept)
+        call = self._calls.start(request, self._seed, self._repeat, accept)
         call.add_done_callback(lambda _: allowance.release(tokens))
         return call
 
-    @contextmanager
-    def _wait(self) -> Iterator[None]:
+    def _add(self, reply: Reply) -> None:
+        read, written = reply.input_tokens, reply.output_tokens
+        unmetered = read is None or written is None
         with self._lock:
-            self.waiting += 1
-        try:
-            yield
-        except Exception as error:
-            self.fault = error
-            raise
-        finally:
-            with self._lock:
-                self.waiting -= 1
-
-    def _add(self, input_tokens: int | None, output_tokens: int | None) -> None:
-        unmetered = input_tokens is None or output_tokens is None
-        with self._lock:
-            self.usage += Usage(1, input_tokens or 0, output_tokens or 0, int(unmetered))
+            self.usage += Usage(1, read or 0, written or 0, int(unmetered), int(reply.cached))

@@ -54,6 +54,7 @@ class Provider:
         self.options = Options(**typed_options(Options, given))
         self.window = self.options.window or (_OLLAMA_WINDOW if self.kind == "ollama" else None)
         self.base_url = self._base_url()
+        self.own_server = bool(self.base_url) or self.kind == "ollama"
         self.key = self._key()
 
     def parameters(self, takes_temperature: bool = True) -> dict[str, Any]:
