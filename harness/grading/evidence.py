@@ -1,31 +1,33 @@
-"""What recall found of a task's evidence, and how far that evidence got."""
+"""What recall found of a task's evidence, and how far that evidence got.
+
+Evidence recall and the funnel rest on one question, which `Fact.survives_in` answers.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
+from harness.grading.survival import Fact, Told, Value, Wording, every, some
 from harness.runs.records import Hit, Recall, Retrieval
-from harness.scenario import Task
-from harness.text import fold, folded_mentions, mentions
+from harness.scenario import Gold, Task
+from harness.text import fold, folded_mentions
 from harness.timeline import Timeline
+
+CITED = "cited_flat"  # the share of the evidence that the top k name as sources
+# Evidence recall if all that cannot be told was lost, and if all of it was kept.
+AT_LEAST, AT_MOST = "recalled_at_least", "recalled_at_most"
 
 
 class Evidence:
     """One task's evidence, to hold against what an agent kept, recalled or was shown."""
 
     def __init__(self, task: Task, timeline: Timeline) -> None:
+        self._task = task
         self._gold = gold = task.gold
         self._timeline = timeline
         self._ids = set(gold.evidence)
-        self._originals = {memory.id: memory.text for memory in timeline.pick(self._ids, task)}
-        wanted = [] if gold.unanswerable else gold.parts or [gold.answer or ""]
-        # Values that the evidence states outright can be followed through a summary.
-        text = fold("\n".join(self._originals.values())) or timeline.folded_text
-        self._values = [value for value in wanted if folded_mentions(text, value)]
-        # Copies of a value cover for each other, but not for the evidence that leads to it.
-        self._links = {
-            id_
-            for id_, original in self._originals.items()
-            if not any(mentions(original, value) for value in self._values)
-        }
+        self._question = Wording(task.prompt)
+        self._values = _values(gold)
+        self._facts = self._facts_of(self._ids, self._values)
+        self._stale = self._facts_of(gold.stale_evidence, [(value,) for value in gold.stale])
 
     def measure(
         self,
@@ -33,14 +35,10 @@ class Evidence:
         recall_at: Sequence[int] = (),
         kept: Callable[[], Sequence[Hit] | None] | None = None,
     ) -> Retrieval:
-        """`kept` gives all that the agent holds, and is asked only when recall fell short."""
+        """`kept` gives what the agent holds, and is asked only when recall fell short."""
         hits = [hit for recall in recalls for hit in recall.hits]
         found = [hit for hit in hits if not hit.pinned]
-        shown = [
-            hit.model_copy(update={"text": hit.shown}) if hit.cut_chars else hit
-            for hit in hits
-            if hit.shown
-        ]
+        uncut = [hit.model_copy(update={"cut_chars": 0}) if hit.cut_chars else hit for hit in hits]
         retrieval = Retrieval(
             fired=bool(hits),
             suppressed=not found and any(recall.suppressed for recall in recalls),
@@ -51,10 +49,11 @@ class Evidence:
             foreign=sum(recall.foreign for recall in recalls),
             injected_chars=sum(recall.injected_chars for recall in recalls),
             injected_tokens=sum(recall.injected_tokens for recall in recalls),
-            evidence_recalled=self._carried_by(hits),
-            evidence_shown=self._carried_by(shown),
-            stale_recalled=self._stale_among(hits),
-            stale_shown=self._stale_among(shown),
+            gold_missing=self._gold.missing,
+            evidence_recalled=self._carried_by(uncut),
+            evidence_shown=self._carried_by(_prompted(recalls)),
+            stale_recalled=self._stale_among(uncut),
+            stale_shown=self._stale_among(_prompted(recalls)),
             metrics=self._shadow_metrics(recalls),
         )
         if retrieval.evidence_recalled:
@@ -68,29 +67,78 @@ class Evidence:
         elif _untraceable(hits):
             retrieval.unmeasured = "no source ids"
         else:
-            retrieval.metrics |= self._recall_metrics(_sources(hits))
+            metrics = self._recall_metrics(_prompted(recalls))
             for k in recall_at:
-                top = _sources(hit for recall in recalls for hit in _top(recall.hits, k))
-                retrieval.metrics |= {f"{n}@{k}": v for n, v in self._recall_metrics(top).items()}
+                top = self._recall_metrics(_prompted(recalls, k))
+                metrics |= {f"{name}@{k}": value for name, value in top.items()}
+            if None in metrics.values():
+                retrieval.unmeasured = "rewritten"
+            retrieval.metrics |= _known(metrics) | self._bounds(recalls)
         return retrieval
 
-    def _recall_metrics(self, found: set[str]) -> dict[str, float]:
-        metrics: dict[str, float] = {}
+    def _facts_of(self, ids: Iterable[str], values: Sequence[Value]) -> dict[str, Fact]:
+        texts = {memory.id: Wording(memory.text) for memory in self._timeline.pick(ids, self._task)}
+        stated = {way for value in values for way in value if _said_in(texts.values(), way)}
+        facts = {}
+        for id_, text in texts.items():
+            # A wording that only another memory has stands for that memory, not for this one.
+            own = [
+                tuple(way for way in value if way not in stated or text.says((way,)))
+                for value in values
+                if text.says(value)
+            ]
+            others = [other for other in texts.values() if other is not text]
+            facts[id_] = Fact(text, self._question, own, others)
+        return facts
+
+    def _recall_metrics(self, hits: Sequence[Hit]) -> dict[str, float | None]:
+        found = _fates(self._facts, hits)
+        metrics: dict[str, float | None] = {}
         if self._ids:
-            metrics["recall_flat"] = len(self._ids & found) / len(self._ids)
-            metrics["recall_all"] = self._ids <= found
-            metrics["recall_any"] = bool(self._ids & found)
+            fates = [found.get(id_, False) for id_ in self._ids]
+            metrics["recall_flat"] = _share(fates)
+            metrics["recall_all"], metrics["recall_any"] = every(fates), some(fates)
         if sessions := set(self._gold.evidence_sessions):
-            reached = sessions & self._timeline.sessions_of(found)
-            metrics["recall_session"] = len(reached) / len(sessions)
-        if sets := [
-            [id_ in found for id_ in each.ids] for each in self._gold.evidence_sets if each.ids
-        ]:
-            for over_sets in (all, any):
-                for within in (all, any):
-                    name = f"recall_{over_sets.__name__}_{within.__name__}"
-                    metrics[name] = over_sets(map(within, sets))
-        return {name: float(value) for name, value in metrics.items()}
+            metrics["recall_session"] = _share(self._reached(sessions, hits, found))
+        if sets := [each.ids for each in self._gold.evidence_sets if each.ids]:
+            for over_name, over_sets in _QUANTIFIERS.items():
+                for name, within in _QUANTIFIERS.items():
+                    metrics[f"recall_{over_name}_{name}"] = over_sets(
+                        within(found.get(id_, False) for id_ in ids) for ids in sets
+                    )
+        return metrics
+
+    def _reached(
+        self, sessions: set[str], hits: Sequence[Hit], found: dict[str, Told]
+    ) -> list[Told]:
+        """Any raw memory stands for its session. A rewrite must keep the session's evidence."""
+        fates: dict[str | None, list[Told]] = {session: [] for session in sessions}
+        with_evidence = self._timeline.sessions_of(self._ids)
+        for memory in self._timeline.pick(_sources(hits) | self._ids, self._task):
+            if memory.session not in sessions:
+                continue
+            if memory.id in found:
+                fates[memory.session].append(found[memory.id])
+                continue
+            fact = self._facts_of([memory.id], self._values)[memory.id]
+            citing = [hit for hit in hits if memory.id in hit.sources]
+            if memory.session in with_evidence:
+                alone = (hit for hit in citing if len(hit.sources) == 1)
+                fates[memory.session].append(any(map(fact.is_raw, alone)))
+            else:
+                fates[memory.session].append(fact.survives_in(citing))
+        return list(map(some, fates.values()))
+
+    def _bounds(self, recalls: Sequence[Recall]) -> dict[str, float]:
+        if not self._ids:
+            return {}
+        fates = list(_fates(self._facts, _prompted(recalls)).values())
+        counts = {
+            CITED: len(self._ids & _sources(hit for recall in recalls for hit in recall.hits)),
+            AT_LEAST: fates.count(True),
+            AT_MOST: fates.count(True) + fates.count(None),
+        }
+        return {name: count / len(self._ids) for name, count in counts.items()}
 
     def _shadow_metrics(self, recalls: Sequence[Recall]) -> dict[str, float]:
         shadowed = [recall for recall in recalls if recall.shadow_hits is not None]
@@ -100,44 +148,95 @@ class Evidence:
         metrics = {"shadow_top1_agreement": float(_same_top(ours, shadowed[0].shadow_hits or []))}
         theirs = [hit for recall in shadowed for hit in recall.shadow_hits or []]
         if self._ids and not self._gold.unanswerable and not _untraceable(theirs):
-            found = _sources([*theirs, *_top(shadowed[0].hits, 0)])
-            metrics["shadow_recall_flat"] = self._recall_metrics(found)["recall_flat"]
+            recall = self._recall_metrics([*theirs, *_prompted(shadowed[:1], 0)])["recall_flat"]
+            metrics |= _known({"shadow_recall_flat": recall})
         return metrics
 
-    def _carried_by(self, hits: Sequence[Hit]) -> bool | None:
-        """Whether these hits hold what the task needs. None where they expose too little."""
-        if self._ids:  # an item that names no sources may come from anything
-            hits = [hit for hit in hits if not hit.sources or not self._ids.isdisjoint(hit.sources)]
-        traceable = all(hit.sources for hit in hits)
-        if self._values:
-            if not all(any(mentions(hit.text, value) for hit in hits) for value in self._values):
-                return False
-            if traceable and not self._links <= _sources(hits):
-                return False
-            return True if len(self._values) >= len(self._gold.parts) else None
-        if not self._ids:
-            return None
-        if traceable and not self._ids <= _sources(hits):
-            return False
-        # A rewrite that cites the evidence may or may not have kept what matters in it.
-        verbatim = all(any(text in hit.text for hit in hits) for text in self._originals.values())
-        return (verbatim and bool(self._originals)) or None
+    def _carried_by(self, hits: Sequence[Hit]) -> Told:
+        """Whether these hits hold what the task needs."""
+        if not self._facts:
+            return self._values_among(hits)
+        fates = _fates(self._facts, hits)
+        # Copies of a value cover for each other, but not for the evidence that leads to it.
+        needs = [[id_] for id_, fact in self._facts.items() if not fact.values]
+        for value in self._values:
+            needs.append([id_ for id_, fact in self._facts.items() if fact.states(value)])
+        return every(some(fates[id_] for id_ in copies) for copies in needs if copies)
 
-    def _stale_among(self, hits: Sequence[Hit]) -> bool | None:
-        stale_ids, gold = set(self._gold.stale_evidence), self._gold
-        if stale_ids and not _untraceable(hits):
-            return not stale_ids.isdisjoint(_sources(hits))
-        if gold.stale:
-            return any(mentions(hit.text, value) for hit in hits for value in gold.stale)
-        return None
+    def _values_among(self, hits: Sequence[Hit]) -> Told:
+        """For a task that names no evidence: the gold's values, where the history states them."""
+        history, items = self._timeline.folded_text, Wording("\n".join(hit.shown for hit in hits))
+        fates = [
+            items.restates(value) if any(folded_mentions(history, way) for way in value) else None
+            for value in self._values
+        ]
+        return every(fates) if fates else None
+
+    def _stale_among(self, hits: Sequence[Hit]) -> Told:
+        if self._stale and not _untraceable(hits):
+            return some(_fates(self._stale, hits).values())
+        if self._gold.stale:
+            return Wording("\n".join(hit.shown for hit in hits)).says(self._gold.stale)
+        return False if self._gold.stale_evidence and not _untraceable(hits) else None
+
+
+_QUANTIFIERS = {"all": every, "any": some}
+
+
+def _values(gold: Gold) -> list[Value]:
+    """What a right answer has to say, as far as it could be looked for in a text."""
+    values: list[Value] = [(part,) for part in gold.parts]
+    if gold.answer and not (gold.parts or gold.rubric):
+        values = [(gold.answer, *gold.aliases)]
+    values += [
+        (value,) for each in gold.criteria if each.kind == "presence" for value in each.values
+    ]
+    values = values or [(marker,) for marker in gold.markers]
+    return [] if gold.unanswerable else [it for it in values if fold(it[0]) not in ("yes", "no")]
+
+
+def _fates(facts: dict[str, Fact], hits: Sequence[Hit]) -> dict[str, Told]:
+    """An item that names no sources may come from any memory."""
+    unsourced = [hit for hit in hits if not hit.sources]
+    fates = {}
+    for id_, fact in facts.items():
+        fate = fact.survives_in([hit for hit in hits if id_ in hit.sources])
+        if unsourced and not fate:
+            other = fact.survives_in(unsourced)
+            fate = other if other or _untraceable(hits) else fate
+        fates[id_] = fate
+    return fates
+
+
+def _prompted(recalls: Sequence[Recall], k: int | None = None) -> list[Hit]:
+    """The pinned items and the top k that reached the prompt."""
+    hits = []
+    for recall in recalls:
+        # An agent that logs only ids may admit to fewer characters than those memories have.
+        abridged = 0 < recall.injected_chars < sum(len(hit.shown) for hit in recall.hits)
+        top = recall.hits if k is None else recall.hits[: k + sum(h.pinned for h in recall.hits)]
+        hits += [
+            hit.model_copy(update={"text": ""}) if abridged else hit
+            for hit in top
+            if hit.shown or not hit.text
+        ]
+    return hits
+
+
+def _said_in(texts: Iterable[Wording], wording: str) -> bool:
+    return any(text.says((wording,)) for text in texts)
+
+
+def _share(fates: Sequence[Told]) -> float | None:
+    return None if None in fates else fates.count(True) / len(fates)
+
+
+def _known(metrics: dict[str, float | None]) -> dict[str, float]:
+    return {name: float(value) for name, value in metrics.items() if value is not None}
 
 
 def _sources(hits: Iterable[Hit]) -> set[str]:
     return {id_ for hit in hits for id_ in hit.sources}
-
-
-def _top(hits: Sequence[Hit], k: int) -> Sequence[Hit]:
-    return hits[: k + sum(hit.pinned for hit in hits)]
 
 
 def _untraceable(hits: Sequence[Hit]) -> bool:

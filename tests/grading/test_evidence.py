@@ -25,9 +25,9 @@ def test_the_five_recall_variants_at_each_k():
     assert [metrics[f"recall_{name}@1"] for name in names] == [0.25, 0, 0, 0, 1, 0.5]
 
 
-def test_recall_is_measured_before_the_budget_cuts():
+def test_what_the_budget_cut_is_cited_but_not_recalled():
     retrieval = measure(Gold(answer="other words", evidence=("b",)), "ab", cut="b")
-    assert (retrieval.metrics["recall_flat"], retrieval.cut) == (1, 1)
+    assert [retrieval.metrics[name] for name in ("recall_flat", "cited_flat")] == [0, 1]
     assert (retrieval.evidence_recalled, retrieval.evidence_shown) == (True, False)
 
 
