@@ -69,6 +69,7 @@ class Task(Frozen):
     earlier_turns: tuple[str, ...] = ()  # said by the user before `prompt`, in order
     choices: dict[str, str] = {}
     time: datetime | None = None
+    at_midnight: bool = False  # a `time` of 00:00 is that moment, and not its whole day
     category: str = "all"
     tags: dict[str, str] = {}  # more ways to group results: axis, difficulty, period, dimension
     timeout_sec: float | None = None
@@ -100,11 +101,12 @@ class Repair(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """One history and the tasks asked about it. Times are naive; zoned ones arrive as UTC."""
+    """One history and the tasks asked about it. Its times are naive, and all on one clock."""
 
     id: str
     memories: Sequence[Memory]
     tasks: Sequence[Task]
+    unasked: Sequence[Task] = ()  # tasks of the classes that were not chosen
     cluster: str | None = None  # scenarios of one template share it; by default, the history
     hide_later: bool = False  # a task sees nothing dated after it
     repairs: Sequence[Repair] = ()

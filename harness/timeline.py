@@ -26,9 +26,14 @@ class Timeline:
         """How many memories, from the first, `task` may draw on. A bare date covers its day."""
         if task.time is None or not self.scenario.hide_later:
             return len(self.memories)
-        whole_day = task.time.time() == time.min
+        whole_day = task.time.time() == time.min and not task.at_midnight
         last = datetime.combine(task.time, time.max) if whole_day else task.time
         return bisect_right(self._times, last)
+
+    @cached_property
+    def stops(self) -> list[int]:
+        """How much is known at each task, asked or not, so that no choice of tasks moves them."""
+        return sorted(set(map(self.known_at, [*self.scenario.tasks, *self.scenario.unasked])))
 
     def pick(self, ids: Iterable[str], task: Task) -> list[Memory]:
         """Those of the named memories that `task` may draw on, in time order."""

@@ -61,10 +61,10 @@ def _of_classes(suite: Suite, typed: str) -> Suite:
         for scenario in suite.scenarios():
             classes.update(task.category for task in scenario.tasks)
             if tasks := [task for task in scenario.tasks if fold(task.category) in wanted]:
-                left = set(map(scenario.full_id, scenario.tasks))
-                left -= set(map(scenario.full_id, tasks))
-                repairs = [it for it in scenario.repairs if it.where.split(": ")[0] not in left]
-                yield replace(scenario, tasks=tasks, repairs=repairs)
+                unasked = [task for task in scenario.tasks if fold(task.category) not in wanted]
+                ids = set(map(scenario.full_id, unasked))
+                repairs = [it for it in scenario.repairs if it.where.split(": ")[0] not in ids]
+                yield replace(scenario, tasks=tasks, unasked=unasked, repairs=repairs)
         for name in wanted:
             if name not in map(fold, classes):
                 choices = ", ".join(sorted(classes))
