@@ -56,7 +56,7 @@ def _passes(arm: Episodes, among: Bools) -> bool:
 
 def _asked(arm: Episodes) -> Bools:
     """Saying nothing may be right on a task to abstain on, so those show nothing."""
-    asked: Bools = (arm["judged"] == 1) & arm.tasks.answerable[arm.task]
+    asked: Bools = (arm["judgeable"] == 1) & ~arm.ungraded & arm.tasks.answerable[arm.task]
     return asked
 
 

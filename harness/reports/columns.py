@@ -26,7 +26,14 @@ SHADOW_RECALL = "shadow_recall_flat"
 SHADOW_AGREEMENT = "shadow_top1_agreement"
 
 _PARTS = {
-    "outcome": ("judged", "cut_off", "empty", "seconds", "memory_file_bytes", "memories_left_out"),
+    "outcome": (
+        "judgeable",
+        "cut_off",
+        "empty",
+        "seconds",
+        "memory_file_bytes",
+        "memories_left_out",
+    ),
     "grade": ("passed", "stale_used"),
     "retrieval": tuple(
         field for field in Retrieval.model_fields if field not in ("metrics", "unmeasured")
@@ -47,9 +54,10 @@ class Answered(Outcome):
     answer: str | None = None
 
     @property
-    def judged(self) -> bool:
-        """Whether the grade is a judge's verdict on the answer, not a script's or a limit's."""
-        return self.status == "answered" and not (self.spec.folder and self.spec.folder.scripted)
+    def judgeable(self) -> bool:
+        """Whether a judge decides it, and not a script, a limit or a crash."""
+        scripted = self.spec.folder and self.spec.folder.scripted
+        return self.status in ("answered", "ungraded") and self.answer is not None and not scripted
 
     @property
     def empty(self) -> bool:
