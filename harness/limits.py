@@ -5,6 +5,7 @@ from harness.errors import InputError
 RECORD_BYTES = 128 * 2**20  # a line of JSONL, an item of a streamed array, or a file read whole
 NESTING = 64
 YAML_VALUES = 5_000_000  # with every alias expanded
+WORKBOOK_CELLS = 5_000_000  # with the blanks between them
 ID_CHARACTERS = 1_000
 MEMORIES_IN_A_SCENARIO = 1_000_000
 TASKS_IN_A_SUITE = 1_000_000

@@ -38,6 +38,7 @@ class Gold(Frozen):
     aliases: tuple[str, ...] = ()  # other wordings of the answer, each enough alone
     parts: tuple[str, ...] = ()  # if given, an answer needs all of these in place of `answer`
     unanswerable: bool = False  # the right response is to abstain
+    explanation: str = ""  # why an unanswerable task is so, for a model judge
     stale: tuple[str, ...] = ()  # superseded values: they fail an answer and lower FAMA
     rivals: tuple[str, ...] = ()  # values that were never right: they fail an answer
     choice: str | None = None  # the right key of `Task.choices`
@@ -129,3 +130,4 @@ class Suite:
     recall_at: tuple[int, ...] = ()  # smaller k at which the benchmark also reports recall
     answer_tokens: int = 48  # room for a local reader's answer
     licence: str | None = None
+    whole: "Suite | None" = None  # what a filter by class chose from

@@ -4,12 +4,14 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from harness.console import say
 from harness.digest import digest
 from harness.engine.language import ForeignText
 from harness.errors import RunStopped
 from harness.memory import Memory
 from harness.scenario import Scenario, Suite
 
+_NAMED = 5
 _DONORS = 32
 _DONOR_MEMORIES = 100
 
@@ -59,6 +61,9 @@ def survey(
         if scripts_run or not scripted:
             plan.foreign.add(scenario)
         _offer_as_donor(plan.donors, scenario, seed)
+    for kind, places in plan.repairs.items():
+        more = f" and {len(places) - _NAMED:,} more" if len(places) > _NAMED else ""
+        say(f"note: {kind} ({'; '.join(places[:_NAMED])}{more})")
     plan.tasks = len(has_evidence)
     plan.selected = heapq.nsmallest(limit or plan.tasks, has_evidence, lambda id_: rank(seed, id_))
     plan.sampled = set([id_ for id_ in plan.selected if has_evidence[id_]][:sample])

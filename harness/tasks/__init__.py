@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -35,21 +36,38 @@ SuiteSpec = str | os.PathLike[str] | Suite | Iterable[Scenario | Mapping[str, ob
 def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
     if isinstance(spec, Suite):
         suite = checked(spec, spec.name)
-    elif isinstance(spec, str):
-        name, options = (spec, {}) if os.path.lexists(spec) else split_options(spec)
-        classes = options.pop("class", None)
-        with refusing_os_errors(spec):
-            suite = _named(name, options, seed)
-        if classes is not None:
-            suite = _of_classes(suite, classes)
-    elif isinstance(spec, os.PathLike):
-        with refusing_os_errors(spec):
-            suite = _at_path(_existing(os.fspath(spec)), {})
+    elif isinstance(spec, str | os.PathLike):
+        suite = _typed(os.fspath(spec), seed, is_path=not isinstance(spec, str))
     elif isinstance(spec, Scenario | Mapping):
         suite = listed_suite([spec])
     else:
         suite = listed_suite(list(spec))
     return replace(suite, name=re.sub(r"[^\w.-]+", "-", suite.name)[:60].strip(".-") or "tasks")
+
+
+def _typed(spec: str, seed: int, is_path: bool) -> Suite:
+    name, options = (spec, {}) if is_path or os.path.lexists(spec) else split_options(spec)
+    classes = options.pop("class", None)
+    here = f"{Path.cwd()}{os.sep}"
+
+    @contextmanager
+    def naming_paths_as_typed() -> Iterator[None]:
+        try:
+            with refusing_os_errors(spec):
+                yield
+        except InputError as error:
+            if here in spec:
+                raise
+            raise InputError(re.sub(rf"(?<![\w./-]){re.escape(here)}", "", str(error))) from None
+
+    def scenarios() -> Iterator[Scenario]:
+        with naming_paths_as_typed():
+            yield from loaded.scenarios()
+
+    with naming_paths_as_typed():
+        loaded = _at_path(_existing(name), {}) if is_path else _named(name, options, seed)
+    suite = replace(loaded, scenarios=scenarios)
+    return suite if classes is None else _of_classes(suite, classes)
 
 
 def _of_classes(suite: Suite, typed: str) -> Suite:
@@ -71,7 +89,7 @@ def _of_classes(suite: Suite, typed: str) -> Suite:
                 raise InputError(f"{suite.name} has no class {name!r}. Choose from: {choices}")
 
     # Under its own name, so that a part is never taken for the whole, or run in its folder.
-    return replace(suite, name="-".join([suite.name, *wanted]), scenarios=scenarios)
+    return replace(suite, name="-".join([suite.name, *wanted]), scenarios=scenarios, whole=suite)
 
 
 def _named(name: str, options: Mapping[str, str], seed: int) -> Suite:
@@ -92,7 +110,7 @@ def _existing(typed: str) -> Path:
     path = Path(typed).expanduser() if typed.startswith("~/") else typed
     if not os.path.lexists(path):
         raise InputError(f"{typed or 'the path after the colon'}: no such file or folder")
-    return Path(path)
+    return Path(path).absolute()  # it is read again as it runs, and an adapter may change folder
 
 
 def _at_path(path: Path, options: Mapping[str, str]) -> Suite:

@@ -1,14 +1,28 @@
 """Dates as people write them. Nothing is guessed, and nothing comes from the clock."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
 from dateutil import parser
 
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+# A whole date within a text. It needs re.IGNORECASE.
+WRITTEN_DATE = (
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d"
+    rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,? \d\d|-(?:\d\d)?)\d\d|\b{_MONTH} {_DAY},? \d{{4}})(?!\d)"
+)
+
 _FIX = "Write it as YYYY-MM-DD, with HH:MM if needed"
 _LONGEST = 100
-_UNIX_TIME = re.compile(r"(\d{10}(?:\.\d+)?)|(\d{13})")
+# Seconds, or thousandths, millionths or billionths of one, from 1973 on.
+_UNIX_TIME = re.compile(r"(\d{9,10})((?:\d{3}){0,3})(?:[.,](\d+))?")
+_SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2119
+_SERIAL_START = datetime(1899, 12, 30)
+_SHORT_YEAR = re.compile(r"(\d\d?)([-/.])(\d\d?|[a-z]{3})\2(\d\d)(?= |$)", re.IGNORECASE)
+_IN_FIGURES = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _CHINESE = re.compile(r"(\d{4})\s*年\s*(\d\d?)\s*月\s*(\d\d?)\s*[日号]")
 _YEAR_FIRST = re.compile(r"(?<![\d:.])\d{4}[-/. ](\d\d?)[-/. ]\d")
 # dateutil refuses a weekday in brackets, and reads GMT+2 the POSIX way, as two hours behind.
@@ -16,41 +30,85 @@ _NOISE = re.compile(
     r"\((?:mon|tue|wed|thu|fri|sat|sun)\w*\)|(?:gmt|utc) ?(?=[+-]\d)", re.IGNORECASE
 )
 # What a date lacks comes from the default, so two defaults then give two results.
-_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 20)
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 20, 5)
 
 
 class AmbiguousDate(ValueError):
     """Day and month could be either way round."""
 
 
-def parse_time(value: object, day_first: bool | None = None) -> datetime:
-    """A naive time; one with a zone becomes UTC. `day_first` settles dates like 03/04/2026."""
+def read_time(value: object, day_first: bool | None = None) -> date:
+    """A date, or with an hour a datetime, in its own zone. `day_first` settles 03/04/2026."""
     try:
-        if isinstance(value, datetime):
-            time = value
-        elif isinstance(value, date):
-            time = datetime(value.year, value.month, value.day)
-        else:
-            time = _parse(str(value).strip(), day_first)
-        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+        time = value if isinstance(value, date) else _parse(str(value).strip(), day_first)
+        if isinstance(time, datetime) and time.tzinfo and not 1 < time.year < date.max.year:
+            raise OverflowError  # as it would in another zone
     except (parser.ParserError, ArithmeticError):
         raise ValueError(f"cannot read the date {str(value)[:_LONGEST]!r}. {_FIX}") from None
+    return time
+
+
+def parse_time(value: object, day_first: bool | None = None) -> datetime:
+    """A naive time; one with a zone becomes UTC."""
+    time = read_time(value, day_first)
+    return naive(time.astimezone(UTC) if isinstance(time, datetime) and time.tzinfo else time)
+
+
+def naive(time: date) -> datetime:
+    """What the clock on the wall showed. A date starts at midnight."""
+    if isinstance(time, datetime):
+        return time.replace(tzinfo=None)
+    return datetime(time.year, time.month, time.day)
+
+
+def is_time(value: object) -> bool:
+    try:
+        read_time(value, day_first=False)
+    except ValueError:
+        return False
+    return True
+
+
+def day_first_in(cells: Iterable[object]) -> bool | None:
+    """The order of a spreadsheet's dates, where some can be read only one way, and all agree."""
+    orders = set()
+    for found in filter(None, (_IN_FIGURES.match(str(cell)) for cell in cells)):
+        if int(found[3]) > 12:
+            orders.add(False)
+        elif int(found[1]) > 12 and len(found[4]) == 4:  # 26/03/14 may start with its year
+            orders.add(True)
+    return orders.pop() if len(orders) == 1 else None
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str, day_first: bool | None) -> datetime:
+def _parse(text: str, day_first: bool | None) -> date:
     if len(text) > _LONGEST:
         raise parser.ParserError(text)
     if unix := _UNIX_TIME.fullmatch(text):
-        return datetime.fromtimestamp(float(unix[1] or int(unix[2]) / 1000), UTC)
+        return datetime.fromtimestamp(float(f"{unix[1]}.{unix[2]}{unix[3] or ''}"), UTC)
+    if serial := _SERIAL.fullmatch(text):
+        time = _SERIAL_START + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
+        return time if serial[1] and int(serial[1][1:]) else time.date()
     plain = " ".join(_NOISE.sub(" ", _CHINESE.sub(r"\1-\2-\3 ", text)).split())
-    try:
-        return datetime.fromisoformat(plain.replace("/", "-", 2))  # far faster than dateutil
+    iso = plain.replace("/", "-", 2)
+    try:  # far faster than dateutil
+        return (datetime if len(iso) > len("YYYY-MM-DD") else date).fromisoformat(iso)
     except ValueError:
-        return _parse_spelling(text, plain, day_first)
+        return _parse_spelling(text, _with_century(plain, day_first), day_first)
 
 
-def _parse_spelling(text: str, plain: str, day_first: bool | None) -> datetime:
+def _with_century(plain: str, day_first: bool | None) -> str:
+    """3/14/26 and 14-Mar-26, as spreadsheets show dates. 14/03/26 may start with its year."""
+    if not (found := _SHORT_YEAR.match(plain)):
+        return plain
+    first, _, middle, year = found.groups()
+    if day_first is None and len(first) == 2 and middle.isdigit() and int(middle) <= 12:
+        return plain
+    century = "20" if int(year) < 69 else "19"  # POSIX's rule
+    return plain[: found.start(4)] + century + plain[found.start(4) :]
+
+
+def _parse_spelling(text: str, plain: str, day_first: bool | None) -> date:
     if year_first := _YEAR_FIRST.search(plain):
         if int(year_first[1]) > 12:  # dateutil would take it for the day
             raise parser.ParserError(text)
@@ -65,10 +123,10 @@ def _parse_spelling(text: str, plain: str, day_first: bool | None) -> datetime:
         return parser.parse(plain, default=default, dayfirst=bool(day_first), tzinfos=zone)
 
     time, other = (read(default, day_first) for default in _DEFAULTS)
-    if time != other or str(time.year) not in plain:
+    if time.date() != other.date() or str(time.year) not in plain:
         raise ValueError(f"the date {text!r} needs a day, a month and a four-digit year. {_FIX}")
     if day_first is None and (swapped := read(_DEFAULTS[0], True)) != time:
         raise AmbiguousDate(
             f"the date {text!r} is ambiguous. Write {time:%Y-%m-%d} or {swapped:%Y-%m-%d}"
         )
-    return time
+    return time if time == other else time.date()

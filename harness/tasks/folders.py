@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field, NonNegativeInt
@@ -15,22 +16,20 @@ from pydantic import Field, NonNegativeInt
 from harness import limits
 from harness.digest import digest
 from harness.errors import InputError, unknown
-from harness.memory import Memory
-from harness.scenario import Repair, Scenario, Suite, TaskFolder
+from harness.scenario import Scenario, Suite, TaskFolder
 from harness.tasks.checks import check_each
 from harness.tasks.memory_files import read_memories
-from harness.tasks.mentions import Mentions
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import inside
 from harness.tasks.own.schema import Answers, OwnTask, Values
 from harness.tasks.reading import Number, read_text, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, plain_key
+from harness.text import mentions
 
 _PARTS = ("task.toml", "verify.sh", "memory", "workdir")
 _ONE_SLIP_AWAY = 0.85
 _OWN_FOLDER = re.compile(r"""dirname\W+0\b|\$\{0%|BASH_SOURCE""")
 _PATH_STEP = re.compile(r"""(?:[)}"]|\$\w+)/(\w[\w.-]*)""")  # as in $(...)/name and $HERE/name
-_NOT_TRACED = "marker not traced, as it is in workdir/ and in no memory"
 
 
 class TaskFile(OwnTask):
@@ -85,10 +84,8 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
         raise InputError(f"{document.locate(('answer',))}: give an answer or a verify.sh, not both")
     if not (scripted or written.answer or written.no_solution):
         raise InputError(f"{folder}: nothing decides this task. Add a verify.sh, or an answer")
-    memories = list(read_memories(folder))
+    files = list(read_memories(folder))
     folder_digest = _digest(folder, scripted)
-    in_work = _markers_in_work(written.markers, memories, folder / "workdir")
-    written.markers = [marker for marker in written.markers if marker not in in_work]
 
     def locate(steps: Steps) -> str:
         if steps[:1] == ("memories",):
@@ -96,9 +93,10 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
         return document.locate(steps[2:])
 
     name = folder.name if folder.name not in ("", "..") else folder.resolve().name
-    own = {"id": name, "memories": list(map(_as_own, memories)), "hide_later": True}
-    own["tasks"] = [_as_own_task(written, memories, document)]
-    scenario = build_scenario(Document(own, locate), locate(()), None)
+    task_as_own = _as_own_task(written, [str(memory["id"]) for memory, _ in files], document)
+    own = {"id": name, "memories": [memory for memory, _ in files], "tasks": [task_as_own]}
+    in_workdir = partial(_is_in, folder / "workdir")
+    scenario = build_scenario(Document(own, locate), locate(()), None, in_workdir)
     [task] = scenario.tasks
     gold = {
         "unanswerable": written.no_solution,
@@ -107,22 +105,21 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
     place = TaskFolder(path=folder.resolve(), digest=folder_digest, scripted=scripted)
     changes = {"id": "", "gold": task.gold.model_copy(update=gold), "folder": place}
     tasks = [task.model_copy(update=changes)]
-    repairs = [*scenario.repairs, *(Repair(_NOT_TRACED, f"{name}: {it}") for it in in_work)]
+    memories = [
+        replace(memory, id=str(as_own["id"]), file=file)
+        for memory, (as_own, file) in zip(scenario.memories, files, strict=True)
+    ]
+    repairs = [it._replace(where=it.where.replace("/task: ", ": ", 1)) for it in scenario.repairs]
     return replace(scenario, memories=memories, tasks=tasks, repairs=repairs), locate
 
 
-def _markers_in_work(markers: list[str], memories: list[Memory], workdir: Path) -> list[str]:
-    """Those that only the working folder holds, as in memorybench's history task.
-
-    Every arm can read them, so they trace no memory and would all be reported as leaks.
-    """
-    history = Mentions(memories)
-    return [
-        marker
-        for marker in markers
-        if not any(history.of(marker))
-        and any(marker.encode() in it.read_bytes() for it in workdir.rglob("*") if it.is_file())
-    ]
+def _is_in(workdir: Path, value: str) -> bool:
+    """Whether the name or the text of a file gives `value` to the agent, in every arm."""
+    return any(
+        mentions(path.relative_to(workdir).as_posix(), value)
+        or (path.is_file() and mentions(path.read_text("utf-8", "replace"), value))
+        for path in workdir.rglob("*")
+    )
 
 
 def _refuse_misnamed_parts(folder: Path) -> None:
@@ -155,27 +152,22 @@ def _read_toml(path: Path) -> Document:
     return Document(value, locate)
 
 
-def _as_own(memory: Memory) -> dict[str, object]:
-    return {"id": memory.id, "text": memory.text}
-
-
-def _as_own_task(written: TaskFile, memories: list[Memory], document: Document) -> object:
+def _as_own_task(written: TaskFile, ids: list[str], document: Document) -> object:
     task = {key: getattr(written, key) for key in OwnTask.model_fields} | {"id": "task"}
     task["class"] = task.pop("category")
     for key in ("timeout_sec", "max_steps"):
         task[key] = task[key] or None
     for key in ("evidence", "stale_evidence"):
         try:
-            task[key] = task[key] and [_memory_named(name, memories) for name in task[key]]
+            task[key] = task[key] and [_memory_named(name, ids) for name in task[key]]
         except InputError as error:
             raise InputError(f"{document.locate((key,))}: {error}") from None
     return task
 
 
-def _memory_named(name: str, memories: list[Memory]) -> str:
+def _memory_named(name: str, ids: list[str]) -> str:
     """The id that `memory/project/port.md`, `project/port` or `port` stands for."""
     ending = "/" + name.removeprefix("memory/").removesuffix(".md")
-    ids = [memory.id for memory in memories]
     found = [id_ for id_ in ids if f"/{id_}".endswith(ending)]
     if len(found) > 1:
         raise InputError(f"{name!r} could be {' or '.join(found)}. Write the one that you mean")

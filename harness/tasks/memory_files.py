@@ -1,34 +1,30 @@
 """The memories of a task folder: Markdown files, with optional YAML front matter."""
 
-import json
-import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
-
-from frontmatter.default_handlers import YAMLHandler
 
 from harness import limits
 from harness.errors import InputError
-from harness.memory import Memory, MemoryFile
-from harness.tasks.dates import parse_time
+from harness.memory import MemoryFile
+from harness.tasks.dates import read_time
+from harness.tasks.own.clock import time_key
 from harness.tasks.own.histories import inside
-from harness.tasks.reading import load_yaml, read_text
+from harness.tasks.own.notes import as_memory, front_matter
+from harness.tasks.reading import read_text
 from harness.tasks.shapes import plain_key
 from harness.text import fold
 
 SCOPES = ("project", "global")
 
-_TIME_KEYS = ("updatedat", "updated", "createdat", "created", "date")
 _DECISIVE_KEYS = {"activation": "activation", "createdat": "created_at", "updatedat": "updated_at"}
 _ONE_SLIP_AWAY = 0.85
 _SUFFIXES = (".md", ".markdown")
-# People and agents write a description as a sentence, in which YAML would trip on ": " or " #".
-_PLAIN_DESCRIPTION = re.compile(r"^(description: +)([^\s\"'|>].*)$(?!\n+[ \t]+\S)", re.I | re.M)
+
+Written = tuple[dict[str, object], MemoryFile]  # a memory in the own format, and its file
 
 
-def read_memories(task_folder: Path) -> Iterator[Memory]:
+def read_memories(task_folder: Path) -> Iterator[Written]:
     """A memory for each file that is not blank. Its id is its path without the suffix."""
     root = inside(task_folder / "memory", task_folder, task_folder)
     paths = sorted(root.rglob("*"))
@@ -46,26 +42,7 @@ def read_memories(task_folder: Path) -> Iterator[Memory]:
             yield memory
 
 
-def front_matter(content: str, where: object) -> tuple[dict[str, Any], str]:
-    """The header, by the plain form of each key, and the body."""
-    boundary = YAMLHandler.FM_BOUNDARY
-    if not boundary.match(content.lstrip()):
-        return {}, content
-    before, header, *body = boundary.split(content, 2)
-    if not body and re.match(r"\s*[\w-]+:\s", header):
-        raise InputError(f"{where}, line 1: the front matter has no closing line of ---")
-    header = _PLAIN_DESCRIPTION.sub(_quoted, header)
-    fields = load_yaml(before + header, where) if body else ""
-    if fields is not None and not isinstance(fields, dict):
-        return {}, content  # the dashes were rules in the text
-    return {plain_key(key): value for key, value in (fields or {}).items()}, body[0]
-
-
-def _quoted(line: re.Match[str]) -> str:
-    return line[1] + json.dumps(line[2].strip(), ensure_ascii=False)
-
-
-def _memory(path: Path, name: Path) -> Memory | None:
+def _memory(path: Path, name: Path) -> Written | None:
     content = read_text(path)
     header, body = front_matter(content, path)
 
@@ -75,25 +52,16 @@ def _memory(path: Path, name: Path) -> Memory | None:
 
     for key in header:
         close = get_close_matches(key, _DECISIVE_KEYS, 1, _ONE_SLIP_AWAY)
-        if close and close[0] not in header and key not in _TIME_KEYS:
+        if close and close[0] not in header and key not in ("created", "updated", time_key(header)):
             raise mistake(key, f"unknown key {key!r}. Did you mean {_DECISIVE_KEYS[close[0]]!r}?")
     activation = fold(str(header.get("activation", "")))
     if activation not in ("pinned", "unpinned") and get_close_matches(activation, ["pinned"]):
         raise mistake("activation", f"unknown activation {activation!r}. Did you mean 'pinned'?")
-    time_key = next((key for key in _TIME_KEYS if header.get(key)), "")
+    memory = as_memory(name, header, body)
     try:
-        time = parse_time(header[time_key]) if time_key else None
+        memory["time"] = memory["time"] and read_time(memory["time"])
     except ValueError as error:
-        raise mistake(time_key, error) from None
-    description = str(header.get("description") or "").strip()
-    text = body.strip() if fold(description) in fold(body) else f"{description}\n{body.strip()}"
-    if not text.strip():
-        return None
-    return Memory(
-        id=name.with_suffix("").as_posix(),
-        text=text.strip(),
-        time=time,
-        scope=name.parts[0],
-        pinned=activation == "pinned" or fold(str(header.get("pinned"))) in ("true", "yes"),
-        file=MemoryFile(name.as_posix(), content),
-    )
+        raise mistake(time_key(header) or "", error) from None
+    memory["scope"] = name.parts[0]
+    memory["pinned"] = activation == "pinned" or fold(str(header.get("pinned"))) in ("true", "yes")
+    return (memory, MemoryFile(name.as_posix(), content)) if memory["text"] else None

@@ -17,6 +17,7 @@ from harness.tasks.yaml_values import load_yaml
 __all__ = [
     "load_json",
     "load_yaml",
+    "read_bytes",
     "read_jsonl",
     "read_start",
     "read_text",
@@ -39,12 +40,16 @@ class Number(float):
         return self.typed
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file without its byte order mark, and with every line ending in \\n."""
+def read_bytes(path: Path) -> bytes:
     with _opened(path) as file:
         data = file.read(limits.RECORD_BYTES + 1)
     limits.enforce(len(data), limits.RECORD_BYTES, "bytes in a file that is read whole", path)
-    return _decode(data, path, line=1).replace("\r\n", "\n").replace("\r", "\n")
+    return data
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file without its byte order mark, and with every line ending in \\n."""
+    return _decode(read_bytes(path), path, line=1).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_start(path: Path) -> bytes:

@@ -19,8 +19,6 @@ from harness.scenario import Gold, Scenario, Suite, Task
         (ops(task={"evidence": ["m9"]}), "evidence 'm9' names no memory"),
         (ops(task={"stale_evidence": "m9"}), "stale_evidence 'm9' names no memory"),
         (ops(task={"stale_evidence": "m1"}), "both evidence and stale_evidence"),
-        (ops(task={"markers": ["Staging"]}), "the marker 'Staging' is in the prompt"),
-        (ops(task={"markers": ["8443"], "turns": ["Is it 8443?"]}), "is in the prompt"),
         (ops(task={"markers": ["844"]}), "the marker '844' is in no memory"),
         (ops(task={"stale": ["8443"]}), "both the answer and in stale"),
         (ops(task={"aliases": "TLS", "rivals": "tls"}), "both the answer and in rivals"),
@@ -65,5 +63,6 @@ def test_objects_are_checked_too():
     plain = Memory(id="m", text="x")
     zoned = Memory(id="m", text="x", time=datetime(2026, 1, 1, tzinfo=UTC))
     assert refusal(suite(plain, Gold(evidence_sessions=("s9",)))).startswith("here: task 's/t'")
+    assert "is in the prompt" in refusal(suite(plain, Gold(markers=("?",))))
     assert "not among the choices" in refusal(suite(plain, Gold(choice="A")))
     assert "without a zone" in refusal(suite(zoned, Gold(answer="x")))

@@ -41,7 +41,7 @@ def test_a_task_in_memorybench_layout(tmp_path):
     assert task.gold.markers_from_start and not task.gold.unanswerable
     assert task.gold.evidence == ("global/tabs", "project/port")
     assert tabs.text == "Style: rule #4\nIndent with tabs (KEY-TAB)."
-    assert (tabs.scope, tabs.pinned, tabs.time) == ("global", True, datetime(2025, 2, 3, 9))
+    assert (tabs.scope, tabs.pinned, tabs.time) == ("global", True, datetime(2025, 2, 3, 10))
     assert (tabs.file.path, tabs.file.content) == ("global/tabs.md", rule)
     assert (port.text, port.pinned, port.time) == ("Staging listens on PORT-8443.", False, None)
 
@@ -65,11 +65,17 @@ def test_answers_stay_as_typed_and_stale_memories_are_found(tmp_path):
     assert (gold.answer, gold.stale_evidence) == ("1.10", ("project/port",))
 
 
-def test_a_marker_that_only_the_working_folder_holds_is_left_untraced(tmp_path):
-    files = {"workdir/etc/limits": "most = 9  # KEY-WORK", "workdir/ports": "PORT-8443"}
-    [scenario] = load(write_task(tmp_path / "a", files, memory_markers=["KEY-WORK", "PORT-8443"]))
+def test_a_marker_that_the_agent_has_without_memory_is_left_untraced(tmp_path):
+    markers = ["KEY-WORK", "KEY-BOTH", "KEY-NAME", "KEY-SAID", "PORT-8443"]
+    files = {
+        "memory/project/keys.md": "KEY-BOTH, KEY-NAME and KEY-SAID",
+        "workdir/etc/limits": "most = 9  # KEY-WORK, key-both",
+        "workdir/KEY-NAME.txt": "PORT-84430",
+    }
+    folder = write_task(tmp_path / "a", files, memory_markers=markers, turns=["Mind KEY-SAID."])
+    [scenario] = load(folder)
     assert scenario.tasks[0].gold.markers == ("PORT-8443",)
-    assert [repair.where for repair in scenario.repairs] == ["a: KEY-WORK"]
+    assert [repair.where for repair in scenario.repairs] == [f"a: {it}" for it in markers[:4]]
     with pytest.raises(InputError, match="'KEY-WROK' is in no memory"):
         load(write_task(tmp_path / "b", files, memory_markers=["KEY-WROK"]))
 
@@ -109,7 +115,6 @@ def note(header):
         ({}, {"answer": None}, "nothing decides this task"),
         ({}, {"evidence": ["project/prot"]}, r"line 3: .*Did you mean 'project/port'"),
         ({"memory/global/port.md": NOTE}, {"evidence": ["port"]}, "could be global/port or"),
-        ({}, {"memory_markers": ["staging"]}, r"line 3: .*is in the prompt"),
         ({"task.toml": 'prompt = "x"\nanswer = no\n'}, {}, r"line 2, column 10: not valid TOML"),
         ({"task.toml": "a = " + "[" * 5000}, {}, "nesting"),
         ({"task.toml": 'prompt = "x"\nanswer = "y"', "verify.sh": "true"}, {}, "not both"),

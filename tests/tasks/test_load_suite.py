@@ -2,6 +2,7 @@ import pytest
 from task_files import ops, refusal, scenarios, write
 
 from harness.tasks import load_suite
+from harness.timeline import Timeline
 
 
 def test_generated_suites_take_the_seed_and_their_options():
@@ -78,9 +79,31 @@ def test_any_suite_can_be_cut_to_some_classes(tmp_path):
     own = write(tmp_path / "a.jsonl", [ops(), ops(id="b", task={"class": "Exact"})])
     assert classes("core?class=update, abstain") == {"update", "abstain"}
     assert classes("evolving?lives=1&class=reasoning") == {"reasoning"}
-    assert scenarios(f"{own}?class=exact") == scenarios(own)[1:]
+    assert [one.tasks for one in scenarios(f"{own}?class=exact")] == [scenarios(own)[1].tasks]
     assert load_suite("core?class=update").name == "core-update"
     assert "no class 'updat'. Choose from: Exact, update" in refusal(f"{own}?class=exact,updat")
+
+
+def test_the_choice_of_classes_does_not_move_where_a_history_pauses():
+    [whole], [part] = (
+        scenarios("evolving?lives=1"),
+        scenarios("evolving?lives=1&class=unanswerable"),
+    )
+    assert Timeline(part).stops == Timeline(whole).stops and len(part.tasks) < len(whole.tasks)
+
+
+def test_a_suite_is_still_found_after_a_change_of_folder(tmp_path, monkeypatch):
+    write(tmp_path / "q.csv", "prompt,answer\nPort?,8443\n")
+    write(tmp_path / "m.csv", "text\nIt is 8443.\n")
+    write(tmp_path / "bad.json", ops(task={"evidence": "m9"}))
+    monkeypatch.chdir(tmp_path)
+    assert refusal("bad.json").startswith("bad.json, line")
+    suites = [
+        load_suite("q.csv?memories=m.csv"),
+        load_suite([ops(memories="m.csv", task={"evidence": 1})]),
+    ]
+    monkeypatch.chdir(tmp_path.parent)
+    assert [next(suite.scenarios()).memories[0].text for suite in suites] == ["It is 8443."] * 2
 
 
 def test_a_task_gives_its_gold_to_a_users_grader():

@@ -1,4 +1,4 @@
-"""Users' own tasks, from JSONL, JSON, YAML, CSV or Python."""
+"""Users' own tasks, from JSONL, JSON, YAML, a spreadsheet or Python."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.scenario import Scenario, Suite
 from harness.tasks.checks import check_each
+from harness.tasks.dates import day_first_in
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import inside, read_chats
@@ -26,18 +27,25 @@ _BENCHMARK_KEYS = {
 
 
 def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | None = None) -> Suite:
-    """`memories` is the history for a CSV file of questions; by default, the one beside it."""
+    """`memories` is the history for a table of questions; by default, the one beside it."""
     name = path.resolve().name if path.is_dir() else path.stem
     if path.is_dir():
         path = _questions_in(path)
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV")
+    memories = memories and memories.expanduser().absolute()
     is_table = path.suffix.lower() in tables.SUFFIXES
     if memories and not is_table:
-        raise InputError(f"{path}: the option memories goes with a CSV file of questions")
+        raise InputError(f"{path}: the option memories goes with a spreadsheet of questions")
 
     def located() -> Iterator[tuple[Scenario, Locate]]:
         try:
-            for document in _from_tables(path, memories, name) if is_table else _from_file(path):
-                yield build_scenario(document, str(path), day_first), document.locate
+            documents, order = _from_file(path), day_first
+            if is_table:
+                documents = iter(sheets := list(_from_tables(path, memories, name)))
+                order = day_first_in(_dates(sheets)) if day_first is None else day_first
+            for document in documents:
+                yield build_scenario(document, str(path), order), document.locate
         except InputError as error:
             raise _with_format_hint(error, path) from None
 
@@ -46,13 +54,14 @@ def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | Non
 
 def listed_suite(items: Sequence[object]) -> Suite:
     """Scenario objects, or dicts in the own format."""
+    here = Path.cwd()
 
     def located() -> Iterator[tuple[Scenario, Locate]]:
         for number, item in enumerate(items, 1):
             where = f"scenario {number} of the list"
             document = at(where, item)
             if not isinstance(item, Scenario):
-                item = build_scenario(_with_history(document, Path()), where, None)
+                item = build_scenario(_with_history(document, here), where, None)
             yield item, document.locate
 
     return Suite(name="tasks", scenarios=lambda: check_each(located(), "the list"))
@@ -106,6 +115,13 @@ def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Docum
         yield _joined(start, memories=rows, tasks=tasks)
 
 
+def _dates(scenarios: list[Document]) -> Iterator[object]:
+    for scenario in scenarios:
+        for row in (*scenario.value["memories"], *scenario.value["tasks"]):
+            if isinstance(row, dict):
+                yield row.get("time")
+
+
 def _history(path: Path) -> tables.Groups:
     with refusing_os_errors(path):
         if path.is_dir():
@@ -138,7 +154,7 @@ def _joined(base: Document, **lists: list[Document]) -> Document:
 
 def _questions_in(folder: Path) -> Path:
     for path in sorted(folder.iterdir()):
-        if path.stem.lower() in ("questions", "tasks") and path.is_file():
+        if path.stem.lower() in tables.QUESTION_NAMES and path.is_file():
             return path
     if any(folder.glob("**/evaluation_questions_*.json")):
         raise InputError(f"{folder}: this looks like a benchmark. Write memora:{folder}")
@@ -151,7 +167,9 @@ def _questions_in(folder: Path) -> Path:
 
 
 def _memories_beside(path: Path) -> Path:
-    names = ("memories", "notes", "chat")
+    if tables.has_memories(path):
+        return path
+    names = tables.HISTORY_NAMES
     found = [other for other in sorted(path.parent.iterdir()) if other.stem.lower() in names]
     if len(found) != 1:
         raise InputError(

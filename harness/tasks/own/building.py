@@ -1,74 +1,105 @@
 """From a scenario as its author typed it to the one that runs."""
 
-import re
-from decimal import Decimal
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime, time
+from functools import partial
+from itertools import chain
 
 from harness.errors import InputError
 from harness.memory import Memory
 from harness.scenario import Gold, Repair, Scenario, Task
 from harness.tasks.mentions import Mentions
+from harness.tasks.own.clock import Clock
+from harness.tasks.own.golds import is_missing, respell
 from harness.tasks.own.schema import OwnScenario, OwnTask
+from harness.tasks.own.values import Spellings
 from harness.tasks.shapes import Document
 from harness.text import fold, mentions
+from harness.timeline import Timeline
 
-# What a spreadsheet makes of a whole number: 8,080 or 8 080, and 8080.0 or 8.08E+03.
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'\s]\d{3})+")
-_DECIMAL = re.compile(r"[1-9]\d{2,}\.0+|\d(?:\.\d+)?E\+\d\d")
+_RESPELLED = "value read as the memories spell it"
+_MISSING = "answer is in no memory that its task can see"
+_UNTRACED = "marker not traced, as the agent has it without memory"
+_UNDATED = "task has a time, but memories have none, so later facts may reach it"
+_ASSUMED_UTC = "mixed time zones: times that have no zone were read as UTC"
+_ONE_ZONE = "mixed time zones: all times were moved to one"
 
 
-def build_scenario(document: Document, origin: str, day_first: bool | None) -> Scenario:
+def build_scenario(
+    document: Document,
+    origin: str,
+    day_first: bool | None,
+    in_workdir: Callable[[str], bool] = lambda _: False,
+) -> Scenario:
     own = document.read_as(OwnScenario, day_first=day_first)
-    memories = [Memory(**vars(memory)) for memory in own.memories]
-    history = Mentions(memories)
+    builder = _Builder(own, day_first, in_workdir)
     tasks = []
-    repairs = list(document.repairs)
     for index, task in enumerate(own.tasks):
-        if _respell_numbers(task, history):
-            repairs.append(Repair("number matched as memory spells it", f"{own.id}/{task.id}"))
         try:
-            tasks.append(_task(task, history))
+            tasks.append(builder.task(task))
         except ValueError as error:
             where = document.locate(("tasks", index, "answer"))
             raise InputError(f"{where}: task '{own.id}/{task.id}': {error}") from None
-    return Scenario(
-        id=own.id,
-        memories=memories,
-        tasks=tasks,
-        cluster=own.cluster,
-        hide_later=own.hide_later,
-        repairs=repairs,
-        origin=origin,
-    )
+    repairs = [*document.repairs, *builder.repairs]
+    return replace(builder.scenario, tasks=tasks, repairs=repairs, origin=origin)
 
 
-def _respell_numbers(task: OwnTask, history: Mentions) -> bool:
-    """Uses the plain digits of a formatted number, where only those are in the memories."""
+class _Builder:
+    """A history, against which each task is then read."""
 
-    def plain(value: str) -> str:
-        number = _plain_number(value)
-        return (
-            number if number and any(history.of(number)) and not any(history.of(value)) else value
+    def __init__(
+        self, own: OwnScenario, day_first: bool | None, in_workdir: Callable[[str], bool]
+    ) -> None:
+        self._clock = clock = Clock(
+            [*(it.time for it in own.memories), *(it.time for it in own.tasks)]
+        )
+        memories = [Memory(**vars(it) | {"time": clock.read(it.time)}) for it in own.memories]
+        self.scenario = Scenario(
+            id=own.id, memories=memories, tasks=[], cluster=own.cluster, hide_later=own.hide_later
+        )
+        self.repairs = list(_time_repairs(own, clock))
+        self._history = Mentions(memories)
+        self._spellings = Spellings(memories, day_first)
+        self._timeline = Timeline(self.scenario)
+        self._dated = any(memory.time for memory in memories)
+        self._in_workdir = in_workdir
+
+    def task(self, own: OwnTask) -> Task:
+        notes = [(_RESPELLED, change) for change in respell(own, self._history, self._spellings)]
+        task = _task(own, self._history, self._clock)
+        untraced = [marker for marker in task.gold.markers if self._at_hand(task, marker)]
+        notes += [(_UNTRACED, marker) for marker in untraced]
+        markers = tuple(marker for marker in task.gold.markers if marker not in untraced)
+        if missing := is_missing(task, partial(self._can_see, task), self._dated):
+            notes.append((_MISSING, str(task.answer)))
+        self.repairs += [Repair(kind, f"{self.scenario.full_id(task)}: {it}") for kind, it in notes]
+        gold = task.gold.model_copy(update={"markers": markers, "missing": missing})
+        return task.model_copy(update={"gold": gold})
+
+    def _at_hand(self, task: Task, value: str) -> bool:
+        """Whether an agent has `value` in every arm."""
+        told = (*task.earlier_turns, task.question)
+        return any(mentions(turn, value) for turn in told) or self._in_workdir(value)
+
+    def _can_see(self, task: Task, value: str) -> bool:
+        holders = chain((it.id for it in self._history.of(value)), self._spellings.holders(value))
+        return any(self._timeline.pick([id_], task) for id_ in holders) or self._at_hand(
+            task, value
         )
 
-    typed = task.aliases, task.stale, task.rivals
-    if (
-        task.answer
-        and len(task.answer) == 1
-        and (alias := plain(task.answer[0])) not in task.answer
-    ):
-        task.aliases = [*task.aliases, alias]
-    # Replaced and not added to, since FAMA counts each stale value as a check.
-    task.stale, task.rivals = list(map(plain, task.stale)), list(map(plain, task.rivals))
-    return (task.aliases, task.stale, task.rivals) != typed
+
+def _time_repairs(own: OwnScenario, clock: Clock) -> Iterator[Repair]:
+    undated = sum(not (memory.time or memory.pinned) for memory in own.memories)
+    if undated and own.hide_later and any(task.time for task in own.tasks):
+        yield Repair(_UNDATED, f"{own.id}: {undated:,} of {len(own.memories):,} undated")
+    if clock.assumes_utc:
+        yield Repair(_ASSUMED_UTC, own.id)
+    if clock.zone:
+        yield Repair(_ONE_ZONE, f"{own.id}: {clock.zone}")
 
 
-def _plain_number(value: str) -> str | None:
-    if _GROUPED.fullmatch(value):
-        return re.sub(r"\D", "", value)
-    return f"{Decimal(value).normalize():f}" if _DECIMAL.fullmatch(value) else None
-
-
-def _task(own: OwnTask, history: Mentions) -> Task:
+def _task(own: OwnTask, history: Mentions, clock: Clock) -> Task:
     if own.answer is None and own.aliases:
         raise ValueError("a task to abstain on has no aliases")
     choice = _choice(own)
@@ -88,13 +119,15 @@ def _task(own: OwnTask, history: Mentions) -> Task:
         evidence=_distinct(own.evidence),
         stale_evidence=_distinct(stale_evidence),
     )
+    asked = clock.read(own.time)
     return Task(
         id=own.id,
         prompt=own.prompt,
         gold=gold,
         earlier_turns=tuple(own.turns),
         choices=own.choices,
-        time=own.time,
+        time=asked,
+        at_midnight=bool(asked and asked.time() == time.min and isinstance(own.time, datetime)),
         category=own.category,
         tags=own.tags,
         timeout_sec=own.timeout_sec,

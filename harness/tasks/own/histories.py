@@ -6,10 +6,13 @@ from typing import Any
 
 from harness.errors import InputError
 from harness.scenario import Repair
+from harness.tasks.own.clock import said_at
 from harness.tasks.shapes import Document, plain_key, with_repairs
 
-_TIME_KEYS = ("time", "timestamp", "updatedat", "updated", "date", "createdat", "created")
 _NOT_SPOKEN = ("system", "developer")
+_LISTS = ("messages", "chatmessages", "mapping")
+_TEXTS = ("content", "text", "parts")
+_ATTACHED = ("toolcalls", "attachments", "files")
 
 
 def inside(path: Path, folder: Path, where: object) -> Path:
@@ -23,27 +26,35 @@ def inside(path: Path, folder: Path, where: object) -> Path:
 
 
 def read_chats(documents: list[Document]) -> list[Document]:
-    """A memory for each message, from messages or from conversations that hold `messages`."""
+    """A memory for each message, from messages or from conversations that hold them."""
     memories, repairs = [], []
     for number, (message, chat) in enumerate(_messages(documents), 1):
         fields = _fields(message)
-        if "role" not in fields:
-            if "text" not in fields:
-                raise InputError(f"{message.locate(())}: a message needs a role and content")
+        role = _role(fields)
+        if role is None and "text" in fields:
             memories.append(message)  # already a memory in our own format
-        elif "content" not in fields and "toolcalls" not in fields:
+            continue
+        if role is None or not any(key in fields for key in (*_TEXTS, "toolcalls")):
             raise InputError(f"{message.locate(())}: a message needs a role and content")
-        elif (text := _spoken(fields)) != "":
-            memory = {
-                "id": fields.get("id") or str(number),
-                "text": text,
-                "time": time_in(fields) or chat.get("time"),
-                "speaker": fields.get("name") or fields["role"],
-                "session": fields.get("session") or chat.get("session"),
-            }
-            memories.append(Document(memory, message.locate))
-        else:
+        parts = list(
+            _parts(
+                next((fields[key] for key in _TEXTS if fields.get(key) not in (None, "", [])), "")
+            )
+        )
+        text = "\n".join(part for part in parts if part is not None).strip()
+        if not text or str(role).lower() in _NOT_SPOKEN:
             repairs.append(Repair("system or textless message left out", f"message {number}"))
+            continue
+        if None in parts or any(map(fields.get, _ATTACHED)):
+            repairs.append(Repair("attachment or tool call left out", f"message {number}"))
+        memory = {
+            "id": fields.get("id") or str(number),
+            "text": text,
+            "time": _time(fields) or chat.get("time"),
+            "speaker": fields.get("name") or role,
+            "session": fields.get("session") or chat.get("session"),
+        }
+        memories.append(Document(memory, message.locate))
     return with_repairs(memories, repairs)
 
 
@@ -53,29 +64,50 @@ def _messages(documents: list[Document]) -> Iterator[tuple[Document, dict[str, A
             yield from ((message, {"session": number}) for message in document.each())
             continue
         fields = _fields(document)
-        key = next((key for key in document.value if plain_key(key) == "messages"), None)
+        key = next((key for key in document.value if plain_key(key) in _LISTS), None)
         if key is None:
             yield document, {}
-        else:
-            chat = {"session": number, "time": time_in(fields)}
-            yield from ((message, chat) for message in document[key].each())
+            continue
+        chat, held = {"session": number, "time": _time(fields)}, document[key]
+        is_tree = plain_key(key) == "mapping"
+        messages = _branch(held, fields.get("currentnode")) if is_tree else held.each()
+        yield from ((message, chat) for message in messages)
 
 
-def _spoken(fields: dict[str, Any]) -> Any:
-    content = fields.get("content")
-    if content is None or str(fields["role"]).lower() in _NOT_SPOKEN:
-        return ""
+def _branch(tree: Document, last: object) -> list[Document]:
+    """ChatGPT keeps every edit in a tree. The conversation is the way to its current node."""
+    nodes = dict(tree.value) if isinstance(tree.value, dict) else {}
+    name, messages = str(last or next(reversed(nodes), "")), []
+    while isinstance(node := nodes.pop(name, None), dict):
+        if node.get("message"):
+            messages.append(tree[name]["message"])
+        name = str(node.get("parent"))
+    return messages[::-1]
+
+
+def _role(fields: dict[str, Any]) -> Any:
+    role = fields.get("role") or fields.get("sender") or fields.get("author")
+    return role.get("role") or role.get("name") if isinstance(role, dict) else role
+
+
+def _time(fields: dict[str, Any]) -> Any:
+    metadata = fields.get("metadata")
+    inner = metadata.items() if isinstance(metadata, dict) else ()
+    return said_at({plain_key(key): value for key, value in inner} | fields)
+
+
+def _parts(content: object) -> Iterator[str | None]:
+    """Each piece of a message's text, and None for each piece that is not text."""
     if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        content = "\n".join(str(part) for part in parts if part is not None)
-    return content.strip() if isinstance(content, str) else content
+        for part in content:
+            yield from _parts(part)
+    elif isinstance(content, dict):
+        yield from _parts(next((content[key] for key in _TEXTS if key in content), None))
+    else:
+        yield None if content is None else str(content)
 
 
 def _fields(document: Document) -> dict[str, Any]:
     if not isinstance(document.value, dict):
         raise InputError(f"{document.locate(())}: a message needs a role and content")
     return {plain_key(key): value for key, value in document.value.items()}
-
-
-def time_in(fields: dict[str, Any]) -> Any:
-    return next((fields[key] for key in _TIME_KEYS if fields.get(key)), None)

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from harness.tasks.shapes import BadKey, Text, Time, as_list, plain_key
+from harness.tasks.shapes import BadKey, Text, TimeAsTyped, as_list, plain_key
 
 _COMMENT = ("_", "$")
 _TYPO = 0.75  # how alike: "tiem" is a slip for "time", and "remarks" is none for "markers"
@@ -132,7 +132,7 @@ class OwnMemory(Typed):
 
     id: Filled
     text: Filled
-    time: Time | None = None
+    time: TimeAsTyped | None = None
     """Such as 2026-03-01T09:00:00 or 1 March 2026."""
     speaker: Filled | None = None
     session: Filled | None = None
@@ -166,7 +166,7 @@ class OwnTask(Typed):
     """For multiple choice. The answer is then a choice's key or text."""
     turns: Values = []
     """What the user says before the prompt."""
-    time: Time | None = None
+    time: TimeAsTyped | None = None
     category: Filled = Field("all", alias="class")
     """The row of the report's table by class."""
     tags: dict[Filled, Filled] = {}
@@ -192,7 +192,7 @@ def json_schema() -> dict[str, Any]:
     scenario = OwnScenario.model_json_schema()
     definitions = scenario.pop("$defs")
     # A path is replaced by its memories before validation.
-    path = {"type": "string", "description": "A folder of notes, a chat export or a CSV file."}
+    path = {"type": "string", "description": "A folder of notes, a chat export or a spreadsheet."}
     scenario["properties"]["memories"] = {"anyOf": [scenario["properties"]["memories"], path]}
     one = {"$ref": "#/$defs/OwnScenario"}
     return {

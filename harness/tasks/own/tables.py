@@ -1,23 +1,28 @@
-"""Tasks from a spreadsheet: a CSV file of questions, and one of memories."""
+"""Tasks from a spreadsheet: a table of questions and one of memories, as CSV or .xlsx."""
 
 import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import Any
 
 from harness import limits
 from harness.errors import InputError
 from harness.scenario import Repair
+from harness.tasks.own.clock import said_at
 from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
+from harness.tasks.own.workbooks import NoValue, Row, read_sheets
 from harness.tasks.reading import load_json, read_text
 from harness.tasks.shapes import BadKey, Document, at, plain_key
 
-SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+QUESTION_NAMES = ("questions", "tasks")
+HISTORY_NAMES = ("memories", "notes", "chat")
+_TIMES = ("time", "date", "timestamp")
 _SEPARATORS = ",;\t|"
 _SCENARIO = "scenario"
 _ID_LISTS = ("evidence", "stale_evidence")
@@ -34,55 +39,99 @@ def read_questions(path: Path) -> Groups:
     return _grouped(path, OwnTask, "prompt")
 
 
+def has_memories(path: Path) -> bool:
+    """Whether a workbook of questions holds their history too."""
+    return _is_workbook(path) and any(title.lower() in HISTORY_NAMES for title in read_sheets(path))
+
+
 def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
-    rows = _rows(path, main_column)
-    line, header = next(rows)
+    rows = _sheet_rows(path, main_column) if _is_workbook(path) else _csv_rows(path, main_column)
+    where, header = next(rows)
     try:
         columns = _columns(header, shape)
     except BadKey as error:
-        raise InputError(f"{path}, line {line}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
+    names = list(map(plain_key, header))
+    used, table = set(columns.values()), []
+    for where, row in rows:
+        if not any(row) or row == header:
+            continue
+        # A first column with no name is the index that pandas writes.
+        if any(cell and not name for name, cell in zip_longest(header[1:], row[1:])):
+            fix = "Name the column" if _is_workbook(path) else "Put text with separators in quotes"
+            raise InputError(f"{where}: a cell has no column. {fix}")
+        row = row + [""] * (len(header) - len(row))
+        cells = {key: _cell(key, row[index], where) for key, index in columns.items()}
+        fields = dict(zip(names, row, strict=False))
+        # When a question was written down is not when it is asked.
+        dating = fields if shape is OwnMemory else {key: fields.get(key) for key in _TIMES}
+        if time := said_at(dating):
+            cells["time"] = time
+            used |= {names.index(key) for key, cell in dating.items() if cell and cell in time}
+        table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
     ignored = tuple(
         Repair("unknown column ignored", f"{path.name}: {name}")
         for index, name in enumerate(header)
-        if name and not name.startswith("_") and index not in columns.values()
+        if name and not name.startswith("_") and index not in used
     )
     groups: Groups = defaultdict(list)
-    for number, (line, row) in enumerate(rows, 1):
-        cells = {key: _cell(key, row[index], path, line) for key, index in columns.items()}
-        scenario = cells.pop(_SCENARIO, "")
-        document = at(f"{path}, line {line}", {"id": str(number)} | cells)
+    for scenario, document in table:
         groups[scenario].append(replace(document, repairs=ignored))
     return dict(groups)
 
 
-def _cell(key: str, text: str, path: Path, line: int) -> Any:
+def _cell(key: str, text: str, where: str) -> Any:
     if key == "answer" and text.lower() == "null":
         return None
     if key in (*_ID_LISTS, *_TEXT_LISTS, "answer", "tags") and re.match(r'[\[{]\s*"|\[\]$', text):
-        return load_json(text, path, line)
+        return _json_cell(text, where)
     if key in (*_ID_LISTS, *_TEXT_LISTS) and text:
         items = re.split(r"[;|\n,]" if key in _ID_LISTS else r"[;|\n]", text)
         return [item for item in items if item.strip()]
     return text
 
 
-def _rows(path: Path, main_column: str) -> Iterator[tuple[int, list[str]]]:
-    """The header, then each row that is neither blank nor the header again, with its line."""
+def _json_cell(text: str, where: str) -> Any:
+    try:
+        return load_json(text, Path())
+    except InputError as error:
+        raise InputError(f"{where}: {str(error).partition(': ')[2]}") from None
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _sheet_rows(path: Path, main_column: str) -> Iterator[Row]:
+    """The rows from the header on, of the sheet that has the column and, of several, the name."""
+    tables = {
+        title: table
+        for title, rows in read_sheets(path).items()
+        if (table := list(dropwhile(lambda row: not _is_header(row[1], main_column), rows)))
+    }
+    names = HISTORY_NAMES if main_column == "text" else QUESTION_NAMES
+    titles = [title for title in tables if title.lower() in names] or list(tables)
+    if not titles:
+        raise InputError(f"{path}: no sheet has a column named {main_column!r}")
+    if len(titles) > 1:
+        found = ", ".join(map(repr, titles))
+        raise InputError(f"{path}: the sheets {found} could all be meant. Name one {names[0]!r}")
+    for where, cells in tables[titles[0]]:
+        if unknown := [cell for cell in cells if isinstance(cell, NoValue)]:
+            raise InputError(f"{where}: {unknown[0]}")
+        yield where, cells
+
+
+def _csv_rows(path: Path, main_column: str) -> Iterator[Row]:
+    """The rows from the header on."""
     lines = io.StringIO(read_text(path)).readlines()
     start, separator = _find_header(lines, main_column, path)
     csv.field_size_limit(limits.RECORD_BYTES)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-    header: list[str] = []
     line = start + 1
     try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and cells != header:
-                header = header or cells
-                # A first column with no name is the index that pandas writes.
-                if any(cell and not name for name, cell in zip_longest(header[1:], cells[1:])):
-                    raise csv.Error(f"a cell has no column. Put text with {separator!r} in quotes")
-                yield line, cells + [""] * (len(header) - len(cells))
+        for cells in reader:
+            yield f"{path}, line {line}", [cell.strip() for cell in cells]
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}") from None
@@ -91,10 +140,14 @@ def _rows(path: Path, main_column: str) -> Iterator[tuple[int, list[str]]]:
 def _find_header(lines: list[str], main_column: str, path: Path) -> tuple[int, str]:
     """The header's index and separator. A title or Excel's `sep=;` may stand above it."""
     for index, line in enumerate(lines):
-        names = {plain_key(name.strip(' \n"')) for name in re.split(f"[{_SEPARATORS}]", line)}
-        if main_column in {SYNONYMS.get(name, name) for name in names}:
+        if _is_header(re.split(f"[{_SEPARATORS}]", line), main_column):
             return index, max(_SEPARATORS, key=line.count)
     raise InputError(f"{path}, line 1: the header needs a column named {main_column!r}")
+
+
+def _is_header(cells: Iterable[str], main_column: str) -> bool:
+    names = (plain_key(cell.strip(' \n"')) for cell in cells)
+    return any(SYNONYMS.get(name, name) == main_column for name in names)
 
 
 def _columns(header: list[str], shape: type[Typed]) -> dict[str, int]:

@@ -125,7 +125,7 @@ def test_a_memory_that_tells_of_the_change_is_not_stale():
 def test_a_number_that_a_spreadsheet_formatted_still_matches(typed):
     [scenario] = scenarios([ops(task={"stale": typed})])
     assert scenario.tasks[0].gold.stale == ("8080",)
-    assert [repair.where for repair in scenario.repairs] == ["ops/port"]
+    assert [repair.where for repair in scenario.repairs] == [f"ops/port: {typed} as 8080"]
 
 
 def test_the_published_schema_is_current(cli):

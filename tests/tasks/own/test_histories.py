@@ -24,7 +24,11 @@ def test_a_folder_of_notes(tmp_path):
         write(tmp_path / "notes" / name, " " if name == "blank.md" else "left out")
     [scenario] = scenarios(tasks_on(tmp_path, "notes"))
     port, rule = scenario.memories
-    assert [repair.where for repair in scenario.repairs] == ["blank.md", "photo.png"]
+    assert [repair.where for repair in scenario.repairs] == [
+        "blank.md",
+        "photo.png",
+        "ops: 1 of 2 undated",
+    ]
     assert (port.id, port.text, port.pinned) == ("ops/port", "8443", True)
     assert port.time == datetime(2026, 3, 1)
     assert (rule.id, rule.time, "A rule" in rule.text) == ("rule", None, True)
@@ -37,7 +41,7 @@ def test_a_folder_of_notes(tmp_path):
 def test_a_chat_export(tmp_path, name, content):
     write(tmp_path / name, content)
     [scenario] = scenarios(tasks_on(tmp_path, name))
-    assert [repair.where for repair in scenario.repairs] == ["message 1", "message 3"]
+    assert [repair.where for repair in scenario.repairs[:3]] == [f"message {n}" for n in (1, 3, 4)]
     assert [(memory.id, memory.line) for memory in scenario.memories] == [
         ("2", "[1 March 2026] user: Staging is on 8443."),
         ("4", "assistant: Noted."),

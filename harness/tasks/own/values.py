@@ -1,0 +1,94 @@
+"""The numbers, dates and hours of a history, whichever way they are spelled."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
+from functools import cached_property
+
+from harness.memory import Memory
+from harness.tasks.dates import WRITTEN_DATE, naive, read_time
+
+Value = Decimal | date | time
+
+_HOUR = r"(\d\d?):(\d\d)(?::(\d\d))?(?: ?([ap])m\b)?"
+_DIGITS = r"\d{1,3}(?:[ '’\xa0\u202f]\d{3})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*"
+_IN_TEXT = re.compile(
+    rf"(?<![\d.,:])(?:{WRITTEN_DATE}|{_HOUR}|(?:(?<!\w)[-−])?(?:{_DIGITS})%?)", re.IGNORECASE
+)
+# A number with all that a cell's format may add: a sign, a currency, an exponent, a per cent.
+_NUMBER = re.compile(
+    rf"(?P<sign>[-−(])?[$€£¥₹]?\s?(?P<digits>{_DIGITS})(?P<power>E[+-]\d\d)?\s?(?P<unit>[%$€£¥₹])?\)?"
+)
+_KEPT_AS_TEXT = re.compile(r"""^'(?=\d)|^="(?=.*"$)|(?<=\d)"$""")  # '0417 and ="0417"
+
+
+class Spellings:
+    def __init__(self, memories: Sequence[Memory], day_first: bool | None) -> None:
+        self._memories = memories
+        self._day_first = day_first
+
+    def of(self, typed: str, evidence: Sequence[str]) -> str | None:
+        """How the history writes the value `typed`, if it holds just one thing that could be."""
+        held = [self._index[it] for it in readings(typed, self._day_first) if it in self._index]
+        cited = [[by_id[id_] for id_ in evidence if id_ in by_id] for by_id in held]
+        found = list(filter(None, cited)) or [list(by_id.values()) for by_id in held]
+        return found[0][0] if len(found) == 1 else None
+
+    def holders(self, typed: str) -> Iterator[str]:
+        """The ids of the memories that hold the value in any spelling."""
+        for value in readings(typed, self._day_first):
+            yield from self._index.get(value, ())
+
+    def plain_date(self, typed: str) -> str | None:
+        """A date in a spreadsheet's figures, such as 3/14/2026, as 2026-03-14."""
+        days = readings(typed, self._day_first) if re.match(r"\d\d?/\d\d?/", typed) else []
+        return str(days[0]) if len(days) == 1 else None
+
+    @cached_property
+    def _index(self) -> dict[Value, dict[str, str]]:
+        """Each value's spelling, by the id of each memory that holds it."""
+        index: dict[Value, dict[str, str]] = {}
+        for memory in self._memories:
+            for found in _IN_TEXT.finditer(memory.text):
+                for value in readings(found[0], self._day_first)[:1]:
+                    index.setdefault(value, {}).setdefault(memory.id, found[0])
+        return index
+
+
+def readings(typed: str, day_first: bool | None) -> list[Value]:
+    """All that `typed` may stand for, the likeliest first. Nothing, if it is plain text."""
+    typed = _KEPT_AS_TEXT.sub("", typed)
+    return list(dict.fromkeys([*_numbers(typed), *_hours(typed), *_days(typed, day_first)]))
+
+
+def _numbers(typed: str) -> Iterator[Decimal]:
+    if not (found := _NUMBER.fullmatch(typed)):
+        return
+    digits = re.sub(r"[^\d.,]", "", found["digits"])
+    for group, point in (",.", ".,"):
+        if re.fullmatch(
+            rf"(?:[1-9]\d*(?:[{group}]\d\d\d?)*[{group}]\d{{3}}|\d+)(?:[{point}]\d+)?", digits
+        ):
+            plain = digits.replace(group, "").replace(point, ".") + (found["power"] or "")
+            number = Decimal("-" + plain if found["sign"] else plain)
+            yield number
+            if found["unit"] == "%":
+                yield number / 100
+
+
+def _hours(typed: str) -> Iterator[time]:
+    if found := re.fullmatch(_HOUR, typed, re.IGNORECASE):
+        hour, minute, second = (int(part or 0) for part in found.groups()[:3])
+        if found[4]:
+            hour = hour % 12 + 12 * (found[4].lower() == "p")
+        with suppress(ValueError):
+            yield time(hour, minute, second)
+
+
+def _days(typed: str, day_first: bool | None) -> Iterator[date]:
+    if re.fullmatch(rf"(?:{WRITTEN_DATE})(?:[ T]0?0:00(?::00)?)?|\d{{5}}", typed, re.IGNORECASE):
+        for order in (False, True) if day_first is None else (day_first,):
+            with suppress(ValueError):
+                yield naive(read_time(typed, order)).date()
