@@ -15,6 +15,8 @@ CITED = "cited_flat"  # the share of the evidence that the top k name as sources
 # Evidence recall if all that cannot be told was lost, and if all of it was kept.
 AT_LEAST, AT_MOST = "recalled_at_least", "recalled_at_most"
 
+_QUANTIFIERS = {"all": every, "any": some}
+
 
 class Evidence:
     """One task's evidence, to hold against what an agent kept, recalled or was shown."""
@@ -39,6 +41,7 @@ class Evidence:
         hits = [hit for recall in recalls for hit in recall.hits]
         found = [hit for hit in hits if not hit.pinned]
         uncut = [hit.model_copy(update={"cut_chars": 0}) if hit.cut_chars else hit for hit in hits]
+        shown = _prompted(recalls)
         retrieval = Retrieval(
             fired=bool(hits),
             suppressed=not found and any(recall.suppressed for recall in recalls),
@@ -51,9 +54,9 @@ class Evidence:
             injected_tokens=sum(recall.injected_tokens for recall in recalls),
             gold_missing=self._gold.missing,
             evidence_recalled=self._carried_by(uncut),
-            evidence_shown=self._carried_by(_prompted(recalls)),
+            evidence_shown=self._carried_by(shown),
             stale_recalled=self._stale_among(uncut),
-            stale_shown=self._stale_among(_prompted(recalls)),
+            stale_shown=self._stale_among(shown),
             metrics=self._shadow_metrics(recalls),
         )
         if retrieval.evidence_recalled:
@@ -67,13 +70,13 @@ class Evidence:
         elif _untraceable(hits):
             retrieval.unmeasured = "no source ids"
         else:
-            metrics = self._recall_metrics(_prompted(recalls))
+            metrics = self._recall_metrics(shown)
             for k in recall_at:
                 top = self._recall_metrics(_prompted(recalls, k))
                 metrics |= {f"{name}@{k}": value for name, value in top.items()}
             if None in metrics.values():
                 retrieval.unmeasured = "rewritten"
-            retrieval.metrics |= _known(metrics) | self._bounds(recalls)
+            retrieval.metrics |= _known(metrics) | self._bounds(hits, shown)
         return retrieval
 
     def _facts_of(self, ids: Iterable[str], values: Sequence[Value]) -> dict[str, Fact]:
@@ -129,12 +132,12 @@ class Evidence:
                 fates[memory.session].append(fact.survives_in(citing))
         return list(map(some, fates.values()))
 
-    def _bounds(self, recalls: Sequence[Recall]) -> dict[str, float]:
+    def _bounds(self, hits: Sequence[Hit], shown: Sequence[Hit]) -> dict[str, float]:
         if not self._ids:
             return {}
-        fates = list(_fates(self._facts, _prompted(recalls)).values())
+        fates = list(_fates(self._facts, shown).values())
         counts = {
-            CITED: len(self._ids & _sources(hit for recall in recalls for hit in recall.hits)),
+            CITED: len(self._ids & _sources(hits)),
             AT_LEAST: fates.count(True),
             AT_MOST: fates.count(True) + fates.count(None),
         }
@@ -160,12 +163,12 @@ class Evidence:
         # Copies of a value cover for each other, but not for the evidence that leads to it.
         needs = [[id_] for id_, fact in self._facts.items() if not fact.values]
         for value in self._values:
-            needs.append([id_ for id_, fact in self._facts.items() if fact.states(value)])
+            needs.append([id_ for id_, fact in self._facts.items() if fact.memory.says(value)])
         return every(some(fates[id_] for id_ in copies) for copies in needs if copies)
 
     def _values_among(self, hits: Sequence[Hit]) -> Told:
         """For a task that names no evidence: the gold's values, where the history states them."""
-        history, items = self._timeline.folded_text, Wording("\n".join(hit.shown for hit in hits))
+        history, items = self._timeline.folded_text, Wording.shown_by(hits)
         fates = [
             items.restates(value) if any(folded_mentions(history, way) for way in value) else None
             for value in self._values
@@ -173,14 +176,11 @@ class Evidence:
         return every(fates) if fates else None
 
     def _stale_among(self, hits: Sequence[Hit]) -> Told:
-        if self._stale and not _untraceable(hits):
+        if self._gold.stale_evidence and not _untraceable(hits):
             return some(_fates(self._stale, hits).values())
         if self._gold.stale:
-            return Wording("\n".join(hit.shown for hit in hits)).says(self._gold.stale)
-        return False if self._gold.stale_evidence and not _untraceable(hits) else None
-
-
-_QUANTIFIERS = {"all": every, "any": some}
+            return Wording.shown_by(hits).says(self._gold.stale)
+        return None
 
 
 def _values(gold: Gold) -> list[Value]:

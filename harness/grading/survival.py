@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-import Stemmer
-
+from harness.grading.words import keywords, sentences
 from harness.runs.records import Hit
-from harness.text import UNSPACED, fold, folded_mentions
+from harness.text import fold, folded_mentions
 
 Told = bool | None  # None where it cannot be told
 Value = tuple[str, ...]  # wordings, each enough alone
@@ -16,23 +16,12 @@ Value = tuple[str, ...]  # wordings, each enough alone
 _LONG_MEMORY = 400
 _PASSAGE = 200
 _PASSAGE_CUT_ANYWHERE = 500
-_PHRASE = 3  # words, from which a value can be put in others
-
-_WORD = re.compile(rf"[{UNSPACED}]|\d+(?:[.,:]\d+)+|[^\W{UNSPACED}]+")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_LABEL_END = re.compile(r"[\])>:|\d-] ")  # of a date or a speaker
+_PHRASE = 3  # keywords, from which a value may have been put in other words
 _LONGEST_LABEL = 80
+
+_CODE = re.compile(r"\b(?=[a-z]*\d)(?=\d*[a-z])(?!\d+(?:st|nd|rd|th|am|pm)\b)[a-z\d]+", re.ASCII)
+_LABEL_END = re.compile(r"[\])>:|\d-] ")  # of a date or a speaker
 _SENTENCE_END = re.compile(r"[.!?。]['\")]? ?$")
-_FILLER = frozenset(
-    re.findall(
-        r"\w+",
-        "a an the and or of to in on at for with by from as that this it its i me my we us our you "
-        "your he his she her they their s is are am m re was were be been has have ve had do does "
-        "did what which who when where how",
-    )
-)
-_SMALL_NUMBERS = re.findall(r"\w+", "zero one two three four five six seven eight nine ten")
-_SPELLINGS = {word: str(n) for n, word in enumerate(_SMALL_NUMBERS)} | {"t": "not"}
 
 
 def every(verdicts: Iterable[Told]) -> Told:
@@ -52,91 +41,103 @@ class Wording:
         self.text = text
         self.folded = fold(text)
 
+    @classmethod
+    def shown_by(cls, hits: Iterable[Hit]) -> "Wording":
+        return cls("\n".join(hit.shown for hit in hits))
+
     @cached_property
     def words(self) -> set[str]:
-        """Stems, without the words that any rewrite may drop."""
-        found = set(_WORD.findall(_THOUSANDS.sub("", self.folded))) - _FILLER
-        plain = [_SPELLINGS.get(word, word) for word in found]
-        return set(Stemmer.Stemmer("english", 0).stemWords(plain))  # one is not safe to share
+        """Its keywords, with codes such as `b12` kept whole."""
+        return {*_CODE.findall(self.folded), *keywords(_CODE.sub(" ", self.folded))}
 
     @cached_property
     def names(self) -> set[str]:
-        """Its words that have a capital or a digit."""
-        marked = (word for word in _WORD.findall(self.text) if not word.islower() or _digits(word))
+        """Its keywords that have a capital or a digit."""
+        marked = (word for word in self.text.split() if not word.islower() or _has_digit(word))
         return Wording(" ".join(marked)).words
 
     def says(self, value: Value) -> bool:
         return any(folded_mentions(self.folded, wording) for wording in value)
 
     def restates(self, value: Value) -> Told:
-        """`says`, also for a value whose words have changed their order or their endings."""
+        """`says`, also for a value whose words have changed their order, endings or spelling."""
         return self.says(value) or some(self._restates(Wording(wording)) for wording in value)
 
+    def saying(self, value: Value) -> list["Wording"]:
+        return [each for each in map(Wording, sentences(self.text)) if each.says(value)]
+
     def _restates(self, value: "Wording") -> Told:
+        one_token = " " not in value.folded and not re.fullmatch(r"[\d,.]+|[a-z]+", value.folded)
+        if one_token or not value.words:  # the pieces of `q-ruby` or `10.0.0.1:80` say nothing
+            return False
         lost = value.words - self.words
-        if value.words and not lost and not _is_code(value.folded):
-            return True
+        if not lost:  # in one sentence, or a long summary would hold any phrase
+            return any(value.words <= Wording(it).words for it in sentences(self.text)) or None
         reworded = len(value.words) >= _PHRASE and 2 * len(lost) <= len(value.words)
-        return (
-            None if reworded and not (_digits("".join(lost)) or _is_code(value.folded)) else False
-        )
+        return None if reworded and not lost & value.names else False
 
 
+@dataclass(frozen=True)
 class Fact:
-    """What a task needs of one memory.
+    """What a task needs of one memory."""
 
-    `values` are those of the gold that it states. One that states none may lead to another
-    memory, by names that they share: `others` is their text.
-    """
-
-    def __init__(
-        self, memory: Wording, question: Wording, values: Sequence[Value], others: Sequence[Wording]
-    ) -> None:
-        self._memory = memory
-        self._question = question
-        self._others = others
-        self.values = values
+    memory: Wording
+    question: Wording
+    values: Sequence[Value]  # those of the gold that it states
+    others: Sequence[Wording]  # the rest of the evidence, to which it may lead by a shared name
 
     def survives_in(self, hits: Sequence[Hit]) -> Told:
-        if any(self._memory.text in hit.shown for hit in hits):
+        if any(self.memory.text in hit.shown for hit in hits):
             return True
         if not all(hit.text for hit in hits):  # logged by an agent that does not show the text
             return None
         if not (hits := [hit for hit in hits if hit.shown]):
             return False
-        items = Wording("\n".join(hit.shown for hit in hits))
-        if self._memory.folded in items.folded:
+        items = Wording.shown_by(hits)
+        if self.memory.folded in items.folded:
             return True
-        if (stated := every(map(items.restates, self.values))) is not True:
+        if not (stated := every(map(items.restates, self.values))):
             return False if all(map(self._excerpt, hits)) else stated
-        # A value that the question offers as an option may be named without being the answer.
-        if not all(map(self._question.says, self.values)):
-            return True
-        if self._memory.words <= items.words and items.words:
-            return True
         if any(map(self._is_passage, hits)):
             return True
-        if links := self._links():
-            asked = self._memory.names & self._question.names
-            if not links & items.words:
-                return False
-            if asked and links | asked <= items.words:
-                return True
-        return False if all(map(self._is_clip, hits)) else None
-
-    def states(self, value: Value) -> bool:
-        return self._memory.says(value)
+        if any(self._said_of_another(value, items) for value in self.values):
+            return False
+        # A value that the question offers as an option may be named without being the answer.
+        if not all(map(self.question.says, self.values)):
+            return True
+        return self._gist_survives(hits, items)
 
     def is_raw(self, hit: Hit) -> bool:
         """Whether the item is the memory itself, or a passage of it."""
-        return self._memory.folded in fold(hit.shown) or self._is_passage(hit)
+        return self.memory.folded in fold(hit.shown) or self._is_passage(hit)
 
-    def _links(self) -> set[str]:
-        shared = {name for other in self._others for name in other.names & self._memory.names}
-        return set() if self.values else shared - self._question.words
+    def _gist_survives(self, hits: Sequence[Hit], items: Wording) -> Told:
+        """With no value to look for, only keeping every keyword, or a link, proves anything."""
+        memory = self.memory
+        if memory.words and memory.words <= items.words:
+            return True
+        onward = {name for other in self.others for name in other.names & memory.names}
+        if links := onward - self.question.words:
+            if not links & items.words:
+                return False
+            # A summary of both ends names them whether or not it kept the link between them.
+            link = links | (memory.names & self.question.names)
+            if link != links and any(link <= Wording(it).words for it in sentences(items.text)):
+                return True
+        return False if all(map(self._is_clip, hits)) else None
+
+    def _said_of_another(self, value: Value, items: Wording) -> bool:
+        """The value is there, in the memory's own phrasing, but beside some other name."""
+        origin = Wording(" ".join(each.text for each in self.memory.saying(value)))
+        subject, phrasing = origin.names & self.question.names, origin.words - origin.names
+        misplaced = [
+            not subject & each.words and each.names - origin.words and phrasing & each.words
+            for each in (items.saying(value) if subject else [])
+        ]
+        return bool(misplaced) and all(misplaced)
 
     def _is_passage(self, hit: Hit) -> bool:
-        whole = self._memory.folded
+        whole = self.memory.folded
         if hit.cut_chars or len(whole.encode()) < _LONG_MEMORY or not (part := self._excerpt(hit)):
             return False
         size = len(part.encode())
@@ -145,9 +146,9 @@ class Fact:
         return size >= _PASSAGE or whole.endswith(part)
 
     def _is_clip(self, hit: Hit) -> bool:
-        """It drops words and adds none. Whole sentences may have been picked with care."""
+        """It drops words and adds none. Whole sentences, though, may have been picked with care."""
         if part := self._excerpt(hit):
-            before = self._memory.folded.partition(part)[0]
+            before = self.memory.folded.partition(part)[0]
             whole_sentences = _SENTENCE_END.search(part) and _SENTENCE_END.search(before or ".")
             return bool(hit.cut_chars) or not whole_sentences
         return not Wording(hit.shown).words
@@ -157,13 +158,8 @@ class Fact:
         text = fold(hit.shown).removesuffix("...").removeprefix("...")
         starts = [0, *(label.end() for label in _LABEL_END.finditer(text, 0, _LONGEST_LABEL))]
         parts = (text[start:].strip() for start in starts)
-        return next((part for part in parts if part in self._memory.folded), "")
+        return next((part for part in parts if part in self.memory.folded), "")
 
 
-def _digits(text: str) -> bool:
+def _has_digit(text: str) -> bool:
     return any(map(str.isdigit, text))
-
-
-def _is_code(value: str) -> bool:
-    """Like `q-ruby`, `-5` or a word of Chinese: its pieces say nothing apart."""
-    return " " not in value and not _WORD.fullmatch(value)

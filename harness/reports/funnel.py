@@ -6,6 +6,7 @@ from harness.reports.columns import PASS_RATE, Bools, Episodes
 from harness.reports.results import Funnel
 
 PLACES = {
+    "crashed": "the agent crashed",
     "lost_when_written": "lost when written",
     "not_recalled": "not recalled",
     "lost_or_not_recalled": "not recalled, unknown whether stored",
@@ -13,6 +14,7 @@ PLACES = {
     "beaten_by_stale": "beaten by a stale memory",
     "unused": "in the prompt but unused",
     "failed_with_oracle": "failed even with the oracle",
+    "gold_missing": "the gold is in no memory",
     "did_not_abstain": "answered in place of abstaining",
     "unknown": "unknown",
 }
@@ -20,7 +22,8 @@ PLACES = {
 
 def funnel(on: Episodes, oracle: Episodes | None) -> Funnel | None:
     failed = on["passed"] == 0
-    if not failed.any() or (np.isnan(on["hits"]).all() and not oracle):  # imported answers
+    imported = np.isnan(on["hits"]).all() and not oracle and not on.crashed.any()
+    if imported or not failed.any():
         return None
     rules = _rules(on, oracle)
     found = np.select(list(rules.values()), list(rules), "unknown")[failed]
@@ -44,8 +47,10 @@ def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
         shown == 1, on["stale_shown"] != 0, on["stale_shown"] == 1
     )
     return {
+        "crashed": on.crashed,
         "did_not_abstain": ~on.tasks.answerable[on.task],
         # Before the rest, since mending memory would not have saved these.
+        "gold_missing": on["gold_missing"] == 1,
         "failed_with_oracle": ceiling < 0.5,
         "lost_when_written": (kept == 0) & (recalled != 1),
         "not_recalled": (kept == 1) & (recalled == 0),
@@ -59,8 +64,11 @@ def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
 def _hints(on: Episodes, places: set[str], oracle: Episodes | None) -> list[str]:
     unknown = "unknown" in places
     hints = {
-        "What was lost when written shows only if the adapter has a dump() method, and that holds "
-        "the evidence or the answer word for word.": ("lost_or_not_recalled" in places),
+        "What was lost when written shows only if the adapter has a dump() method, and the "
+        "fact can be followed in what that returns.": ("lost_or_not_recalled" in places),
+        "Check the golds that are in no memory: no reader could have copied them.": (
+            "gold_missing" in places
+        ),
         "Source ids on what the adapter recalls would tell where the unknown ones were lost.": (
             unknown and on.unmeasured["no source ids"]
         ),

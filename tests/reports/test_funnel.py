@@ -7,7 +7,7 @@ from made_runs import ON, episode, write_run
 
 import harness
 from harness.reports.summary import load_report
-from harness.runs.records import Retrieval
+from harness.runs.records import Markers, Retrieval
 
 FACTS = ("evidence_kept", "evidence_recalled", "evidence_shown", "stale_shown")
 
@@ -31,6 +31,8 @@ def failure(task, *facts, stale_used=None, **fields):
         ([failure("a", True, False), episode("a", "oracle", False)], "failed_with_oracle", ""),
         ([failure("a", True, False), episode("a", "oracle", None)], "not_recalled", ""),
         ([episode("a", ON, False, unanswerable=True)], "did_not_abstain", ""),
+        ([failure("a", True, True, True, gold_missing=True)], "gold_missing", "golds"),
+        ([failure("a", False).model_copy(update={"status": "crashed"})], "crashed", ""),
         ([failure("a", unmeasured="no source ids")], "unknown", "Source ids"),
     ],
 )
@@ -58,6 +60,12 @@ def test_the_verdict_names_the_largest_loss(tmp_path):
     ]
     verdict = load_report(write_run(tmp_path / "run", episodes)).verdicts["flat"]
     assert verdict.endswith("Largest loss: cut by the budget (2 of 3 failures).")
+
+
+def test_what_an_agent_does_not_show_is_not_counted_as_stored(tmp_path):
+    hidden = failure("a").model_copy(update={"markers": Markers(planted=7, maybe_stored=7)})
+    text = load_report(write_run(tmp_path / "run", [hidden])).markdown()
+    assert "| flat | memory-on | 7 | unknown | 0 |" in text
 
 
 PLANTED = (

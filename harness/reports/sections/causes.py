@@ -1,5 +1,6 @@
 """Why memory changed what it did: what was recalled, what was used, and where the rest went."""
 
+from harness.grading.evidence import AT_LEAST, AT_MOST, CITED
 from harness.reports.columns import RECALL, SHADOW_AGREEMENT, SHADOW_RECALL
 from harness.reports.document import Point, Section, bullets, plot, section, table
 from harness.reports.funnel import PLACES
@@ -43,9 +44,10 @@ def funnel(report: Report) -> Section | None:
 def recall(report: Report) -> Section | None:
     return section(
         "Recall",
-        "Evidence recall is measured on the top k, before the budget cuts anything; tasks that "
-        "list no evidence are left out. Hits and cited memories are averages where recall fired: "
-        "a summary that cites everything scores full recall, and shows it under Cited.",
+        "Evidence is recalled when its fact reaches the prompt, and cited when one of the top k "
+        "names it as a source. Tasks that list no evidence are left out. A range means that some "
+        "rewrites may or may not have kept the fact. Hits and the memories that they cite are "
+        "averages where recall fired.",
         table(
             (
                 {"Agent": agent, "Arm": name} | _recall_row(arm, arm.recall)
@@ -58,19 +60,28 @@ def recall(report: Report) -> Section | None:
 
 
 def _recall_row(arm: Arm, counts: RecallCounts) -> dict[str, str]:
-    evidence = "not available" if counts.no_source_ids else percent(arm.metrics.get(RECALL))
     return {
         "Fired": f"{amount(counts.fired)} of {amount(counts.episodes - counts.untraced)}",
         "Suppressed": amount(counts.suppressed),
         "Not logged": amount(counts.untraced or None),
         "Hits": amount(counts.avg_hits),
-        "Cited": amount(counts.avg_cited or None),
-        "Evidence recall": evidence,
+        "Memories cited": amount(counts.avg_cited or None),
+        "Evidence recall": _evidence_recall(arm, counts),
+        "Evidence cited": NOTHING if counts.no_source_ids else percent(arm.metrics.get(CITED)),
         "Left out": amount(counts.no_evidence or None),
         "Tasks cut by the budget": amount(counts.cut_episodes),
         "Hits past k": amount(counts.over_k or None),
         "History that fitted": percent(arm.metrics.get("history_fitted")),
     }
+
+
+def _evidence_recall(arm: Arm, counts: RecallCounts) -> str:
+    if counts.no_source_ids:
+        return "not available"
+    low, high = arm.metrics.get(AT_LEAST), arm.metrics.get(AT_MOST)
+    if low != high:
+        return f"not available ({percent(low)} to {percent(high)})"
+    return percent(arm.metrics.get(RECALL, low))
 
 
 def shadow(report: Report) -> Section | None:
@@ -100,11 +111,7 @@ def _available(arm: Arm, metric: str) -> str:
 
 def markers(report: Report) -> Section | None:
     rows = (
-        {"Agent": agent, "Arm": name}
-        | {
-            heading(stage.replace("_", " ")): amount(n) if n or stage != "untraced" else NOTHING
-            for stage, n in arm.markers.items()
-        }
+        {"Agent": agent, "Arm": name} | _stages(arm.markers)
         for agent, name, arm in report.arms
         if arm.markers["leaked"]
         or (arm.markers["planted"] and arm.recall and agent in report.studied)
@@ -112,6 +119,15 @@ def markers(report: Report) -> Section | None:
     return section(
         "Point of use",
         "A marker is a unique token planted in a memory. It is used when it appears in the answer "
-        "or in tool arguments after memory injected it, and leaked when it appears without that.",
+        "or in tool arguments after memory injected it, and leaked when it appears without that. "
+        "What was stored is unknown for an agent that does not show what it keeps.",
         table(rows, labels=2),
     )
+
+
+def _stages(counts: dict[str, int]) -> dict[str, str]:
+    cells = {stage: amount(n) for stage, n in counts.items() if stage != "maybe_stored"}
+    cells["untraced"] = amount(counts["untraced"] or None)
+    if counts["maybe_stored"]:
+        cells["stored"] = "unknown"
+    return {heading(stage.replace("_", " ")): cell for stage, cell in cells.items()}
