@@ -203,8 +203,8 @@ def test_an_agent_that_logs_ids_but_fewer_characters_may_have_lost_the_fact(tmp_
         used_chars = 10
 
     agents = run(tmp_path, lockers(1, 2), agents=[Logs, Abridges]).agents
-    found = [agent.arms[ON].metrics.get("recall_flat") for agent in agents.values()]
-    assert found == [1, None]
+    found = {name: agent.arms[ON].metrics.get("recall_flat") for name, agent in agents.items()}
+    assert found == {"Logs": 1, "Abridges": None}
 
 
 def test_a_gold_that_is_in_no_memory_is_not_blamed_on_the_reader(tmp_path):

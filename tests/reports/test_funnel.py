@@ -32,7 +32,11 @@ def failure(task, *facts, stale_used=None, **fields):
         ([failure("a", True, False), episode("a", "oracle", None)], "not_recalled", ""),
         ([episode("a", ON, False, unanswerable=True)], "did_not_abstain", ""),
         ([failure("a", True, True, True, gold_missing=True)], "gold_missing", "golds"),
-        ([failure("a", False).model_copy(update={"status": "crashed"})], "crashed", ""),
+        (
+            [failure("a").model_copy(update={"status": "crashed"}), episode("b", ON, True)],
+            "crashed",
+            "",
+        ),
         ([failure("a", unmeasured="no source ids")], "unknown", "Source ids"),
     ],
 )
