@@ -19,14 +19,15 @@ _KEYS_IN_A_QUERY = 500
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("HARNESS_CACHE") or user_cache_path("harness")).expanduser()
+    folder = os.environ.get("HARNESS_CACHE") or user_cache_path("harness")
+    return Path(folder).expanduser().absolute()
 
 
 class Cache:
     """Bytes by key, in an SQLite file that is made on first use. With no path, in memory."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+        self._path = path and path.absolute()  # an adapter may change the working folder
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 

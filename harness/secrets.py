@@ -1,38 +1,126 @@
-"""Keeping keys out of everything that is written down."""
+"""Keeping keys out of everything that is written down.
+
+`redact` is for messages, specs and addresses. An answer may rightly hold something that only looks
+like a key, so answers go through `hide` or `hide_known_secrets`, which take out known values alone.
+"""
 
 import os
 import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-_SECRET_NAME = r"key|token|secret|passw(?:or)?d|credential|auth|signature"
-# Not GIT_AUTHOR_NAME or KEYBOARD, whose values an answer may rightly hold.
-_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_NAME}|authorization)s?(?![a-z])", re.IGNORECASE)
-_SHORTEST_SECRET = 8
 _HIDDEN = "[hidden]"
-_IN_PLACE = re.compile(
-    rf"(?P<before>://)[^/\s]+(?=@)"
-    rf"|(?P<name>(?<![\w-])[\w-]{{0,40}}?(?:{_SECRET_NAME})=)[^&\s'\"]+"
-    rf"|(?P<scheme>\bBearer |--[\w-]{{0,40}}?(?:{_SECRET_NAME}) ['\"]?)\w[\w.~+/=-]{{7,}}"
-    rf"|\bsk-[\w*-]{{8,}}",
-    re.IGNORECASE,
+_SHORTEST_KEY = 8
+_SHORTEST_KEY_OF_LETTERS = 16
+
+_WORD = r"key|token|secret|passw(?:or)?d|passphrase|credentials?|auth(?:orization)?|signature"
+# Not GIT_AUTHOR_NAME or KEYBOARD, whose values an answer may rightly hold.
+_SECRET_VARIABLE = re.compile(rf"(?:{_WORD})s?(?![a-z])", re.IGNORECASE)
+_NAME = rf"(?<![\w-])(?P<name>[\w-]{{0,40}}?(?:{_WORD}|cookie)|sig)"
+_SCHEME = r"(?:bearer|token|basic|api-?key|key|bot) +"
+_VALUE = r"[\w.~+/=*:-]"
+# In each, the group `key` is what gets hidden.
+_PLACES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"://(?P<key>[^/\s]+)(?=@)",
+        # name="KEY", 'name': 'KEY', ["name"] = "KEY", ("name", "KEY") and name: str = "KEY"
+        rf"""{_NAME}(?:\\?['"]\]? ?[:=,]|(?:: \w+)? ?[:=]) ?(?:\w+\(|[bfr])?\\?(?P<quote>['"])"""
+        rf"(?:{_SCHEME})?(?P<key>[^'\"\\\n]{{1,4000}})\\?(?P=quote)",
+        rf"{_NAME}=(?:{_SCHEME})?(?P<key>[^&\s'\"\\]++)(?<![(=])",
+        rf"{_NAME}(?::| =) *(?:{_SCHEME})?(?P<key>{_VALUE}{{8,}})",
+        rf"(?:\bbearer |--[\w-]{{0,40}}?(?:{_WORD}) ['\"]?)(?P<key>\w{_VALUE}{{7,}})",
+        rf"(?P<name>\b(?:{_WORD}|basic))(?: is| provided:)? ['\"]?(?P<key>\w[\w.~+=-]{{11,}})",
+        r"\b(?P<key>sk-[\w*-]{8,}|(?-i:(?:gh[pousr]_|github_pat_|hf_|gsk_|xox[abp]-|m0-|AIza|AKIA)"
+        r"(?=[\w-]{0,40}[A-Z\d])[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]+))",
+        r"""['"](?=[\w-]{0,40}\d)(?=[\w-]{0,40}?[a-z\d]{20})(?P<key>[\w-]{20,200})['"]""",
+    )
+]
+# Where such a name is followed by an ordinary word, as in `sort_key=time` or "missing key: name".
+_EVERYDAY_NAME = re.compile(r"(?!.*(?:api|access|secret))[\w-]*key|token|basic", re.IGNORECASE)
+_ORDINARY = re.compile(r".{1,7}|[a-z]{1,12}(?:[_. -][a-z]{1,12})*\.?", re.IGNORECASE)
+_URL_PATH = re.compile(r"(?:://[^/\s]*|\burl: )(/[^\s?#&'\"]*)")
+_RANDOM = re.compile(
+    r"[a-z\d]{20}|(?=[a-z]{0,9}\d)[a-z\d]{10}|[a-f\d]{8}-[a-f\d]{4}-[a-f\d]{4}-", re.IGNORECASE
 )
-# Such as `sort_key=time`, which is part of an agent's name.
-_MERE_OPTION = re.compile(r"(?!.*api)[\w-]*key=.{1,7}", re.IGNORECASE)
+_RANDOM_VALUE = re.compile(r"[A-Za-z0-9]{20}|[\w-]{32}")
 
 
-def hide_known_secrets(text: str) -> str:
-    """The text without the value of any environment variable that is named like a key."""
-    for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and value in text and _SECRET_VARIABLE.search(name):
-            text = text.replace(value, _HIDDEN)
+def hide(text: str, keys: Iterable[str]) -> str:
+    """The text without these keys. A placeholder such as "anything" is a word, and stays."""
+    return _without(
+        text, (k for k in keys if len(k) >= _SHORTEST_KEY_OF_LETTERS or not k.isalpha())
+    )
+
+
+def hide_known_secrets(text: str, keys: Iterable[str] = ()) -> str:
+    """The text without `keys`, or the value of any environment variable that is named like one."""
+    held = [v for name, v in os.environ.items() if v in text and _SECRET_VARIABLE.search(name)]
+    return _without(text, [*keys, *held])
+
+
+def redact(text: str, keys: Iterable[str] = ()) -> str:
+    """A message, spec or URL without known secrets or anything that is shaped like one."""
+    text = _hide_shapes(hide_known_secrets(hide(text, keys)))
+    decoded = unquote(text)
+    return text if decoded == text or (hidden := _hide_shapes(decoded)) == decoded else hidden
+
+
+def keys_among(variables: Mapping[str, str]) -> list[str]:
+    """The values that are keys by name or by shape. Hiding every value would garble answers."""
+    return [
+        value
+        for name, value in variables.items()
+        if _SECRET_VARIABLE.search(name)
+        or (not value.startswith("/") and (_RANDOM_VALUE.search(value) or redact(value) != value))
+    ]
+
+
+def keys_in(url: str) -> list[str]:
+    parts = urlsplit(url)
+    in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
+    return [unquote(parts.password or parts.username or ""), *in_query, *_in_path(parts.path)]
+
+
+def _without(text: str, keys: Iterable[str]) -> str:
+    for key in sorted(keys, key=len, reverse=True):  # one key may hold another
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, _HIDDEN)
     return text
 
 
-def redact(text: str) -> str:
-    """A message, spec or URL without known secrets or anything that is shaped like one."""
-    return _IN_PLACE.sub(_hidden, hide_known_secrets(text))
+def _hide_shapes(text: str) -> str:
+    found = {key for path in _URL_PATH.findall(text) for key in _in_path(path)}
+
+    def hidden(place: re.Match[str]) -> str:
+        if not _is_key(place):
+            return place[0]
+        found.add(place["key"])
+        start, end = (at - place.start() for at in place.span("key"))
+        return place[0][:start] + _HIDDEN + place[0][end:]
+
+    for pattern in _PLACES:
+        text = pattern.sub(hidden, text)
+    return hide(text, found - {_HIDDEN})  # a key may also stand where nothing shows what it is
 
 
-def _hidden(found: re.Match[str]) -> str:
-    if _MERE_OPTION.fullmatch(found[0]):
-        return found[0]
-    return (found["before"] or found["name"] or found["scheme"] or "") + _HIDDEN
+def _is_key(place: re.Match[str]) -> bool:
+    name, value = place.groupdict().get("name"), place["key"]
+    if name is None:
+        return True
+    between = place.string[place.end("name") : place.start("key")]
+    if between == "=":
+        return not (_EVERYDAY_NAME.fullmatch(name) and name != "token" and len(value) < 8)
+    in_prose = not re.search(r"[=:,]", between) or (between == ": " and name.isalpha())
+    return not ((in_prose or _EVERYDAY_NAME.fullmatch(name)) and _ORDINARY.fullmatch(value))
+
+
+def _in_path(path: str) -> list[str]:
+    parts = path.split("/")
+    return [
+        part
+        for before, part in zip(["", *parts], parts, strict=False)
+        if _RANDOM.search(part)
+        or (len(part) >= _SHORTEST_KEY and _SECRET_VARIABLE.search(before))
+        or (len(part) >= _SHORTEST_KEY_OF_LETTERS and _SECRET_VARIABLE.search(part))
+    ]

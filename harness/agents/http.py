@@ -11,12 +11,13 @@ from pydantic_core import to_json
 
 from harness.agents.env import Env
 from harness.digest import digest
-from harness.errors import AdapterError, InputError
+from harness.errors import InputError, ServiceError
 from harness.memory import Memory, Query
-from harness.models.access import certificates, check_url, hide, keys_in, read_key
+from harness.models.access import certificates, check_url, read_key
 from harness.models.backend import Backend
 from harness.models.faults import Fault, first_problem, from_status
 from harness.models.retries import Retrier
+from harness.secrets import hide, keys_in
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -78,7 +79,7 @@ class HttpMemory:
         try:
             with closing(space.client):
                 status = space.read(_Status, "GET")
-        except AdapterError as error:
+        except ServiceError as error:
             raise InputError(str(error)) from None
         if status.indexed:
             raise InputError("the memory service has memories in a new namespace")
@@ -95,9 +96,9 @@ class HttpMemory:
         while (indexed := self._space.read(_Status, "GET").indexed) != self._written:
             counts = f"the memory service has indexed {indexed} of {self._written} memories"
             if indexed > self._written:
-                raise AdapterError(f"{counts}: it stored a write twice, or shares namespaces")
+                raise ServiceError(f"{counts}: it stored a write twice, or shares namespaces")
             if time.monotonic() > deadline:
-                raise AdapterError(f"{counts} after {self._wait:g} s; raise &wait=SECONDS")
+                raise ServiceError(f"{counts} after {self._wait:g} s; raise &wait=SECONDS")
             time.sleep(pause)
             pause = min(pause * 1.5, 1)
 
@@ -135,7 +136,7 @@ class _Namespace:
             return shape.model_validate_json(hide(self.send(method, path, body).text, self._keys))
         except ValidationError as error:
             problem = first_problem(error)
-            raise AdapterError(f"the memory service's reply is off protocol: {problem}") from None
+            raise ServiceError(f"the memory service's reply is off protocol: {problem}") from None
 
     def send(self, method: str, path: str = "", body: object = None) -> httpx.Response:
         url = self._base.copy_with(path=self._path + path)
@@ -153,4 +154,4 @@ class _Namespace:
         try:
             return self._retrier.call(attempt)
         except Fault as fault:
-            raise AdapterError(f"the memory service: {fault.told(self._keys)}") from None
+            raise ServiceError(f"the memory service: {fault.told(self._keys)}") from None

@@ -44,9 +44,10 @@ class Services:
         self._workers = workers
         self._store = store
         self._own_cache = Cache(cache_path)
+        self._used: set[str] = set()
         self._opened: list[Calls] = []
         self.cache = Cache(cache_folder() / "calls.sqlite") if shared_cache else self._own_cache
-        self.embedder = Embedder(embedder, self.cache)
+        self.embedder = Embedder(embedder, self.cache, self._used)
         self.calls = self.open_model(model)
 
     def __enter__(self) -> "Services":
@@ -54,6 +55,11 @@ class Services:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def used(self) -> set[str]:
+        """Which of "model", "embedder" and "store" have done any work. A judge's is not counted."""
+        return self._used | ({"model"} if self.calls.used else set())
 
     def open_model(self, spec: ModelSpec) -> Calls:
         shared = None if self.cache is self._own_cache else self.cache
@@ -78,7 +84,7 @@ class Services:
         return Env(
             model=Model(self.calls, repeat, allowance, seed),
             embedder=embedder,
-            stores=Stores(self._store, embedder, namespace, scratch),
+            stores=Stores(self._store, embedder, namespace, scratch, self._used),
             cache=self.cache,
             k=k,
             seed=seed,

@@ -1,9 +1,8 @@
 """Reaching a service that the user named: its address, certificates and key."""
 
 import os
-from collections.abc import Iterable
 from functools import cache
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -29,17 +28,3 @@ def read_key(variable: str, required: bool) -> str:
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds characters that no key has")
     return key
-
-
-def keys_in(url: str) -> list[str]:
-    parts = urlsplit(url)
-    in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
-    return [unquote(parts.password or parts.username or ""), *in_query]
-
-
-def hide(text: str, keys: Iterable[str]) -> str:
-    """The text without these keys. A placeholder such as "anything" is a word, and stays."""
-    for key in keys:
-        if len(key) >= (16 if key.isalpha() else 8):
-            text = text.replace(key, "[hidden]")
-    return text

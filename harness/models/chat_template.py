@@ -5,11 +5,11 @@ from datetime import date
 from typing import NoReturn
 
 from harness.errors import InputError
+from harness.models.reasoning import left_open
 from harness.models.tokenizer import Tokenizer
 
 _SLOT = "\ue000"
 _TRAINING_MARK = re.compile(r"{%(-?)\s*(?:end)?generation\s*(-?)%}")
-_OPEN_TAG = re.compile(r"<\w+>\s*\Z")
 # Some templates print the date. The clock's would make one prompt give different replies.
 _FIXED_DATE = date(2025, 1, 1)
 
@@ -34,9 +34,7 @@ class ChatTemplate:
             self._before, self._after = self._render(_SLOT).split(_SLOT)
         except (TemplateError, ValueError) as error:
             raise InputError(f"{tokenizer.folder}: cannot use the chat template: {error}") from None
-        # A template may open <think> on the model's behalf.
-        opened = _OPEN_TAG.search(self._after)
-        self.reply_start = opened[0] if opened and "think" in opened[0] else ""
+        self.reply_start = left_open(self._after)
 
     def ids(self, prompt: str) -> list[int]:
         ids = self._tokenizer.ids

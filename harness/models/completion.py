@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from harness.errors import ModelError
 from harness.models.faults import Fault, Kind
-from harness.models.reasoning import only_reasoning, visible_text
+from harness.models.reasoning import answer_in, only_reasoning, visible_text
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
@@ -41,7 +41,8 @@ class Completion:
         if reason in _FILTERED:
             raise Fault(Kind.THIS_REQUEST, f"the reply was filtered or refused ({reason})")
         try:
-            text = visible_text(self.text, token_limit)
+            only_called = self.may_be_empty and answer_in(self.text) is None
+            text = "" if only_called else visible_text(self.text, token_limit)
             if self.reasoned and not text and (reason in _CUT_OFF or not self.may_be_empty):
                 raise only_reasoning(token_limit)
         except ModelError as error:

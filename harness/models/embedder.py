@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from harness.cache import Cache
 from harness.errors import RunStopped
 from harness.models.batching import Engine
 from harness.models.encoding import Encoder, Handle, Input, Rows, Texts
@@ -39,6 +40,10 @@ class Embedder(Handle[_Model]):
     _kind = _Model
     refusal: str | None = None  # set when it cannot read the suite, and so must not be used
 
+    def __init__(self, name: str, cache: Cache, used: set[str] | None = None) -> None:
+        super().__init__(name, cache)
+        self._used = set[str]() if used is None else used
+
     @cached_property
     def dimensions(self) -> int:
         return len(self.documents(["."])[0])
@@ -52,6 +57,7 @@ class Embedder(Handle[_Model]):
 
     def split(self, text: str) -> list[str]:
         """Passages that each fit the model, and that add up to the text."""
+        self._used.add("embedder")
         return self._model.tokenizer.split(text, self._model.room)
 
     def _embed(self, prefix: str, texts: Sequence[str]) -> Rows:

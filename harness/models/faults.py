@@ -12,7 +12,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness.models.access import hide
 from harness.secrets import redact
 
 _LONGEST_MESSAGE = 500
@@ -41,7 +40,7 @@ class Fault(Exception):
 
     def told(self, keys: Iterable[str]) -> str:
         """The message in one line, fit for a log. Clipped last, as half a key cannot be found."""
-        return " ".join(redact(hide(str(self), keys)).split())[:_LONGEST_MESSAGE]
+        return " ".join(redact(str(self), keys).split())[:_LONGEST_MESSAGE]
 
 
 # A status alone misleads: Gemini answers 400 to a wrong key, Anthropic 400 to an empty account and

@@ -9,14 +9,13 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from harness.errors import ModelError, RunStopped
-from harness.models.access import hide
 from harness.models.backend import Backend, Reply, Request
 from harness.models.compatible import CompatibleServer
 from harness.models.completion import Completion, from_langchain
 from harness.models.faults import Fault, Kind
 from harness.models.providers import Provider
 from harness.models.retries import Retrier
-from harness.secrets import redact
+from harness.secrets import hide, redact
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -66,7 +65,7 @@ class HostedBackend(Backend):
             settings["temperature"] = getattr(self._client, "temperature", None)
         settings |= {"model": self.name, "window": provider.window}
         return {
-            name: redact(hide(str(value), self._keys))
+            name: redact(str(value), self._keys)
             for name, value in settings.items()
             if value not in (None, "")
         }
@@ -165,6 +164,9 @@ class HostedBackend(Backend):
             answer = self._answer(completion)
             if isinstance(message.content, str):
                 message.content = answer
+            elif answer != message.text.strip():  # other blocks must go back to the provider
+                others = [b for b in message.content if isinstance(b, dict) and b["type"] != "text"]
+                message.content = [*([{"type": "text", "text": answer}] if answer else []), *others]
             text = message.model_dump_json(exclude={"id"})
         else:
             server = self._server

@@ -34,6 +34,7 @@ class Calls:
         self.backend = backend
         self.tokens_spent = 0  # on calls that no cache could answer
         self.served: str | None = None  # `Reply.served`, once this process has had a new reply
+        self.used = False
         self._own = cache
         self._shared = shared if backend.shares_cache else None
         self._in_flight: dict[str, Future[Reply]] = {}
@@ -48,6 +49,7 @@ class Calls:
         self, request: Request, seed: int, repeat: int, accept: Accept | None
     ) -> Future[Reply]:
         """A kept reply, the same call in flight, or a new call."""
+        self.used = True
         key = digest("reply", self._identity, request, repeat, seed if self.backend.samples else 0)
         with self._lock:
             if key in self._in_flight:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, PositiveInt, SecretStr, ValidationError
 
 from harness.errors import InputError
-from harness.models.access import check_url, keys_in, read_key
+from harness.models.access import check_url, read_key
 from harness.models.faults import first_problem
+from harness.secrets import keys_in
 from harness.specs import split_options, typed_options
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from pathlib import Path
 import tokenizers
 
 from harness.errors import InputError
+from harness.models.reasoning import marks_reasoning
 from harness.models.snapshot import Snapshot, read_json
 
 _LIMITS = ("n_positions", "max_position_embeddings", "seq_length", "max_seq_len")
@@ -48,10 +49,14 @@ class Tokenizer:
         return len(self._plain.encode(text, add_special_tokens=False))
 
     def decode(self, ids: list[int]) -> str:
-        return str(self._plain.decode(ids))
+        """The text without control tokens, but for those that mark reasoning."""
+        shown = [
+            id_ for id_ in ids if id_ not in self._controls or marks_reasoning(self._controls[id_])
+        ]
+        return str(self._plain.decode(shown, skip_special_tokens=False))
 
     def spells_a_control(self, text: str) -> bool:
-        return any(control in text for control in self._controls)
+        return any(control in text for control in self._controls.values())
 
     def unreadable(self, text: str) -> str:
         """The distinct characters that would become the unknown token, or vanish."""
@@ -99,9 +104,9 @@ class Tokenizer:
         return self._load()
 
     @cached_property
-    def _controls(self) -> list[str]:
-        added = self._plain.get_added_tokens_decoder().values()
-        return [token.content for token in added if token.special]
+    def _controls(self) -> dict[int, str]:
+        added = self._plain.get_added_tokens_decoder()
+        return {id_: token.content for id_, token in added.items() if token.special}
 
     def _load(self) -> tokenizers.Tokenizer:
         path = self.folder / "tokenizer.json"

@@ -31,7 +31,15 @@ _URL_SCHEMES = ("http://", "https://")
 class Stores:
     """Opens stores of the run's kind for one adapter instance, and drops them all at `close`."""
 
-    def __init__(self, spec: str, embedder: "Embedder", namespace: str, scratch: Path) -> None:
+    def __init__(
+        self,
+        spec: str,
+        embedder: "Embedder",
+        namespace: str,
+        scratch: Path,
+        used: set[str] | None = None,
+    ) -> None:
+        self._used = set[str]() if used is None else used
         self._spec = spec
         self._embedder = embedder
         self._namespace = namespace
@@ -52,6 +60,7 @@ class Stores:
     def _open_index(self, name: str) -> Index:
         folder = self._scratch / name
         folder.mkdir(parents=True)
+        self._used.add("store")
         return _index_maker(self._spec)(name, folder)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from harness.errors import EpisodeError, InputError
+from harness.errors import InputError, ServiceError
 from harness.secrets import redact
 from harness.stores.chroma import CONFIGURATION, DATABASE, TENANT, batches
 from harness.stores.index import Vectors
@@ -46,14 +46,14 @@ class ChromaServerIndex:
 def check_server(url: str) -> None:
     try:
         _batch_size(url, _SECONDS_TO_GREET)
-    except EpisodeError as error:
+    except ServiceError as error:
         raise InputError(f"{error}. Start one with: chroma run") from error
 
 
 def _batch_size(url: str, timeout: float) -> int:
     limits = _call(url, "GET", "pre-flight-checks", timeout)
     if not isinstance(limits, dict) or "max_batch_size" not in limits:
-        raise EpisodeError(redact(f"{url} is not a Chroma server"))
+        raise ServiceError(redact(f"{url} is not a Chroma server"))
     # The server also limits a request's bytes, which its own batch size can exceed as JSON.
     return min(int(limits["max_batch_size"]), 256)
 
@@ -69,7 +69,7 @@ def _call(
         problem = f"status {response.status_code} {response.text[:200]}".strip()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         problem = f"{type(error).__name__}: {error}"
-    raise EpisodeError(redact(f"no usable answer from a Chroma server at {url}: {problem}"))
+    raise ServiceError(redact(f"no usable answer from a Chroma server at {url}: {problem}"))
 
 
 @cache

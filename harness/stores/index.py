@@ -1,10 +1,14 @@
 """What a kind of store must provide. Embedding, splitting and ranking are added by `Store`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from harness.errors import EpisodeError, InputError, RunStopped, ServiceError
+from harness.specs import describe
 
 Vectors = NDArray[np.float32]
 
@@ -26,3 +30,14 @@ class Index(Protocol):
 
     def close(self) -> None:
         """Drop all that was added."""
+
+
+@contextmanager
+def service_faults(name: str) -> Iterator[None]:
+    """What goes wrong inside is the fault of a store or back end, and never of the agent."""
+    try:
+        yield
+    except (EpisodeError, InputError, RunStopped):
+        raise
+    except Exception as error:
+        raise ServiceError(f"{name} raised {describe(error)}") from error

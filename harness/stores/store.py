@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING
 
-from harness.errors import EpisodeError
+from harness.errors import ServiceError
 from harness.memory import Memory
-from harness.stores.index import Index, Vectors
+from harness.stores.index import Index, Vectors, service_faults
 
 if TYPE_CHECKING:
     from harness.models.embedder import Embedder
@@ -63,7 +63,8 @@ class Store:
                     del self._by_text[text], self._by_id[passage.id]
                     unused.append(passage.id)
         if unused and self._index is not None:
-            self._index.remove(unused)
+            with service_faults("the store"):
+                self._index.remove(unused)
 
     def flush(self) -> None:
         split = {
@@ -99,14 +100,16 @@ class Store:
         for kept in (self._entries, self._waiting, self._by_text, self._by_id):
             kept.clear()
         if index is not None:
-            index.close()
+            with service_faults("the store"):
+                index.close()
 
     def _index_passages(self, texts: list[str]) -> None:
         vectors = self._embedder.documents(texts)
         ids = [str(next(self._numbers)) for _ in texts]
-        if self._index is None:
-            self._index = self._open_index()
-        self._index.add(ids, vectors)
+        with service_faults("the store"):
+            if self._index is None:
+                self._index = self._open_index()
+            self._index.add(ids, vectors)
         for passage in map(_Passage, ids, texts, vectors):
             self._by_text[passage.text] = self._by_id[passage.id] = passage
 
@@ -123,9 +126,10 @@ class Store:
 
     def _scored(self, index: Index, vector: Vectors, k: int) -> list[tuple[float, _Passage]]:
         """Worst first. Scored here, so that every index gives the same numbers."""
-        ids = list(index.search(vector, k)) if k else []
+        with service_faults("the store"):
+            ids = list(index.search(vector, k)) if k else []
         if strangers := [id_ for id_ in ids if id_ not in self._by_id]:
-            raise EpisodeError(
+            raise ServiceError(
                 f"the store returned the id {strangers[0]!r}, which it does not hold"
             )
         found = [(round(float(self._by_id[i].vector @ vector), 6), self._by_id[i]) for i in ids]

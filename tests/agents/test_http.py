@@ -8,7 +8,7 @@ from loopback import DISCONNECT, FAULTS, Loopback, Response, error
 from memory_rig import filled, make_env, session
 
 from harness.agents.http import TOKEN_VARIABLE, HttpMemory
-from harness.errors import AdapterError, InputError
+from harness.errors import InputError, ServiceError
 from harness.memory import Query
 from harness.models import retries
 from harness.specs import import_object
@@ -100,7 +100,7 @@ def test_flush_waits_through_faults_for_late_indexing(tmp_path):
 )
 def test_a_history_that_is_not_safely_stored_is_an_error(tmp_path, monkeypatch, reply, said):
     monkeypatch.setenv("SERVICE", TOKEN)
-    with Loopback(reply) as server, pytest.raises(AdapterError, match=said):
+    with Loopback(reply) as server, pytest.raises(ServiceError, match=said):
         filled(HttpMemory(make_env(tmp_path), server.root, token_env="SERVICE", wait=0.05), HISTORY)
 
 
