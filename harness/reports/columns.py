@@ -22,6 +22,8 @@ CLASS_AND_PERIOD = "class/period"
 FLOOR = "fama_floor"  # the same in every arm, so nothing is subtracted from it
 PASS_RATE = "pass_rate"
 RECALL = "recall_flat"
+CITED = "cited_flat"
+RECALL_AT_LEAST, RECALL_AT_MOST = "recalled_at_least", "recalled_at_most"
 SHADOW_RECALL = "shadow_recall_flat"
 SHADOW_AGREEMENT = "shadow_top1_agreement"
 
@@ -157,11 +159,20 @@ class Episodes:
         self.attempted: Bools = (status != "skipped") & ~self.ungraded
         self.unmeasured = Counter(row.unmeasured for row in self.rows if row.status != "error")
         self._columns = {field: values[order] for field, values in _columns(self.rows).items()}
+        self.rewritten: Bools = np.array(
+            [row.unmeasured == "rewritten" for row in self.rows], bool
+        )[order]
+        measured = self._measured(order)
         # Each task's mean over its repeats, for the pass rate and every metric that applies.
         self.measures = {
             name: means
-            for name, values in self._measured(order).items()
+            for name, values in measured.items()
             if not np.isnan(means := self.by_task(values)).all()
+        }
+        self._untold = {
+            name: self.count_by_task(self.done & self.rewritten & np.isnan(values)) > 0
+            for name, values in measured.items()
+            if "recall_" in name or name == "stale_recalled"
         }
 
     def __len__(self) -> int:
@@ -192,6 +203,15 @@ class Episodes:
     def measure(self, name: str) -> Floats:
         return self.measures.get(name, np.full(len(self.tasks), np.nan))
 
+    def tells(self, name: str, among: Indices) -> bool:
+        """A miss always shows and a rewritten hit does not, so a mean without those is too low."""
+        return name not in self._untold or not self._untold[name][among].any()
+
+    @property
+    def counts_citations(self) -> bool:
+        """Whether an earlier harness measured recall, for which citing the evidence was enough."""
+        return RECALL in self.measures and CITED not in self.measures
+
     def usage(self) -> list[Usage]:
         """The totals for recall, answer and judge."""
         return [_sum([row.usage[phase] for row in self.rows]) for phase in range(3)]
@@ -213,7 +233,7 @@ class Episodes:
         known: dict[str, Bools] = defaultdict(lambda: np.zeros(len(self), bool))
         known.update({name: ~np.isnan(values) for name, values in measured.items()})
         if self.unmeasured["no source ids"]:
-            yield "recall_"
+            yield from ("recall_", "recalled_at_", "cited_")
             if not known["stale_recalled"][self["fired"] == 1].any():
                 yield "stale_recalled"
         if (known[SHADOW_AGREEMENT] & known[RECALL] & ~known[SHADOW_RECALL]).any():

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from harness.errors import InputError
-from harness.reports.columns import PASS_RATE, RECALL
+from harness.reports.columns import PASS_RATE, RECALL, RECALL_AT_LEAST, RECALL_AT_MOST, Episodes
 from harness.reports.comparison import ALPHA, Change, Comparison
 from harness.reports.notices import missing, notices
 from harness.reports.pairing import in_points, paired, points
 from harness.reports.reading import ON, Run, read_run
 from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
-from harness.reports.wording import count, heading, measure_name
+from harness.reports.wording import count, heading, measure_name, some_of
 from harness.runs.manifest import Manifest
 
+_IDS_SHOWN = 5
 _FEWEST_PAIRS = 10
 _MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
 _ONE_SIDED = 4  # chance does not break this many times more than it fixes
@@ -31,6 +32,9 @@ class _Pairs:
     new: Floats
     clusters: Indices
     unpaired: int
+    untold: int  # tasks whose recall neither run can tell
+    lost: list[str]  # tasks that may have got worse, where one run has no result
+    at_worst: tuple[Floats, Indices]  # the differences and their clusters, had those got worse
 
     def where(self, chosen: Sequence[bool]) -> list[str]:
         return [task for task, wanted in zip(self.ids, chosen, strict=True) if wanted]
@@ -63,6 +67,19 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
         *(f"{each.agent}: {text}" for each in answerable for text in _gaps(each, measure)),
     ]
     regressed = any(change.regression for change in changes.values())
+    if not regressed:
+        problems += [text for each in pairs for text in _hidden_by_losses(each, max_drop)]
+    differences = _differences(before.manifest, after.manifest, names)
+    if retrieval and (old_base := _counts_citations(before)) != _counts_citations(after):
+        side = "base" if old_base else "new"
+        differences.append(f"evidence recall (in the {side} run, a citation was enough)")
+        # Citations are never fewer than facts, so holding up against them is a real pass.
+        if regressed == old_base:
+            regressed = False
+            problems.append(
+                f"An earlier harness made the {side} run. Its evidence recall counts citations, "
+                "and the other run's needs the fact. Make it again in a new folder."
+            )
     if max_drop is None and not regressed:
         problems += [
             f"{each.agent}: many tasks broke, in too few histories to tell that from chance. "
@@ -77,7 +94,7 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
         agents={each.agent: change for each, change in changes.items() if not each.abstention},
         abstention={each.agent: change for each, change in changes.items() if each.abstention},
         problems=problems,
-        differences=_differences(before.manifest, after.manifest, names),
+        differences=differences,
     )
 
 
@@ -97,8 +114,6 @@ def _changes(pairs: list[_Pairs], max_drop: float | None) -> dict[_Pairs, Change
     changes = {}
     for each, sample, p in zip(pairs, samples, p_drops(samples), strict=True):
         delta = points(sample[0])
-        # Tasks to abstain on are often few, so one of them must not use up `max_drop`.
-        needs_significance = max_drop is None or each.abstention
         changes[each] = Change(
             pairs=len(each.ids),
             unpaired=each.unpaired,
@@ -107,11 +122,33 @@ def _changes(pairs: list[_Pairs], max_drop: float | None) -> dict[_Pairs, Change
             delta_pp=delta,
             ci95_pp=in_points(pivot(*sample).interval),
             p_drop=p,
-            regression=-delta > (max_drop or 0) and (p < ALPHA or not needs_significance),
+            regression=_regresses(delta, p, max_drop, each.abstention),
             broke=each.where((each.new < each.base).tolist()),
             fixed=each.where((each.new > each.base).tolist()),
         )
     return changes
+
+
+def _regresses(delta: float, p: float, max_drop: float | None, abstention: bool) -> bool:
+    # Tasks to abstain on are often few, so one of them must not use up `max_drop`.
+    needs_significance = max_drop is None or abstention
+    return -delta > (max_drop or 0) and (p < ALPHA or not needs_significance)
+
+
+def _hidden_by_losses(pairs: _Pairs, max_drop: float | None) -> Iterator[str]:
+    """An error is no fail, but the gate must not pass because the losses have no result."""
+    if pairs.lost:
+        delta = points(pairs.at_worst[0])
+        if _regresses(delta, pivot(*pairs.at_worst).p_drop, max_drop, pairs.abstention):
+            yield (
+                f"{pairs.agent}: an error, a skip or an unknown recall hides the result of "
+                f"{count(len(pairs.lost), 'task')} that may have broken "
+                f"({some_of(pairs.lost, _IDS_SHOWN)}). The drop may be {-delta:.1f} points."
+            )
+
+
+def _counts_citations(run: Run) -> bool:
+    return any(run.agents[name][ON].counts_citations for name in _on(run))
 
 
 def _refuse_unlike(base: Manifest, new: Manifest, judged: bool) -> None:
@@ -142,8 +179,21 @@ def _matching_agents(base: Run, new: Run) -> dict[str, str]:
 
 
 def _pair(base: Run, then: str, new: Run, now: str, measure: str, abstention: bool) -> _Pairs:
-    before, after = _values(base, then, measure, abstention), _values(new, now, measure, abstention)
+    old, current = base.agents[then][ON], new.agents[now][ON]
+
+    def values(arm: Episodes, by_task: Floats) -> dict[str, float]:
+        known = paired(np.flatnonzero(arm.tasks.answerable != abstention), by_task)
+        return {arm.tasks.ids[task]: by_task[task] for task in known}
+
+    before, after = values(old, old.measure(measure)), values(current, current.measure(measure))
     ids = [task for task in before if task in after]
+    best, worst = before, values(current, _at_worst(current, measure))
+    untold: set[str] = set()
+    if measure == RECALL:
+        best = before | values(old, old.measure(RECALL_AT_MOST))
+        untold = (best.keys() & worst.keys()) - before.keys() - after.keys()
+    gaps = {task: worst.get(task, 0) - best[task] for task in best if task not in untold}
+    known = {task: after[task] - before[task] for task in ids}
     return _Pairs(
         agent=now,
         abstention=abstention,
@@ -152,13 +202,22 @@ def _pair(base: Run, then: str, new: Run, now: str, measure: str, abstention: bo
         new=np.array([after[task] for task in ids]),
         clusters=new.tasks.clusters[[new.tasks.numbers[task] for task in ids]],
         unpaired=len(before.keys() ^ after.keys()),
+        untold=len(untold),
+        lost=[task for task, gap in gaps.items() if gap < min(0, known.get(task, 0)) - 1e-9],
+        at_worst=(
+            np.array(list(gaps.values())),
+            base.tasks.clusters[[base.tasks.numbers[task] for task in gaps]],
+        ),
     )
 
 
-def _values(run: Run, agent: str, measure: str, abstention: bool) -> dict[str, float]:
-    values = run.agents[agent][ON].measure(measure)
-    known = paired(np.flatnonzero(run.tasks.answerable != abstention), values)
-    return {run.tasks.ids[task]: values[task] for task in known}
+def _at_worst(arm: Episodes, measure: str) -> Floats:
+    """Each task's value, had every repeat without one scored as little as it can have."""
+    if measure == RECALL and RECALL_AT_LEAST in arm.measures:
+        measure = RECALL_AT_LEAST
+    with np.errstate(invalid="ignore"):
+        done = arm.count_by_task(arm.done) / np.bincount(arm.task, minlength=len(arm.tasks))
+    return arm.measure(measure) * done
 
 
 def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:
@@ -178,6 +237,11 @@ def _gaps(pairs: _Pairs, measure: str) -> Iterator[str]:
     n = len(pairs.ids)
     if pairs.unpaired > _MOST_LOST * (n + pairs.unpaired):
         yield f"only one of the runs has a result for {count(pairs.unpaired, 'task')}."
+    if pairs.untold > _MOST_LOST * (n + pairs.untold):
+        yield (
+            f"evidence recall cannot be told for {count(pairs.untold, 'task')}, because the agent "
+            "rewrites memories. Gate on answers, with --arm memory-on in place of --retrieval-only."
+        )
     if n < _FEWEST_PAIRS or pivot(np.full(n, -1.0), pairs.clusters).p_drop >= ALPHA:
         yield f"too few pairs to show a drop in {measure_name(measure)} ({n:,})."
 

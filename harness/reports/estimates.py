@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from harness.reports.cogmem import WEIGHTS, cogmem_interval
@@ -31,6 +32,15 @@ class Estimate(NamedTuple):
 
 
 def estimates(report: Report) -> Iterator[Estimate]:
+    scale = cache(report.scale)
+    for each in _in_points(report):
+        unit = scale(each.measure) / 100
+        yield each._replace(
+            value=each.value * unit, ci95_low=each.ci95_low * unit, ci95_high=each.ci95_high * unit
+        )
+
+
+def _in_points(report: Report) -> Iterator[Estimate]:
     for name, agent in report.agents.items():
         yield from _differences(name, agent)
         for arm_name, arm in agent.arms.items():

@@ -21,7 +21,7 @@ def render(run_paths: Sequence[Path], format: str) -> str:
     if format == "leaderboard":
         return leaderboard(report, run)
     if format == "csv":
-        for notice in report.warnings:  # a spreadsheet has no place for them
-            say(notice.text)
+        for text in [*(notice.text for notice in report.warnings), report.caching]:
+            say(text)  # a spreadsheet has no place for these
         return report_csv(report)
     return {"md": Report.markdown, "json": Report.json, "latex": report_latex}[format](report)

@@ -28,7 +28,7 @@ def report_latex(report: Report) -> str:
     parts += [_longtable(caption, each) for caption, each in _by_group(report)]
     if report.judges:
         parts.append(f"Judge: {latex(', '.join(report.judges))}.")
-    return "\n\n".join([*parts, r"\endgroup"]) + "\n"
+    return "\n\n".join([*parts, report.caching, r"\endgroup"]) + "\n"
 
 
 def _by_group(report: Report) -> Iterator[tuple[str, Table]]:

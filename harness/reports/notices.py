@@ -127,6 +127,11 @@ def _ungraded(run: Run) -> Iterator[Notice]:
 
 
 def _notes(run: Run) -> Iterator[str]:
+    if any(episodes.counts_citations for _, episodes in _arms(run)):
+        yield (
+            "An earlier version of the harness made this run. Its evidence recall counts items "
+            "that cite the evidence, whether or not they kept the fact."
+        )
     for kind, places in sorted(run.manifest.suite.repairs.items()):
         yield (
             f"Repaired or left out in the suite, {count(len(places), 'time')}: {kind} "

@@ -8,7 +8,15 @@ import numpy as np
 from harness.reports.columns import FLOOR, PASS_RATE, RECALL, Episodes, Tasks
 from harness.reports.reading import OFF, ON, ORACLE, Run
 from harness.reports.results import Contrast, Difference, Interval, Utility
-from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
+from harness.reports.stats import (
+    Floats,
+    Indices,
+    few_clusters,
+    holm,
+    is_share,
+    open_interval,
+    pivot,
+)
 
 
 def paired(among: Indices, *sides: Floats) -> Indices:
@@ -22,14 +30,16 @@ def difference(ours: Floats, theirs: Floats, among: Indices, tasks: Tasks) -> Di
         return None
     differences = ours[pairs] - theirs[pairs]
     test = pivot(differences, tasks.clusters[pairs])
+    shares = is_share(ours[pairs]) and is_share(theirs[pairs])
+    interval = test.interval if shares else open_interval(differences, tasks.clusters[pairs])
     return Difference(
         pairs=len(pairs),
         clusters=test.clusters,
         value_pp=points(ours[pairs]),
         baseline_pp=points(theirs[pairs]),
         delta_pp=points(differences),
-        ci95_pp=in_points(test.interval),
-        p=test.p,
+        ci95_pp=in_points(interval),
+        p=test.p if shares else None,
     )
 
 
@@ -122,6 +132,8 @@ def contrasts(sides: dict[str, Episodes], measure: str) -> list[Contrast]:
     found = []
     for (name, ours), (baseline, theirs) in combinations(sides.items(), 2):
         among = np.flatnonzero(ours.tasks.answerable)
+        if not (ours.tells(measure, among) and theirs.tells(measure, among)):
+            continue
         if gap := difference(ours.measure(measure), theirs.measure(measure), among, ours.tasks):
             found.append(Contrast(name, baseline, measure, gap))
     return found

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.reports.columns import RECALL_AT_MOST
 from harness.reports.escaping import printable
 from harness.reports.wording import count, measure_name
 from harness.runs.records import Episode, Hit, Recall, Said, ToolCall
@@ -57,6 +58,8 @@ def panel(episode: Episode) -> Panel:
     answer = [] if episode.answer is None else [_entry(episode.answer or "(empty)", gold)]
     grading = [_plain(text) for text in _grading(episode) if text]
     recalled = [entry for recall in episode.recalls for entry in _recalled(recall, gold)]
+    if (found := episode.retrieval) and found.metrics.get(RECALL_AT_MOST) == 0:
+        recalled = [_without_the_fact(entry) for entry in recalled]
     prompt = [_entry(episode.prompt, gold)] if episode.prompt else []
     parts = zip(HEADINGS, [answer, grading, recalled, list(_steps(episode)), prompt], strict=True)
     return Panel(
@@ -103,6 +106,12 @@ def _hit(hit: Hit, gold: Gold, origin: str = "") -> Entry:
     facts = [origin, ", ".join(hit.sources), score, "pinned" if hit.pinned else "", mark]
     cut = [(printable(hit.text[len(hit.shown) :]), "cut")] if hit.cut_chars else []
     return Entry(_spans(hit.line, gold) + cut, printable(" · ".join(filter(None, facts))), mark)
+
+
+def _without_the_fact(entry: Entry) -> Entry:
+    if entry.mark != "evidence":
+        return entry
+    return Entry(entry.spans, f"{entry.caption} cited, but the fact did not reach the prompt")
 
 
 def _steps(episode: Episode) -> Iterator[Entry]:

@@ -25,11 +25,12 @@ class Serialized:
 
 @dataclass(frozen=True)
 class Mean:
-    """A mean from 0 to 1 over `n` tasks."""
+    """A mean over `n` tasks."""
 
     n: int
     value: float
     ci95: Interval
+    share: bool = True  # from 0 to 1, as all but a user's own metrics are
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Difference:
     baseline_pp: float
     delta_pp: float
     ci95_pp: Interval
-    p: float | None  # None beside an anytime-valid interval
+    p: float | None  # None beside an anytime-valid interval, and for what is no share
 
     @property
     def sign(self) -> int:
@@ -130,6 +131,7 @@ class Tokens:
     input: int | None
     output: int | None
     at_least: int
+    cached: int  # calls whose reply another run paid for
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,8 @@ class Report(Serialized):
     settings: Settings
     judges: list[str]
     commands: list[str]
+    replies: int  # of models, in all phases
+    cached_replies: int  # those that another run paid for
 
     @property
     def arms(self) -> list[tuple[str, str, Arm]]:
@@ -247,6 +251,15 @@ class Report(Serialized):
     def warnings(self) -> list[Notice]:
         """The notices that belong above the verdicts, leaks first."""
         return [notice for notice in self.notices if notice.kind != "note"]
+
+    @property
+    def caching(self) -> str:
+        return f"{self.cached_replies:,} of {self.replies:,} model replies came from the cache."
+
+    def scale(self, measure: str) -> int:
+        """Shares are shown out of 100, and other metrics in their own units."""
+        means = (arm.means.get(measure) for _, _, arm in self.arms)
+        return 100 if all(mean.share for mean in means if mean) else 1
 
     def markdown(self) -> str:
         from harness.reports.markdown import report_markdown  # which imports this module

@@ -30,9 +30,10 @@ class Pivot:
 
     @property
     def interval(self) -> tuple[float, float]:
-        reach = _t_95(self.freedom)
-        low, high = (self.centre + side * reach * self._error(side) for side in (-1, 1))
-        return max(-1.0, low), min(1.0, high)
+        return max(-1.0, self.centre - self.reach(-1)), min(1.0, self.centre + self.reach(1))
+
+    def reach(self, side: int) -> float:
+        return _t_95(self.freedom) * self._error(side)
 
     @property
     def p_drop(self) -> float:
@@ -145,9 +146,52 @@ def _even_count(sizes: Indices) -> float:
 
 
 def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
-    """The 95% interval of a mean of values from 0 to 1."""
+    """The 95% interval of a mean."""
+    if not is_share(values):
+        return open_interval(values, clusters)
     low, high = pivot(2 * values - 1, clusters).interval
     return (low + 1) / 2, (high + 1) / 2
+
+
+def is_share(values: Floats) -> bool:
+    return bool(((values >= 0) & (values <= 1)).all())
+
+
+def open_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
+    """For values in units of their own. The farthest from the mean stands in for a bound."""
+    mean = float(values.mean())
+    unit = float(np.abs(values - mean).max()) or _TINY
+    test = pivot((values - mean) / unit, clusters)
+    return mean - unit * test.reach(-1), mean + unit * test.reach(1)
+
+
+def corrected_mean(
+    first: Floats, second: Floats, clusters: Indices
+) -> tuple[float, tuple[float, float]]:
+    """The mean of `second` and its 95% interval, where it is NaN outside a random sample.
+
+    Both are paired differences, and `first` predicts the rest (prediction-powered inference).
+    """
+    seen = ~np.isnan(second)
+    sampled, share = int(seen.sum()), float(seen.mean())
+    ours, theirs = first[seen] - first[seen].mean(), second[seen] - second[seen].mean()
+    # The worse the first judge, the less it counts. Until the sample says so, it counts in full.
+    weight = min(1.0, max(0.0, (_dot(ours, theirs) + 1) / (_dot(ours, ours) + 1)))
+    predicted = second[seen].mean() + weight * (first - first[seen].mean())
+    misses = np.where(seen, second - predicted, 0)
+    filled = pivot(predicted + misses, clusters)
+    # Scaled up, the misses show which histories the first judge errs on, but add sampling noise.
+    scaled = pivot(predicted + misses / share, clusters)
+    noise = (1 - share) * _dot(misses, misses) / sampled**2
+    # One more disagreement each way, or a sample without any would look certain.
+    sampling = math.sqrt((1 - share) * (_dot(misses, misses) + 2)) / (sampled + 1)
+
+    def reach(side: int) -> float:
+        histories = scaled.reach(side) ** 2 - noise * _t_95(scaled.freedom) ** 2
+        return math.sqrt(max(histories, filled.reach(side) ** 2) + (_t_95(sampled) * sampling) ** 2)
+
+    mean = min(1.0, max(-1.0, float((predicted + misses).mean())))
+    return mean, (max(-1.0, filled.centre - reach(-1)), min(1.0, filled.centre + reach(1)))
 
 
 def wilson(passed: float, n: int) -> tuple[float, float]:

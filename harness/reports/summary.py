@@ -17,6 +17,7 @@ from harness.reports.results import Report as Report
 from harness.reports.tally import tally
 from harness.reports.verdict import verdict
 from harness.runs.manifest import FORMAT
+from harness.usage import Usage
 
 
 def load_report(*run_paths: Path | str) -> Report:
@@ -26,6 +27,8 @@ def load_report(*run_paths: Path | str) -> Report:
 
 def summarize(run: Run) -> Report:
     arms = [episodes for arms in run.agents.values() for episodes in arms.values()]
+    ingesting = sum((ingest.usage for ingest in run.ingests), Usage())
+    spent = sum((usage for episodes in arms for usage in episodes.usage()), ingesting)
     told = notices(run)
     breakdowns = {
         **dict.fromkeys(unanswered(run), "Nearly every answer was empty or cut off."),
@@ -43,6 +46,8 @@ def summarize(run: Run) -> Report:
         settings=run.manifest.settings,
         judges=sorted({row.judge for episodes in arms for row in episodes.rows if row.judge}),
         commands=commands(run.manifest),
+        replies=spent.calls,
+        cached_replies=spent.cached,
     )
 
 

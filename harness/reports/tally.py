@@ -8,7 +8,7 @@ from harness.reports.pairing import paired
 from harness.reports.reading import Run
 from harness.reports.reasons import commonest
 from harness.reports.results import Arm, Group, Mean, RecallCounts, Tokens
-from harness.reports.stats import Indices, mean_interval
+from harness.reports.stats import Indices, is_share, mean_interval
 from harness.runs.manifest import Prices
 from harness.runs.records import Markers
 from harness.usage import Usage
@@ -64,9 +64,10 @@ def axis_rates(by_tag: dict[str, dict[str, Group]]) -> dict[str, float]:
 def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
     means = {}
     for name, values in episodes.measures.items():
-        if len(known := paired(among, values)):
+        if episodes.tells(name, among) and len(known := paired(among, values)):
             interval = mean_interval(values[known], episodes.tasks.clusters[known])
-            means[name] = Mean(len(known), float(values[known].mean()), interval)
+            share = is_share(values[known])
+            means[name] = Mean(len(known), float(values[known].mean()), interval, share)
     metrics = {
         name: mean.value * (100 if name == "fama" else 1)
         for name, mean in means.items()
@@ -101,9 +102,8 @@ def _recall(episodes: Episodes) -> RecallCounts | None:
 
 
 def _tokens(usage: Usage) -> Tokens:
-    if usage.unmetered:
-        return Tokens(usage.calls, None, None, usage.input + usage.output)
-    return Tokens(usage.calls, usage.input, usage.output, usage.input + usage.output)
+    counts = (None, None) if usage.unmetered else (usage.input, usage.output)
+    return Tokens(usage.calls, *counts, usage.input + usage.output, usage.cached)
 
 
 def _money(usage: Usage, prices: Prices | None) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.reports.columns import PASS_RATE, RECALL
+from harness.reports.columns import PASS_RATE, RECALL, RECALL_AT_LEAST, RECALL_AT_MOST
 from harness.reports.funnel import PLACES
 from harness.reports.reading import OFF, ON
 from harness.reports.results import Agent, Arm, Difference, Funnel, Utility
@@ -98,6 +98,12 @@ def _evidence_recall(arm: Arm) -> str:
         return (
             f"It recalled {percent(recall.value)} of the evidence on {count(recall.n, 'task')} "
             f"(95% interval {low} to {high}). No answers were graded."
+        )
+    if RECALL_AT_LEAST in arm.metrics:
+        low, high = (percent(arm.metrics[bound]) for bound in (RECALL_AT_LEAST, RECALL_AT_MOST))
+        return (
+            "Evidence recall is not available: the agent rewrites memories, and not every fact "
+            f"can be followed. It lies between {low} and {high}."
         )
     blind = arm.recall and arm.recall.no_source_ids
     why = "the agent gives no source ids" if blind else "no task lists evidence"

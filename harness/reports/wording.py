@@ -9,6 +9,9 @@ NOTHING = "-"
 _MEASURES = {
     "pass_rate": "pass rate",
     "recall_flat": "evidence recall",
+    "cited_flat": "evidence cited",
+    "recalled_at_least": "evidence recall, at least",
+    "recalled_at_most": "evidence recall, at most",
     "f1": "F1",
     "fama": "FAMA",
     "fama_floor": "FAMA floor",

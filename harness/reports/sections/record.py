@@ -98,6 +98,7 @@ def about(report: Report) -> Section | None:
         "Judge": ", ".join(report.judges) or settings.judge,
         "Store": settings.store,
         "Embedder": settings.embedder,
+        "Cache": report.caching,
         "Canary for shared state": ", ".join(canaries),
     }
     return section(
