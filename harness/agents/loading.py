@@ -72,13 +72,16 @@ class Agent:
 
 
 def load_agent(
-    spec: AgentSpec, pass_env: Sequence[str] = (), memory_at: str | None = None
+    spec: AgentSpec,
+    pass_env: Sequence[str] = (),
+    memory_at: str | None = None,
+    memory_limit: int | None = None,
 ) -> Agent:
-    """`pass_env` and `memory_at` apply to `cmd:` agents."""
+    """All but `spec` apply to `cmd:` agents."""
     if not isinstance(spec, str):
         return _checked(Agent(_class(spec, repr(spec)).__name__, spec, source_digest(spec)))
     if spec.startswith("cmd:"):
-        return _command(spec, pass_env, memory_at)
+        return _command(spec, pass_env, memory_at, memory_limit)
     label = redact(spec)
     name, options = split_options(spec)
     k, budget = (_count(label, options, option) for option in ("k", "budget"))
@@ -89,12 +92,17 @@ def load_agent(
     return _checked(Agent(label, cls, source_hash, typed_options(cls, options), k, budget))
 
 
-def _command(spec: str, pass_env: Sequence[str], memory_at: str | None) -> Agent:
+def _command(
+    spec: str, pass_env: Sequence[str], memory_at: str | None, memory_limit: int | None
+) -> Agent:
     from harness.agents.command import Command
 
     line = spec.removeprefix("cmd:")
     source_hash = digest(files_digest(Command.source_files(line)), sorted(pass_env), memory_at)
-    options = {"command": line, "pass_env": tuple(pass_env), "memory_at": memory_at}
+    options: dict[str, Any] = {"command": line, "pass_env": tuple(pass_env), "memory_at": memory_at}
+    if memory_limit is not None:
+        options["memory_limit"] = memory_limit
+        source_hash = digest(source_hash, memory_limit)
     return Agent(redact(spec), Command, source_hash, options)
 
 

@@ -6,6 +6,7 @@ from harness.digest import digest
 from harness.engine.plan import Plan
 from harness.engine.preflight import Ready
 from harness.engine.reader import PROMPT_HASH
+from harness.options import listed
 from harness.runs.manifest import AgentEntry, Manifest, Prices, Settings, SuiteInfo, as_typed
 from harness.scenario import Suite
 from harness.secrets import redact
@@ -27,7 +28,7 @@ def describe_run(ready: Ready) -> Manifest:
         embedder=options.embedder,
         embedder_identity=setup.services.embedder.identity() if embeds else {},
         shadow=shadow.label if shadow else None,
-        seed=options.seed,
+        seed=listed(options.seed)[0],
         limit=options.limit if len(plan.selected) < plan.tasks else None,
         repeats=options.repeats,
         sample=options.sample,
