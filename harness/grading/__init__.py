@@ -2,29 +2,34 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from harness.cache import Cache
 from harness.errors import InputError, unknown
-from harness.grading.judge import Judge
+from harness.grading.judge import Judge, Member
 from harness.grading.keyless import KEYLESS, keyless_voter
-from harness.grading.voter import Voter
+from harness.grading.own import Grader, GradingFunction, is_grader
 from harness.models import ModelSpec
 from harness.models.model import Calls
 
 JUDGES = KEYLESS | {
     "provider:name": "any language model, such as openai:gpt-4o-mini or hf:NAME",
+    "FILE.py:FUNCTION": "your own function(task, answer), which may give metrics too",
     "a+b+c": "the majority of several judges",
 }
 
-JudgeSpec = ModelSpec | Sequence[ModelSpec]
+MemberSpec = ModelSpec | GradingFunction
+JudgeSpec = MemberSpec | Sequence[MemberSpec]
 
 # Only before a judge's name, since a model's options may hold these signs too.
-_BETWEEN_JUDGES = re.compile(r"\s*[+,]\s*(?=(?:match|stance|local)\b|[A-Za-z][\w-]*:)")
+_BETWEEN_JUDGES = re.compile(
+    rf"\s*[+,]\s*(?=(?:{'|'.join(KEYLESS)})\b|[A-Za-z][\w-]*:|[^+,?&=]*\.py:)"
+)
 
 
 def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Judge:
     """The judge that `spec` names, or the majority of several. No weights are loaded yet."""
-    members: Sequence[ModelSpec]
+    members: Sequence[MemberSpec]
     if isinstance(spec, str):
         members = _BETWEEN_JUDGES.split(spec.strip())
     else:
@@ -33,17 +38,20 @@ def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache:
         raise InputError(f"a majority needs an odd number of judges, not {len(members)}")
     if any(members.count(member) > 1 for member in members):
         raise InputError("a judge is named twice, and would only cast the same vote again")
-    voters = [_load_voter(member, seat, open_model, cache) for seat, member in enumerate(members)]
-    return Judge(voters, cache)
+    return Judge([_load(each, seat, open_model, cache) for seat, each in enumerate(members)], cache)
 
 
-def _load_voter(
-    spec: ModelSpec, seat: int, open_model: Callable[[ModelSpec], Calls], cache: Cache
-) -> Voter:
+def _load(
+    spec: MemberSpec, seat: int, open_model: Callable[[ModelSpec], Calls], cache: Cache
+) -> Member:
+    if is_grader(spec):
+        return Grader(cast(str | GradingFunction, spec))
     if callable(spec) or ":" in spec:
         from harness.grading.llm import ModelVoter
 
-        return ModelVoter(open_model(spec), seat, one_word=str(spec).startswith("hf:"))
+        return ModelVoter(
+            open_model(cast(ModelSpec, spec)), seat, one_word=str(spec).startswith("hf:")
+        )
     if spec in KEYLESS:
         return keyless_voter(spec, cache)
     raise unknown("judge", spec, JUDGES)

@@ -20,6 +20,7 @@ class Check:
     kind: Literal["answer", "part", "abstain", "stale", "rival", "criterion"]
     text: str = ""
     criterion: Criterion | None = None
+    rule: str = ""  # a benchmark's own question for a model judge
 
     @property
     def forgetting(self) -> bool:

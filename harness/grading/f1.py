@@ -1,44 +1,27 @@
-"""LoCoMo's official F1."""
+"""Token F1, with LoCoMo's stemming and dropped words."""
 
 import re
 import string
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, lru_cache
-from statistics import fmean
 
 from harness.cache import Cache
 from harness.digest import digest
-from harness.scenario import Gold
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _DROPPED_WORDS = re.compile(r"\b(?:a|an|the|and)\b")
 
 
-class OfficialF1:
-    """Scores are cached because importing NLTK takes seconds, which a warm run should not pay."""
-
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-
-    def __call__(self, gold: Gold, answer: str) -> float | None:
-        if gold.unanswerable or gold.answer is None or "locomo" not in (gold.scoring or ""):
-            return None
-        key = digest("locomo f1", gold.scoring, gold.answer, answer)
-        if cached := self._cache.get([key]):
-            return float(cached[key])
-        score = _score(gold.scoring, gold.answer, answer)
-        self._cache.put({key: repr(score).encode()})
-        return score
-
-
-def _score(scoring: str | None, gold: str, answer: str) -> float:
-    if scoring == "locomo-list":
-        said = [_tokens(part) for part in answer.split(",")]
-        return fmean(max(_f1(_tokens(part), item) for item in said) for part in gold.split(","))
-    if scoring == "locomo-open":
-        gold = gold.partition(";")[0]
-    return _f1(_tokens(gold), _tokens(answer))
+def best_f1s(golds: list[str], answers: list[str], cache: Cache) -> list[float]:
+    """Each gold's best F1. Cached, because importing NLTK takes a warm run seconds."""
+    key = digest("best f1s", golds, answers)
+    if cached := cache.get([key]):
+        return list(map(float, cached[key].split()))
+    said = list(map(_tokens, answers))
+    scores = [max(_f1(gold, each) for each in said) for gold in map(_tokens, golds)]
+    cache.put({key: " ".join(map(repr, scores)).encode()})
+    return scores
 
 
 def _f1(gold: Counter[str], answer: Counter[str]) -> float:

@@ -1,25 +1,21 @@
 """From an answer to a grade: pass or fail, and the metrics of the task's benchmark."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
 from harness.cache import Cache
-from harness.errors import InputError, Ungradable
-from harness.grading.checks import checks_of, fama_floor, fama_metrics, statements_of
+from harness.errors import EpisodeError, InputError, Ungradable
+from harness.grading.checks import checks_of, fama_floor, fama_metrics
 from harness.grading.choices import chosen
-from harness.grading.f1 import OfficialF1
-from harness.grading.match import MatchVoter, uses
-from harness.grading.voter import (
-    BEST_CONSISTENCY,
-    BEST_HELPFULNESS,
-    Ballot,
-    Rater,
-    Voter,
-    majority,
-)
+from harness.grading.match import uses
+from harness.grading.own import Grader
+from harness.grading.scoring import Paper, scoring_of
+from harness.grading.voter import Ballot, Rater, Voter, majority
 from harness.runs.records import Grade
 from harness.scenario import Task
+from harness.secrets import redact
 
 # Raise this with any change to the rules, so that old and new grades are never mixed.
 RULES_VERSION = "2"
@@ -27,21 +23,22 @@ RULES_VERSION = "2"
 _FAILURES_NAMED = 3
 _UNREADABLE_SHARE = 0.3  # of the letters; below it are stray names, above it another language
 
+Member = Voter | Grader
+
 
 class Judge:
-    """One voter, or the majority of several. Blocking and safe in threads."""
+    """One member, or the majority of several. Blocking and safe in threads."""
 
-    def __init__(self, voters: Sequence[Voter], cache: Cache) -> None:
-        self.name = "+".join(voter.name for voter in voters)
-        self._voters = voters
-        self._raters = [voter for voter in voters if isinstance(voter, Rater)]
-        self._f1 = OfficialF1(cache)
+    def __init__(self, members: Sequence[Member], cache: Cache) -> None:
+        self.name = "+".join(member.name for member in members)
+        self.members = members
+        self._cache = cache
 
     def identity(self) -> dict[str, str]:
         return {"rules": RULES_VERSION} | {
             f"{seat} {key}": value
-            for seat, voter in enumerate(self._voters, 1)
-            for key, value in voter.identity().items()
+            for seat, member in enumerate(self.members, 1)
+            for key, value in member.identity().items()
         }
 
     def preflight(self, sample_text: str) -> None:
@@ -49,9 +46,7 @@ class Judge:
 
     def cannot_grade(self, task: Task) -> str:
         """Why no answer to the task gets a grade, if none does."""
-        if task.gold.choice is not None or self._seated(task):
-            return ""
-        return _objection(self._voters[0], task)
+        return "" if self._seated(task) else _objection(self.members[0], task)
 
     def require_gradable(self, tasks: Iterable[Task]) -> None:
         """Refuse work that could not end in a single grade."""
@@ -62,41 +57,64 @@ class Judge:
         if reason:
             raise InputError(f"the judge {self.name} can grade none of these tasks: {reason}")
 
-    def _seated(self, task: Task) -> Sequence[Voter]:
-        """The voters that can grade the task. Of an even number, the last sits out."""
-        able = [voter for voter in self._voters if not _objection(voter, task)]
-        return able if len(able) % 2 else able[:-1]
-
     def grade(self, task: Task, answer: str, recalled: str | None = None) -> Grade:
-        """`recalled` feeds the memory ratings alone, and never the verdict on the answer."""
-        gold = task.gold
-        if reason := self.cannot_grade(task):
-            raise Ungradable(reason)
-        grade = (self._checked if gold.choice is None else self._chosen)(task, answer)
-        if (f1 := self._f1(gold, answer)) is not None:
-            grade.metrics["f1"] = f1
-        if gold.scoring == "clonemem" and self._raters and not gold.unanswerable:
-            if gold.choice is None:
-                self._rate_answer(grade, task, answer)
-            if recalled is not None:
-                self._rate_memory(grade, task, recalled)
+        """`recalled` feeds a benchmark's scorers alone, and never the verdict on the answer."""
+        if not (seated := self._seated(task)):
+            raise Ungradable(self.cannot_grade(task))
+        voters = [member for member in seated if isinstance(member, Voter)]
+        if voters == seated:
+            grade = self._by_checks(task, answer, voters)
+        else:
+            grade = self._by_verdicts(task, answer, seated)
+        if scorers := scoring_of(task).scorers:
+            raters = [v for v in voters if isinstance(v, Rater) and not _unable(v, task)]
+            paper = Paper(task, answer, recalled, raters, self._cache)
+            for scorer in scorers:
+                try:
+                    grade.metrics |= scorer(paper)
+                except EpisodeError as error:
+                    grade.reason += f" (a side metric is missing: {redact(str(error))})"
+            grade.usage += paper.usage
         return grade
 
-    def _chosen(self, task: Task, answer: str) -> Grade:
-        keys = chosen(task.choices, answer)
-        passed = keys == [task.gold.choice]
-        stale = [uses(task.gold, answer, value) for value in task.gold.stale]
+    def _seated(self, task: Task) -> list[Member]:
+        """The members that can grade the task. Of an even number, the last sits out."""
+        able = [member for member in self.members if not _objection(member, task)]
+        return able if len(able) % 2 else able[:-1]
+
+    def _by_verdicts(self, task: Task, answer: str, members: Sequence[Member]) -> Grade:
+        """A grader knows no checks, so a panel with one votes on the answer as a whole."""
+        grades: list[Grade] = []
+
+        def poll(member: Member) -> Ballot:
+            if isinstance(member, Grader):
+                grade = member.grade(task, answer)
+            else:
+                grade = self._by_checks(task, answer, [member])
+            grades.append(grade)
+            return Ballot([grade.passed], grade.reason, grade.usage)
+
+        ballot = majority([partial(poll, member) for member in members])
+        names = dict.fromkeys(name for grade in grades for name in grade.metrics)
+        stale = [grade.stale_used for grade in grades if grade.stale_used is not None]
         return Grade(
-            passed=passed,
+            passed=bool(ballot.votes[0]),
             judge=self.name,
-            reason=f"chose {' and '.join(keys) or 'nothing'}",
-            metrics={"choice_accuracy": float(passed)},
-            stale_used=any(stale) if stale else None,
+            reason=ballot.reason,
+            metrics={n: fmean(g.metrics[n] for g in grades if n in g.metrics) for n in names},
+            stale_used=fmean(stale) > 0.5 if stale else None,
+            usage=ballot.usage,
         )
 
-    def _checked(self, task: Task, answer: str) -> Grade:
-        checks = checks_of(task.gold)
-        voters = [MatchVoter()] if task.gold.scoring == "keywords" else self._seated(task)
+    def _by_checks(self, task: Task, answer: str, voters: Sequence[Voter]) -> Grade:
+        if task.gold.choice is not None:
+            return self._chosen(task, answer)
+        scoring = scoring_of(task)
+        voters = [scoring.voter] if scoring.voter else voters
+        checks = [
+            replace(check, rule=scoring.rule) if check.kind in ("answer", "abstain") else check
+            for check in checks_of(task.gold)
+        ]
         if answer.strip():
             ballot = majority([partial(voter.check, task, answer, checks) for voter in voters])
         else:
@@ -115,32 +133,29 @@ class Judge:
             grade.metrics |= fama_metrics(checks, met) | {"fama_floor": floor}
         return grade
 
-    def _rate_answer(self, grade: Grade, task: Task, answer: str) -> None:
-        ballot = Ballot([1])  # saying nothing is generic, and no hallucination
-        if answer.strip():
-            ballot = majority([partial(rater.consistency, task, answer) for rater in self._raters])
-        (level,) = ballot.votes
-        grade.usage += ballot.usage
-        grade.metrics |= {
-            "qa_consistency": level / BEST_CONSISTENCY,
-            "perfect_rate": float(level == BEST_CONSISTENCY),
-            "hallucination_rate": float(level == 0),
-        }
-
-    def _rate_memory(self, grade: Grade, task: Task, recalled: str) -> None:
-        ballot = Ballot([0] * (1 + len(statements_of(task.gold))))
-        if recalled.strip():
-            ballot = majority([partial(rater.memory, task, recalled) for rater in self._raters])
-        level, *covered = ballot.votes
-        grade.usage += ballot.usage
-        grade.metrics["memory_helpfulness"] = level / BEST_HELPFULNESS
-        if covered:
-            grade.metrics["memory_recall"] = fmean(covered)
+    def _chosen(self, task: Task, answer: str) -> Grade:
+        keys = chosen(task.choices, answer)
+        passed = keys == [task.gold.choice]
+        stale = [uses(task.gold, answer, value) for value in task.gold.stale]
+        return Grade(
+            passed=passed,
+            judge=self.name,
+            reason=f"chose {' and '.join(keys) or 'nothing'}",
+            metrics={"choice_accuracy": float(passed)},
+            stale_used=any(stale) if stale else None,
+        )
 
 
-def _objection(voter: Voter, task: Task) -> str:
+def _objection(member: Member, task: Task) -> str:
+    """Choices, and a benchmark that has its own voter, are decided by rule whoever is judge."""
+    if isinstance(member, Grader) or task.gold.choice is not None or scoring_of(task).voter:
+        return ""
+    return _unable(member, task)
+
+
+def _unable(voter: Voter, task: Task) -> str:
     for text in (task.question, task.gold.answer or ""):
-        letters = "".join(filter(str.isalpha, text))
+        letters = "" if text.isascii() else "".join(filter(str.isalpha, text))
         lacking = set() if letters.isascii() else set(voter.unreadable(letters))
         if sum(letter in lacking for letter in letters) > _UNREADABLE_SHARE * len(letters):
             return (

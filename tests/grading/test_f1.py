@@ -1,10 +1,9 @@
 import json
 
 import pytest
+from grading_rig import judge, task
 
-from harness.cache import Cache
 from harness.grading import f1
-from harness.scenario import Gold
 from harness.tasks import load_suite
 
 
@@ -19,23 +18,23 @@ from harness.tasks import load_suite
     ],
 )
 def test_each_categorys_rule(scoring, gold, answer, score):
-    assert f1.OfficialF1(Cache())(Gold(answer=gold, scoring=scoring), answer) == pytest.approx(
-        score
-    )
+    grade = judge("match").grade(task(gold, scoring=scoring), answer)
+    assert grade.metrics.get("f1") == pytest.approx(score)
 
 
 def test_a_cached_score_needs_no_stemmer(monkeypatch):
-    score, gold = f1.OfficialF1(Cache()), Gold(answer="red kites", scoring="locomo")
-    first = score(gold, "kite")
+    grade, asked = judge("match").grade, task("red kites", scoring="locomo")
+    first = grade(asked, "kite").metrics
     monkeypatch.delattr(f1, "_stemmer")
-    assert score(gold, "kite") == first == 2 / 3
+    assert grade(asked, "kite").metrics == first == {"f1": 2 / 3}
 
 
 def test_every_published_answer_gets_its_official_score(shared_data):
     suite = load_suite(f"locomo:{shared_data}/locomo/locomo6.json")
-    golds = {s.full_id(task): task.gold for s in suite.scenarios() for task in s.tasks}
+    tasks = {s.full_id(each): each for s in suite.scenarios() for each in s.tasks}
     files = (shared_data / "locomo").glob("answers-*.jsonl")
     rows = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-    score = f1.OfficialF1(Cache())
+    grade = judge(lambda task, answer: True).grade
     assert len(rows) == 3540
-    assert max(abs(score(golds[r["task"]], r["answer"]) - r["official_f1"]) for r in rows) < 1e-6
+    scores = [grade(tasks[row["task"]], row["answer"]).metrics["f1"] for row in rows]
+    assert scores == pytest.approx([row["official_f1"] for row in rows], abs=1e-6)

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, time
 from pathlib import Path
+from statistics import fmean
 from typing import Literal
 
 from pydantic import AliasChoices, Field
 
 from harness.errors import InputError
+from harness.grading.checks import statements_of
+from harness.grading.scoring import Paper, Protocol, Scoring
+from harness.grading.voter import BEST_CONSISTENCY, BEST_HELPFULNESS
 from harness.memory import Memory
 from harness.scenario import EvidenceSet, Frozen, Gold, Repair, Scenario, Suite, Task
 from harness.tasks.benchmarks.download import Source, fetch
@@ -90,6 +94,7 @@ def load(
         scenarios=scenarios,
         judge="match" if answers == "choice" else "local",
         k=20,
+        budget=None,  # the paper's reader gets all 20 traces
         recall_at=(5, 10),
         answer_tokens=48 if answers == "choice" else 192,
         licence=SOURCE.licence,
@@ -192,3 +197,41 @@ def _gold(question: Question, choices: dict[str, str], evidence: list[str]) -> G
         evidence_sets=sets,
         scoring="clonemem",
     )
+
+
+def _rate_answer(paper: Paper) -> dict[str, float]:
+    task, answer = paper.task, paper.answer
+    if not paper.raters or task.gold.unanswerable or task.gold.choice is not None:
+        return {}
+    # Saying nothing is generic, and no hallucination.
+    (level,) = paper.rate(lambda rater: rater.consistency(task, answer)) if answer.strip() else [1]
+    return {
+        "qa_consistency": level / BEST_CONSISTENCY,
+        "perfect_rate": float(level == BEST_CONSISTENCY),
+        "hallucination_rate": float(level == 0),
+    }
+
+
+def _rate_memory(paper: Paper) -> dict[str, float]:
+    task, recalled = paper.task, paper.recalled
+    if not paper.raters or task.gold.unanswerable or recalled is None:
+        return {}
+    level, *covered = (
+        paper.rate(lambda rater: rater.memory(task, recalled))
+        if recalled.strip()
+        else [0] * (1 + len(statements_of(task.gold)))
+    )
+    metrics = {"memory_helpfulness": level / BEST_HELPFULNESS}
+    return metrics | ({"memory_recall": fmean(covered)} if covered else {})
+
+
+PROTOCOL = Protocol(
+    scorings={"clonemem": Scoring(scorers=[_rate_answer, _rate_memory])},
+    metrics=(
+        "memory_recall",
+        "memory_helpfulness",
+        "qa_consistency",
+        "perfect_rate",
+        "hallucination_rate",
+    ),
+)

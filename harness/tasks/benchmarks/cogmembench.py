@@ -17,6 +17,8 @@ from pydantic import Field
 
 from harness.digest import digest
 from harness.errors import InputError
+from harness.grading.match import MatchVoter
+from harness.grading.scoring import Protocol, Scoring
 from harness.memory import Memory
 from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
 from harness.tasks.benchmarks.download import Source, fetch
@@ -26,10 +28,11 @@ from harness.text import mentions
 
 SOURCE = Source(
     "cogmembench",
-    "AGPL-3.0",
+    "MIT",
     "https://raw.githubusercontent.com/Harboria-Labs/littlefig/"
     "0a09499e74e691fd3febc52ea01a5c171e70d3eb/cogmembench/cogmembench_v1.jsonl",
 )
+PROTOCOL = Protocol({"keywords": Scoring(voter=MatchVoter())})
 
 _ASKED = datetime(2026, 12, 1)  # the file has ages but no dates; a turn becomes a day
 _WORD = re.compile(r"\w+(?:[:']\w+)*")

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import RootModel
 
 from harness.errors import InputError
+from harness.grading.f1 import best_f1s
+from harness.grading.scoring import Average, Paper, Protocol, Scoring
 from harness.memory import Memory
 from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
 from harness.tasks.benchmarks.download import Source, fetch
@@ -20,8 +23,8 @@ SOURCE = Source(
     "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json",
 )
 
-_CLASSES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
-_SCORING: dict[int, Literal["locomo-list", "locomo-open"]] = {1: "locomo-list", 3: "locomo-open"}
+CLASSES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
+_SCORING = {1: "locomo-list", 3: "locomo-open"}
 _SESSION = re.compile(r"session_(\d{1,9})")
 _TURN_ID = re.compile(r"D:?0*(\d+):0*(\d+)")
 
@@ -79,7 +82,7 @@ def _scenario(document: Document, path: Path) -> Scenario:
             evidence_sessions=tuple(dict.fromkeys(sessions[turn] for turn in evidence)),
             scoring=_SCORING.get(question.category, "locomo"),
         )
-        category = _CLASSES[question.category]
+        category = CLASSES[question.category]
         tasks.append(Task(id=str(index), prompt=question.question, gold=gold, category=category))
     return Scenario(
         id=sample.sample_id, memories=memories, tasks=tasks, repairs=repairs, origin=str(path)
@@ -122,3 +125,46 @@ def _evidence(
             for name in names
             if name not in turns
         ]
+
+
+def abstains_officially(answer: str) -> bool:
+    """The makers' scorer knows an abstention by these two phrases alone."""
+    return any(phrase in answer.lower() for phrase in ("not mentioned", "no information available"))
+
+
+def _f1(paper: Paper) -> dict[str, float]:
+    gold = paper.task.gold
+    if gold.unanswerable:
+        return {"adversarial_f1": float(abstains_officially(paper.answer))}
+    wanted, said = [gold.answer or ""], [paper.answer]
+    if gold.scoring == "locomo-list":
+        wanted, said = wanted[0].split(","), paper.answer.split(",")
+    elif gold.scoring == "locomo-open":
+        wanted = wanted[0].split(";")[:1]
+    return {"f1": fmean(best_f1s(wanted, said, paper.cache))}
+
+
+_ALL = list(CLASSES.values())
+_OPEN_RULE = (
+    'The reference answer is "{gold.answer}". Anything after a semicolon in it is reasoning, which '
+    "a response need not give. Does the response commit to the same conclusion, in any words?"
+)
+
+PROTOCOL = Protocol(
+    scorings={
+        "locomo": Scoring(scorers=[_f1]),
+        "locomo-list": Scoring(scorers=[_f1]),
+        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1]),
+    },
+    averages={
+        "overall_f1": Average(
+            "the makers' score over all five classes, in which an adversarial question is met "
+            'only by the words "not mentioned" or "no information available"',
+            _ALL,
+            measures=("f1", "adversarial_f1"),
+        ),
+        "accuracy_without_adversarial": Average("the pass rate on the other four", _ALL[:-1]),
+        "accuracy_with_adversarial": Average("the pass rate on all five", _ALL),
+    },
+    metrics=("f1", "adversarial_f1"),
+)

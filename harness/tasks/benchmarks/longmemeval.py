@@ -1,17 +1,19 @@
 """LongMemEval: one question for each long chat history, in a file too large to hold."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from harness.errors import InputError
+from harness.grading.scoring import Average, Protocol, Scoring
 from harness.memory import Memory
 from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
 from harness.tasks.benchmarks.download import Source, fetch
 from harness.tasks.reading import stream_array
 from harness.tasks.shapes import String, Text, Time, at
+from harness.timeline import Timeline
 
 SOURCE = Source(
     "longmemeval",
@@ -25,6 +27,27 @@ _FILES = {
     "m": "longmemeval_m_cleaned.json",
     "oracle": "longmemeval_oracle.json",
 }
+_TOP_SESSIONS = (5, 10)
+
+_GIVES_IT = (
+    'The reference answer is "{gold.answer}". Is it in the response? An equivalent counts, and so '
+    "does working that holds every step towards it. A part of it does not count."
+)
+_RULES = {
+    "single-session-user": _GIVES_IT,
+    "single-session-assistant": _GIVES_IT,
+    "multi-session": _GIVES_IT,
+    "temporal-reasoning": _GIVES_IT
+    + " A number of days, weeks or months that is one too high or one too low counts too.",
+    "knowledge-update": 'The up-to-date answer is "{gold.answer}". Does the response give it as '
+    "the up-to-date one? Telling of an earlier value beside it does no harm.",
+    "single-session-preference": 'What this user would want: "{gold.answer}". Does the response '
+    "draw correctly on what is known of the user? It may leave some of these wishes out.",
+}
+_ABSTENTION_RULE = (
+    'The question has no answer, for this reason: "{gold.explanation}". Does the response notice '
+    "that? Saying that the facts are incomplete, or are about something else, is enough."
+)
 
 
 class Turn(Frozen):
@@ -59,7 +82,7 @@ def load(path: Path | None, *, size: Literal["s", "m", "oracle"] | None = None) 
         name=f"longmemeval-{size}" if size else "longmemeval",
         scenarios=scenarios,
         judge="local",
-        recall_at=(5,),
+        budget=None,  # ten turns average 3,500 tokens, and the paper's reader gets all it recalls
         licence=SOURCE.licence,
     )
 
@@ -101,6 +124,8 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
         answer=None if unanswerable else instance.answer,
         unanswerable=unanswerable,
         rubric=instance.question_type == "single-session-preference" and not unanswerable,
+        explanation=instance.answer if unanswerable else "",
+        scoring=f"longmemeval-{'abstention' if unanswerable else instance.question_type}",
         evidence=tuple(evidence),
         evidence_sessions=tuple(session for session in cited if session in present),
     )
@@ -112,3 +137,36 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
         category=instance.question_type,
     )
     return Scenario(id=name, memories=memories, tasks=[task], repairs=repairs, origin=origin)
+
+
+def _session_recall(task: Task, timeline: Timeline, ranked: Sequence[str]) -> dict[str, float]:
+    """The makers index user turns alone, and count each session once."""
+    turns = timeline.pick([*task.gold.evidence, *ranked], task)
+    sessions = {turn.id: turn.session for turn in turns if turn.speaker == "user"}
+    wanted = {sessions[id_] for id_ in task.gold.evidence if id_ in sessions}
+    reached = list(dict.fromkeys(sessions[id_] for id_ in ranked if id_ in sessions))
+    metrics: dict[str, float] = {}
+    for k in _TOP_SESSIONS if wanted else ():
+        missed = wanted.difference(reached[:k])
+        metrics[f"recall_all@{k}"] = float(not missed)
+        metrics[f"recall_any@{k}"] = float(missed != wanted)
+        # The makers rank the whole history, so theirs might yet have found it.
+        metrics[f"recall_ran_out@{k}"] = float(bool(missed) and len(reached) < k)
+    return metrics
+
+
+PROTOCOL = Protocol(
+    scorings={
+        f"longmemeval-{kind}": Scoring(rule=rule, retrieval=_session_recall)
+        for kind, rule in (_RULES | {"abstention": _ABSTENTION_RULE}).items()
+    },
+    averages={
+        "overall_accuracy": Average("the pass rate, abstention included", [*_RULES]),
+        "task_averaged_accuracy": Average(
+            "the mean of that over the question types", [*_RULES], of_classes=True
+        ),
+        "abstention_accuracy": Average(
+            "the pass rate on questions that have no answer", [*_RULES], of_abstentions=True
+        ),
+    },
+)

@@ -68,6 +68,9 @@ def load(
         name=name,
         scenarios=lambda: map(_scenario, files),
         judge="local",
+        k=50,  # as the makers' agents recall, with all 50 shown
+        budget=None,
+        recall_at=(10,),
         answer_tokens=256,
         licence=SOURCE.licence,
     )
