@@ -8,13 +8,13 @@ from harness.engine.describing import describe_suite
 from harness.engine.plan import survey
 from harness.engine.services import Services
 from harness.errors import InputError
+from harness.grading import JudgeSpec
 from harness.grading.answers import Answer, read_answers, require_tasks
-from harness.models import ModelSpec
 from harness.regrading import graded
 from harness.reports.files import write_report
 from harness.reports.summary import Report
 from harness.runs.ledger import Ledger
-from harness.runs.manifest import AgentEntry, Manifest, Settings
+from harness.runs.manifest import AgentEntry, Manifest, Settings, as_typed
 from harness.runs.records import Episode
 from harness.scenario import Suite
 from harness.tasks import load_suite
@@ -25,13 +25,20 @@ def import_answers(
     suite: str | Path,
     answers: str | Path,
     out: str | Path,
-    judge: ModelSpec | None = None,
+    judge: JudgeSpec | None = None,
     seed: int = 0,
+    agent: str | None = None,
+    arm: str | None = None,
 ) -> Report:
-    """Grade a file of answers into a run folder."""
-    loaded, given = load_suite(suite, seed), read_answers(Path(answers))
+    """Grade a file of answers into a run folder. `agent` and `arm` are for those that name none."""
+    loaded = load_suite(suite, seed)
+    given = read_answers(Path(answers), loaded.whole or loaded, agent, arm)
     plan = survey(loaded, seed)
-    require_tasks(Path(answers), given, dict.fromkeys(plan.selected))
+    known = survey(loaded.whole, seed) if loaded.whole else plan
+    require_tasks(Path(answers), given, dict.fromkeys(known.selected))
+    chosen = set(plan.selected)
+    if not (given := [answer for answer in given if answer.task in chosen]):
+        raise InputError(f"{answers} has no answer to a task of the classes chosen")
     if plan.scripted_tasks:
         raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
     with Services(cache_path=Path(out, "calls.sqlite")) as services:
@@ -45,6 +52,7 @@ def import_answers(
             settings=settings,
             agents=_agents(given),
             imported=True,
+            judge_spec=as_typed(judge or loaded.judge),
         )
         with Ledger.open(Path(out), manifest) as ledger:
             left = (e for e in _episodes(loaded, given) if e.key not in ledger.settled)
@@ -58,7 +66,7 @@ def _agents(answers: Iterable[Answer]) -> dict[str, AgentEntry]:
     """Each arm is known by its answers, so that changed ones never join an earlier import."""
     texts: dict[tuple[str, str], list[tuple[str, int, str]]] = {}
     for answer in answers:
-        row = (answer.task, answer.repeat, answer.answer)
+        row = (answer.task, answer.repeat, answer.answer or "")
         texts.setdefault((answer.agent, answer.arm), []).append(row)
     agents: dict[str, AgentEntry] = {}
     for (agent, arm), rows in texts.items():
@@ -76,4 +84,6 @@ def _episodes(suite: Suite, answers: Iterable[Answer]) -> Iterator[Episode]:
             for answer in by_task.get(scenario.full_id(task), ()):
                 episode = Episode.begin(timeline, task, answer.agent, answer.arm, answer.repeat)
                 episode.answer = answer.answer
+                if answer.answer is None:
+                    episode.status, episode.reason = "error", "the answer is reasoning alone"
                 yield episode

@@ -1,46 +1,75 @@
-"""Files of answers that were produced elsewhere: JSONL, one answer a line."""
+"""Files of answers that were produced elsewhere, in our format or as the field writes them."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, RootModel, create_model
 
-from harness.errors import InputError
-from harness.scenario import Frozen
+from harness.errors import InputError, ModelError
+from harness.models.reasoning import visible_text
+from harness.scenario import Frozen, Suite
 from harness.tasks.reading import read_jsonl
-from harness.tasks.shapes import Text, at
+from harness.tasks.shapes import Document, Text, at, read_document
 
 Name = Annotated[Text, Field(min_length=1)]
 
+_PREDICTION = "_prediction"  # LoCoMo's keys end so, after the model's name
 
-class Answer(Frozen):
+
+class _Row(NamedTuple):
+    """Where a format keeps one answer. In all formats but ours, `answer` is the gold."""
+
+    entry: Document
+    key: str
+    task: object = None
+    agent: str | None = None
+
+
+class _Labels(Frozen):
     task: Name
-    answer: Text
-    agent: Name = "imported"
-    arm: Name = "memory-on"
+    agent: Name
+    arm: Name
     repeat: NonNegativeInt = 0
-    line: int
 
 
-def read_answers(path: Path) -> list[Answer]:
-    """The answers in file order. Other keys are ignored."""
+class _Sample(Frozen):
+    sample_id: Name
+    qa: list[dict[str, Any]]
+
+
+class _Asked(Frozen):
+    question: Text
+
+
+class Answer(NamedTuple):
+    task: str
+    answer: str | None  # without its reasoning; None if it was nothing else
+    agent: str
+    arm: str
+    repeat: int
+    source: Document
+
+
+def read_answers(
+    path: Path, suite: Suite | None = None, agent: str | None = None, arm: str | None = None
+) -> list[Answer]:
+    """The answers in file order. `agent` and `arm` are for those that name none.
+
+    Some formats know a task only by its question, and so need the `suite`.
+    """
     answers: dict[tuple[str, str, str, int], Answer] = {}
-    for line, value in read_jsonl(path):
-        where = f"{path}, line {line}"
-        if isinstance(value, dict):
-            if value.get("answer", "") is None:
-                raise InputError(
-                    f'{where}: answer is null. Write "" for an empty answer, "unknown" for an '
-                    "abstention, or leave the line out for a task that was not run"
-                )
-            value = value | {"line": line}
-        answer = at(where, value).read_as(Answer)
+    defaults = {"agent": agent or "imported", "arm": arm or "memory-on"}
+    questions = _Questions(suite)
+    for row in (row for record in _records(path) for row in _rows(record, questions, agent)):
+        answer = _answer(row, defaults)
         first = answers.setdefault((answer.task, answer.agent, answer.arm, answer.repeat), answer)
         if first is not answer:
             raise InputError(
-                f"{where}: task {answer.task!r} already has an answer, on line {first.line}. "
-                'Give each its own "agent", "arm" or "repeat"'
+                f"{row.entry.locate(())}: task {answer.task!r} already has an answer, in "
+                f'{first.source.locate(())}. Give each its own "agent", "arm" or "repeat"'
             )
     if not answers:
         raise InputError(f"{path}: no answers")
@@ -52,6 +81,93 @@ def require_tasks(path: Path, answers: Iterable[Answer], known: Collection[str])
     for answer in answers:
         if answer.task not in known:
             raise InputError(
-                f"{path}, line {answer.line}: the suite has no task {answer.task!r}. "
+                f"{answer.source.locate(())}: the suite has no task {answer.task!r}. "
                 f"Its ids look like {next(iter(known), '')!r}"
             )
+
+
+def _answer(row: _Row, defaults: dict[str, str]) -> Answer:
+    entry, key = row.entry, row.key
+    fields = entry.read_as(RootModel[dict[str, Any]]).root
+    known = {"task": row.task, "agent": row.agent}
+    labelled = defaults | fields | {name: each for name, each in known.items() if each is not None}
+    labels = Document(labelled, entry.locate).read_as(_Labels)
+    if fields.get(key) is None:
+        raise InputError(
+            f'{entry.locate(())}: {key} is {"null" if key in fields else "missing"}. Write "" for '
+            'an empty answer, "unknown" for an abstention, or leave out a task that was not run'
+        )
+    text = entry.read_as(_holding(key)).model_dump()["text"]
+    try:
+        visible = text.strip() and visible_text(text)
+    except ModelError:
+        visible = None
+    return Answer(labels.task, visible, labels.agent, labels.arm, labels.repeat, entry)
+
+
+@cache
+def _holding(key: str) -> type[BaseModel]:
+    return create_model("Said", text=(Text, Field(alias=key)))
+
+
+def _records(path: Path) -> Iterator[Document]:
+    """The field names its files freely, so the first line tells JSONL from indented JSON."""
+    try:
+        next(read_jsonl(path), None)
+    except InputError:
+        yield from read_document(path).each()
+    else:
+        for line, value in read_jsonl(path):
+            yield from at(f"{path}, line {line}", value).each()
+
+
+class _Questions:
+    """Finds tasks by their question: scripts skip some, so a place in a list is no guide."""
+
+    def __init__(self, suite: Suite | None) -> None:
+        self._suite = suite
+
+    @cached_property
+    def _asked(self) -> dict[str, list[tuple[str, str]]]:
+        return {
+            scenario.id: [(task.prompt.strip(), scenario.full_id(task)) for task in scenario.tasks]
+            for scenario in (self._suite.scenarios() if self._suite else ())
+        }
+
+    def scenario_at(self, place: int) -> str:
+        return next(iter(list(self._asked)[place:]), f"number {place}")
+
+    def tasks(self, scenario: str, entries: Document) -> Iterator[tuple[str, Document]]:
+        """Each entry with its task. A question that is asked twice is matched in order."""
+        left: dict[str, deque[str]] = defaultdict(deque)
+        for question, task in self._asked.get(scenario, ()):
+            left[question].append(task)
+        for entry in entries.each():
+            question = entry.read_as(_Asked).question.strip()
+            if not (tasks := left.get(question)):
+                other = "" if tasks is None else " other"
+                raise InputError(
+                    f"{entry.locate(())}: the suite's conversation {scenario} has no{other} "
+                    f"question {question!r}"
+                )
+            yield tasks.popleft(), entry
+
+
+def _rows(record: Document, questions: _Questions, agent: str | None) -> Iterator[_Row]:
+    keys = list(record.value) if isinstance(record.value, dict) else []
+    if "question_id" in keys and ("hypothesis" in keys or "task" not in keys):
+        yield _Row(record, "hypothesis", record.value["question_id"])
+    elif "qa" in keys and "task" not in keys:  # LoCoMo's own output
+        for task, entry in questions.tasks(record.read_as(_Sample).sample_id, record["qa"]):
+            models = [key for key in entry.value if key.endswith(_PREDICTION)]
+            for key in models:
+                name = agent if agent and len(models) == 1 else key.removesuffix(_PREDICTION)
+                yield _Row(entry, key, task, name)
+            if not models and "prediction" in entry.value:
+                yield _Row(entry, "prediction", task)
+    elif keys and all(map(str.isdecimal, keys)):  # Mem0's scripts for LoCoMo, and their many forks
+        for place in keys:
+            for task, entry in questions.tasks(questions.scenario_at(int(place)), record[place]):
+                yield _Row(entry, "response", task)
+    else:
+        yield _Row(record, "answer")
