@@ -65,7 +65,7 @@ def _locomo(episodes: Sequence[Episode]) -> str:
         entry = {
             "question": episode.spec.prompt,
             "answer": gold.answer or "",  # the scorer reads it of adversarial questions too
-            **{"adversarial_answer": trap for trap in gold.rivals},
+            **({"adversarial_answer": gold.rivals[0]} if gold.rivals else {}),
             "evidence": gold.evidence,
             "category": numbers[episode.category],
             "prediction": answer,  # the scorer's default key; its scripts name the model

@@ -68,13 +68,11 @@ class Grader:
         if isinstance(nested := fields.get("metrics"), Mapping):
             fields |= {"metrics": None} | {str(name): _plain(nested[name]) for name in nested}
         taken = protocol_of(task.gold.scoring).metrics
-        metrics = {
-            f"own_{name}" if name in taken or RESERVED.fullmatch(name) else name: self._number(
-                name, value
-            )
-            for name, value in fields.items()
-            if value is not None
-        }
+        metrics = {}
+        for name, value in fields.items():
+            if value is not None:
+                ours = name in taken or RESERVED.fullmatch(name)
+                metrics[f"own_{name}" if ours else name] = self._number(name, value)
         return Grade(passed=passed, judge=self.name, reason=str(reason or ""), metrics=metrics)
 
     def _number(self, name: str, value: object) -> float:

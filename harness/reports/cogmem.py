@@ -1,8 +1,8 @@
 """CogMemBench's weighted score."""
 
-import math
 from collections.abc import Mapping
 
+from harness.reports.averages import weighted_interval
 from harness.reports.results import Interval, Mean
 
 WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
@@ -16,10 +16,4 @@ def cogmem_score(axis_rates: Mapping[str, float]) -> float | None:
 
 
 def cogmem_interval(axes: Mapping[str, Mean]) -> Interval:
-    """From each axis's own interval, taking the axes as independent (Zou and Donner)."""
-    score = sum(weight * axes[axis].value for axis, weight in WEIGHTS.items())
-    below, above = (
-        math.hypot(*(w * (axes[axis].ci95[end] - axes[axis].value) for axis, w in WEIGHTS.items()))
-        for end in (0, 1)
-    )
-    return score - below, score + above
+    return weighted_interval([(weight, axes[axis]) for axis, weight in WEIGHTS.items()])

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from harness.grading.own import RESERVED
+from harness.grading.scoring import protocol_of
+from harness.reports.averages import PARTIAL
 from harness.reports.cogmem import WEIGHTS, cogmem_score
 from harness.reports.columns import (
     CLASS,
@@ -14,7 +17,7 @@ from harness.reports.columns import (
 )
 from harness.reports.document import Point, Section, Table, plot, section, table
 from harness.reports.reading import ON, natural
-from harness.reports.results import Agent, Arm, Group, Report
+from harness.reports.results import Agent, Arm, Difference, Group, Report
 from harness.reports.tally import axis_rates
 from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, with_interval
 
@@ -34,7 +37,8 @@ _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quar
 def metrics(report: Report) -> Section | None:
     """What is measured on answers, arm by arm; then what memory-off has no counterpart for."""
     found = {measure for agent in report.studied.values() for measure in _main(agent).means}
-    names = sorted(found - {PASS_RATE, *_SHOWN_ELSEWHERE}, key=lambda m: natural(measure_name(m)))
+    found -= {PASS_RATE, *_SHOWN_ELSEWHERE, *_own_measures(report), *_averages(report)}
+    names = sorted(found, key=lambda measure: natural(measure_name(measure)))
     unpaired = [name for name in names if name.startswith(("recall_", "stale_recalled", FLOOR))]
     by_arm = (
         {"Agent": name, "Metric": measure_name(measure), "Tasks": _size([_main(agent)], [measure])}
@@ -52,6 +56,65 @@ def metrics(report: Report) -> Section | None:
     )
     key = "Each is out of 100." + " The floor is the FAMA of an empty answer." * (FLOOR in found)
     return section("Metrics", key, table(by_arm, labels=2), table(by_agent))
+
+
+def own_metrics(report: Report) -> Section | None:
+    rows = (
+        {"Agent": name, "Metric": measure, "Tasks": _size(agent.arms.values(), [measure])}
+        | {
+            arm_name: _in_own_units(arm.means[measure].value) if measure in arm.means else NOTHING
+            for arm_name, arm in agent.arms.items()
+        }
+        | {"On minus off": _gap_in_own_units(agent.effects.get(measure))}
+        for name, agent in report.studied.items()
+        for measure in _own_measures(report)
+    )
+    return section("The grader's metrics", "Means, in their own units.", table(rows, labels=2))
+
+
+def averages(report: Report) -> Section | None:
+    """The figures that the benchmark's own tables lead with."""
+    meanings = _averages(report)
+    rows = (
+        {"Agent": name, "Measure": measure_name(measure)}
+        | {"Tasks": _size(agent.arms.values(), [measure])}
+        | {arm_name: _value(arm, measure) for arm_name, arm in agent.arms.items()}
+        for name, agent in report.studied.items()
+        for measure in meanings
+    )
+    key = " ".join(f"{heading(measure_name(m))} is {text}." for m, text in meanings.items())
+    if any(measure.startswith(PARTIAL) for measure in meanings):
+        key += " A partial figure lacks some classes, so it cannot be set beside a published one."
+    judged = f"Pass rates are by {', '.join(report.judges)}, and differ from judge to judge."
+    return section("The benchmark's averages", f"{key} {judged}", table(rows, labels=2))
+
+
+def _averages(report: Report) -> dict[str, str]:
+    return {
+        measure: average.meaning
+        for name, average in protocol_of(report.suite.name).averages.items()
+        for measure in (name, PARTIAL + name)
+        if _has(report, [measure])
+    }
+
+
+def _own_measures(report: Report) -> list[str]:
+    if not any(key.endswith(" grader") for key in report.settings.judge_identity):
+        return []
+    ours = {*protocol_of(report.suite.name).metrics, *_averages(report)}
+    found = {measure for _, _, arm in report.arms for measure in arm.means} - ours
+    return sorted((measure for measure in found if not RESERVED.fullmatch(measure)), key=natural)
+
+
+def _in_own_units(value: float, sign: str = "") -> str:
+    return f"{value:{sign},.0f}" if abs(value) >= 1000 else f"{value:{sign}.4g}"
+
+
+def _gap_in_own_units(gap: Difference | None) -> str:
+    if gap is None:
+        return NOTHING
+    delta, low, high = (_in_own_units(pp / 100, "+") for pp in (gap.delta_pp, *gap.ci95_pp))
+    return f"{delta} ({low} to {high})"
 
 
 def groups(report: Report) -> Section | None:
