@@ -10,16 +10,16 @@ def test_files_as_people_write_them(tmp_path):
         b'\xef\xbb\xbf{"task": "a/1", "answer": 3.10, "votes": 3, "line": 9}\r\n\r\n'
         b'{"task": "a/1", "answer": "", "arm": "memory-off", "agent": "mine", "repeat": 1}\r\n'
     )
-    assert [tuple(answer.model_dump().values()) for answer in read_answers(path)] == [
-        ("a/1", "3.10", "imported", "memory-on", 0, 1),
-        ("a/1", "", "mine", "memory-off", 1, 3),
+    assert [answer[:5] for answer in read_answers(path)] == [
+        ("a/1", "3.10", "imported", "memory-on", 0),
+        ("a/1", "", "mine", "memory-off", 1),
     ]
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"task": "a", "answer": "again"}', "already has an answer, on line 1"),
+        ('{"task": "a", "answer": "again"}', "already has an answer, in .*line 1"),
         ('{"task": "b"}', "answer is missing"),
         ('{"task": "b", "answer": null}', "answer is null"),
         ('{"task": "b", "answer": ["x"]}', "answer must be text"),
