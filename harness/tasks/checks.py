@@ -118,7 +118,11 @@ def _hidden_evidence(task: Task, timeline: Timeline) -> Iterator[tuple[str, str]
     fix = "Correct a time, or set hide_later to false"
     for name in task.gold.evidence:
         if not timeline.pick([name], task):
-            yield "evidence", f"evidence {name!r} comes after the task, so it is hidden. {fix}"
+            zones = "".join(
+                f" ({it.kind})" for it in timeline.scenario.repairs if "zone" in it.kind
+            )
+            cause = f"evidence {name!r} comes after the task{zones}, so it is hidden"
+            yield "evidence", f"{cause}. {fix}"
 
 
 def _marker_faults(task: Task, history: Mentions) -> Iterator[tuple[str, str]]:

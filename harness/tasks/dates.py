@@ -7,12 +7,15 @@ from functools import lru_cache
 
 from dateutil import parser
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"
+)
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 # A whole date within a text. It needs re.IGNORECASE.
 WRITTEN_DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d"
-    rf"|{_DAY}[ -](?:of )?{_MONTH}(?:,? \d\d|-(?:\d\d)?)\d\d|\b{_MONTH} {_DAY},? \d{{4}})(?!\d)"
+    rf"|{_DAY}[ -](?:of )?{MONTH}(?:,? \d\d|-(?:\d\d)?)\d\d|\b{MONTH} {_DAY},? \d{{4}})(?!\d)"
 )
 
 _FIX = "Write it as YYYY-MM-DD, with HH:MM if needed"

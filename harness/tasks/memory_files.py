@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import limits
 from harness.errors import InputError
 from harness.memory import MemoryFile
-from harness.tasks.dates import read_time
+from harness.tasks.dates import is_time, read_time
 from harness.tasks.own.clock import time_key
 from harness.tasks.own.histories import inside
 from harness.tasks.own.notes import as_memory, front_matter
@@ -57,6 +57,8 @@ def _memory(path: Path, name: Path) -> Written | None:
     activation = fold(str(header.get("activation", "")))
     if activation not in ("pinned", "unpinned") and get_close_matches(activation, ["pinned"]):
         raise mistake("activation", f"unknown activation {activation!r}. Did you mean 'pinned'?")
+    if not is_time(header.get("time")):  # such as how long a recipe takes
+        header.pop("time", None)
     memory = as_memory(name, header, body)
     try:
         memory["time"] = memory["time"] and read_time(memory["time"])

@@ -18,7 +18,7 @@ from harness.tasks.shapes import Document
 from harness.text import fold, mentions
 from harness.timeline import Timeline
 
-_RESPELLED = "value read as the memories spell it"
+_RESPELLED = "number or date respelled"
 _MISSING = "answer is in no memory that its task can see"
 _UNTRACED = "marker not traced, as the agent has it without memory"
 _UNDATED = "task has a time, but memories have none, so later facts may reach it"
@@ -62,7 +62,6 @@ class _Builder:
         self._history = Mentions(memories)
         self._spellings = Spellings(memories, day_first)
         self._timeline = Timeline(self.scenario)
-        self._dated = any(memory.time for memory in memories)
         self._in_workdir = in_workdir
 
     def task(self, own: OwnTask) -> Task:
@@ -71,7 +70,7 @@ class _Builder:
         untraced = [marker for marker in task.gold.markers if self._at_hand(task, marker)]
         notes += [(_UNTRACED, marker) for marker in untraced]
         markers = tuple(marker for marker in task.gold.markers if marker not in untraced)
-        if missing := is_missing(task, partial(self._can_see, task), self._dated):
+        if missing := is_missing(task, partial(self._can_see, task), self._timeline):
             notes.append((_MISSING, str(task.answer)))
         self.repairs += [Repair(kind, f"{self.scenario.full_id(task)}: {it}") for kind, it in notes]
         gold = task.gold.model_copy(update={"markers": markers, "missing": missing})

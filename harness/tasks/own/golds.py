@@ -2,41 +2,54 @@
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import date
+
+from Stemmer import Stemmer
 
 from harness.scenario import Task
+from harness.tasks.dates import MONTH, WRITTEN_DATE
 from harness.tasks.mentions import Mentions
 from harness.tasks.own.schema import OwnTask
-from harness.tasks.own.values import Spellings, readings
+from harness.tasks.own.values import Spellings
 from harness.text import fold
+from harness.timeline import Timeline
 
 _LONGEST_VALUE = 3  # words. A longer answer is a sentence, which no memory need hold as it is
 _NEVER_QUOTED = re.compile(r"(?:yes|no|true|false|none|both|neither|1?\d|20)(?:$|[,.;]? |\.$)")
+_CALENDAR = re.compile(
+    rf"{WRITTEN_DATE}|\b(?:(?:19|20)\d\d|(?:mon|tues|wednes|thurs|fri|satur|sun)day|{MONTH})\b",
+    re.IGNORECASE,
+)
 _WORKED_OUT = re.compile(
-    r"\b(?:how (?:many|long|old|often)|total|sum|altogether|in all|combined|average|difference"
-    r"|more|less|left|remain\w*|plus|minus|times)\b"
+    r"\b(?:how (?:long|old|often|many (?:day|week|month|year|hour|minute)s)|total|sum|altogether"
+    r"|in all|combined|average|difference|more|less|left|remain\w*|plus|minus|times)\b"
 )
 
 
 def respell(task: OwnTask, history: Mentions, spellings: Spellings) -> Iterator[str]:
-    """Gives a value that no memory holds as typed the memories' spelling, and says so."""
+    """Matches a value that no memory holds as typed to their spelling of it. Yields each change."""
+    task.evidence = list(map(spellings.id_of, task.evidence))
+    task.stale_evidence = task.stale_evidence and list(map(spellings.id_of, task.stale_evidence))
     answers = [] if task.choices else task.answer or []
     taken = {fold(it) for it in (*answers, *task.aliases, *task.stale, *task.rivals)}
-    typed = list(answers)
     for values in (answers, task.stale, task.rivals):
-        for index, value in enumerate(values):
-            if any(history.of(value)):
+        for index, typed in enumerate(values):
+            if any(history.of(typed)):
                 continue
-            spelled = spellings.of(value, task.evidence) or spellings.plain_date(value)
-            if spelled and fold(spelled) not in taken:
-                taken.add(fold(spelled))
-                values[index] = spelled
-                yield f"{value} as {spelled}"
-    if len(answers) == 1 and answers != typed:
-        task.aliases = [*task.aliases, *typed]
+            plain, spelled = spellings.of(typed, task.evidence)
+            forms = [it for it in (spelled, plain) if it and fold(it) not in taken]
+            if values is answers and len(answers) == 1:
+                # As a clean file has it, with the other spellings as aliases.
+                forms = list(dict.fromkeys([plain if plain in forms else typed, typed, *forms]))
+                task.aliases = [*task.aliases, *forms[1:]]
+            elif not spelled or spelled not in forms:
+                continue
+            taken.update(map(fold, forms))
+            if forms[0] != typed:
+                values[index] = forms[0]
+                yield f"{typed} as {forms[0]}"
 
 
-def is_missing(task: Task, holds: Callable[[str], bool], dated: bool) -> bool:
+def is_missing(task: Task, holds: Callable[[str], bool], history: Timeline) -> bool:
     """Whether the answer is a value to be quoted, which `holds` finds nowhere.
 
     An answer that may be worked out, or put in other words, is never called missing.
@@ -44,24 +57,32 @@ def is_missing(task: Task, holds: Callable[[str], bool], dated: bool) -> bool:
     gold = task.gold
     if gold.answer is None or gold.choice or any(map(holds, gold.aliases)):
         return False
-    computed = len(gold.evidence) > 1 or bool(_WORKED_OUT.search(fold(task.prompt)))
-    return any(
-        not (holds(value) or _may_be_derived(value, computed, dated) or _is_reworded(value, holds))
+    return not all(
+        holds(value) or _may_be_derived(value, task, history) or _is_reworded(value, holds, history)
         for value in gold.parts or [gold.answer]
     )
 
 
-def _may_be_derived(value: str, computed: bool, dated: bool) -> bool:
+def _may_be_derived(value: str, task: Task, history: Timeline) -> bool:
     """A yes or no, a count or a sum; or a day that a dated memory calls "yesterday"."""
-    is_day = not value.isdigit() and any(isinstance(it, date) for it in readings(value, None))
-    has_digit = any(map(str.isdigit, value))
-    return bool(_NEVER_QUOTED.match(fold(value))) or (has_digit and computed) or (is_day and dated)
+    if _NEVER_QUOTED.match(fold(value)):
+        return True
+    if _CALENDAR.search(value) and any(memory.time for memory in history.memories):
+        return True
+    prompt, sources = fold(task.prompt), len(task.gold.evidence)
+    counts = not sources and len(history.memories) > 1 and re.search("how (?:many|much)", prompt)
+    return any(map(str.isdigit, value)) and bool(
+        sources > 1 or counts or _WORKED_OUT.search(prompt)
+    )
 
 
-def _is_reworded(value: str, holds: Callable[[str], bool]) -> bool:
+def _is_reworded(value: str, holds: Callable[[str], bool], history: Timeline) -> bool:
     words = [word.strip(".,;:!?()\"'") for word in value.split()]
     if len(words) > _LONGEST_VALUE:
         return True
     # Numbers and names cannot be put otherwise. Any first word may have a capital.
     exact = [w for i, w in enumerate(words) if re.search(r"\d", w) or (i and w[:1].isupper())]
-    return all(map(holds, exact)) if exact else len(words) > 1
+    if exact:
+        return all(map(holds, exact))
+    stem = Stemmer("english").stemWord(fold(words[0])).removesuffix("i")  # "city" becomes "citi"
+    return len(words) > 1 or bool(re.search(rf"\b{re.escape(stem)}", history.folded_text))

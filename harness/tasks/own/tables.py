@@ -13,6 +13,7 @@ from typing import Any
 from harness import limits
 from harness.errors import InputError
 from harness.scenario import Repair
+from harness.tasks.dates import is_time
 from harness.tasks.own.clock import said_at
 from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
 from harness.tasks.own.workbooks import NoValue, Row, read_sheets
@@ -41,7 +42,7 @@ def read_questions(path: Path) -> Groups:
 
 def has_memories(path: Path) -> bool:
     """Whether a workbook of questions holds their history too."""
-    return _is_workbook(path) and any(title.lower() in HISTORY_NAMES for title in read_sheets(path))
+    return _is_workbook(path) and bool(_tables(path, "text").keys() - _tables(path, "prompt"))
 
 
 def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
@@ -65,7 +66,7 @@ def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
         fields = dict(zip(names, row, strict=False))
         # When a question was written down is not when it is asked.
         dating = fields if shape is OwnMemory else {key: fields.get(key) for key in _TIMES}
-        if time := said_at(dating):
+        if (time := said_at(dating)) and is_time(time):
             cells["time"] = time
             used |= {names.index(key) for key, cell in dating.items() if cell and cell in time}
         table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
@@ -102,13 +103,17 @@ def _is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def _sheet_rows(path: Path, main_column: str) -> Iterator[Row]:
-    """The rows from the header on, of the sheet that has the column and, of several, the name."""
-    tables = {
+def _tables(path: Path, main_column: str) -> dict[str, list[Row]]:
+    """The rows from the header on, of each sheet that has the column."""
+    return {
         title: table
         for title, rows in read_sheets(path).items()
         if (table := list(dropwhile(lambda row: not _is_header(row[1], main_column), rows)))
     }
+
+
+def _sheet_rows(path: Path, main_column: str) -> Iterator[Row]:
+    tables = _tables(path, main_column)
     names = HISTORY_NAMES if main_column == "text" else QUESTION_NAMES
     titles = [title for title in tables if title.lower() in names] or list(tables)
     if not titles:

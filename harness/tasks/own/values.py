@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 
 from harness.memory import Memory
 from harness.tasks.dates import WRITTEN_DATE, naive, read_time
@@ -22,29 +23,48 @@ _NUMBER = re.compile(
     rf"(?P<sign>[-−(])?[$€£¥₹]?\s?(?P<digits>{_DIGITS})(?P<power>E[+-]\d\d)?\s?(?P<unit>[%$€£¥₹])?\)?"
 )
 _KEPT_AS_TEXT = re.compile(r"""^'(?=\d)|^="(?=.*"$)|(?<=\d)"$""")  # '0417 and ="0417"
+_AS_IT_IS = re.compile(r"^0\d+$|^\d\d?\.\d+0$|%|:")  # 0417, version 1.10, 15% and 9:30
+# Plainly a cell's format, even with no memory to show it: 3/14/2026, 1250,5 and 1250.50.
+_FORMATTED = re.compile(r"\d\d?([/.])\d\d?\1\d{4}|\d\d?/\d\d?/|[\d., ]{3,}(?:,\d\d?|\.\d?0)$")
 
 
 class Spellings:
     def __init__(self, memories: Sequence[Memory], day_first: bool | None) -> None:
         self._memories = memories
+        self._ids = {memory.id for memory in memories}
         self._day_first = day_first
 
-    def of(self, typed: str, evidence: Sequence[str]) -> str | None:
-        """How the history writes the value `typed`, if it holds just one thing that could be."""
-        held = [self._index[it] for it in readings(typed, self._day_first) if it in self._index]
-        cited = [[by_id[id_] for id_ in evidence if id_ in by_id] for by_id in held]
-        found = list(filter(None, cited)) or [list(by_id.values()) for by_id in held]
-        return found[0][0] if len(found) == 1 else None
+    def of(self, typed: str, evidence: Sequence[str]) -> tuple[str | None, str | None]:
+        """The value `typed` written plainly, and as the history writes it. None where unclear."""
+        values = readings(typed, self._day_first)
+        held = [value for value in values if value in self._index]
+        cited = [value for value in held if not self._index[value].keys().isdisjoint(evidence)]
+        if len(cited or held) == 1:
+            [value] = cited or held
+            by_id = self._index[value]
+            spelled = next(by_id[id_] for id_ in chain(evidence, by_id) if id_ in by_id)
+            return spelled if _AS_IT_IS.search(spelled) else _plain(value), spelled
+        return _plain(values[0]) if len(values) == 1 and _FORMATTED.match(typed) else None, None
+
+    def id_of(self, typed: str) -> str:
+        """The memory that `typed` names, though a spreadsheet made 1.0 of the id 1, or 7 of 007."""
+        if typed in self._ids:
+            return typed
+        found = [id_ for number in _numbers(typed) for id_ in self._numbered.get(number, ())]
+        return found[0] if len(found) == 1 else typed
 
     def holders(self, typed: str) -> Iterator[str]:
         """The ids of the memories that hold the value in any spelling."""
         for value in readings(typed, self._day_first):
             yield from self._index.get(value, ())
 
-    def plain_date(self, typed: str) -> str | None:
-        """A date in a spreadsheet's figures, such as 3/14/2026, as 2026-03-14."""
-        days = readings(typed, self._day_first) if re.match(r"\d\d?/\d\d?/", typed) else []
-        return str(days[0]) if len(days) == 1 else None
+    @cached_property
+    def _numbered(self) -> dict[Decimal, list[str]]:
+        numbered: dict[Decimal, list[str]] = {}
+        for id_ in self._ids:
+            for number in set(_numbers(id_)):
+                numbered.setdefault(number, []).append(id_)
+        return numbered
 
     @cached_property
     def _index(self) -> dict[Value, dict[str, str]]:
@@ -55,6 +75,10 @@ class Spellings:
                 for value in readings(found[0], self._day_first)[:1]:
                     index.setdefault(value, {}).setdefault(memory.id, found[0])
         return index
+
+
+def _plain(value: Value) -> str:
+    return f"{value.normalize():f}" if isinstance(value, Decimal) else str(value)
 
 
 def readings(typed: str, day_first: bool | None) -> list[Value]:
@@ -73,9 +97,7 @@ def _numbers(typed: str) -> Iterator[Decimal]:
         ):
             plain = digits.replace(group, "").replace(point, ".") + (found["power"] or "")
             number = Decimal("-" + plain if found["sign"] else plain)
-            yield number
-            if found["unit"] == "%":
-                yield number / 100
+            yield from (number / 100, number) if found["unit"] == "%" else (number,)
 
 
 def _hours(typed: str) -> Iterator[time]:

@@ -6,6 +6,7 @@ import warnings
 from contextlib import closing
 from datetime import datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -36,6 +37,7 @@ def read_sheets(path: Path) -> dict[str, list[Row]]:
         raise InputError(f"{path}: not a workbook that can be read ({error}). {fix}") from None
 
 
+@lru_cache(maxsize=2)  # a suite is read several times, and openpyxl is slow
 def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
     from openpyxl import load_workbook
 
