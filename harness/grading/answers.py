@@ -8,11 +8,12 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeInt, RootModel, create_model
 
-from harness.errors import InputError, ModelError
-from harness.models.reasoning import visible_text
+from harness.errors import InputError
+from harness.models.reasoning import answer_in
 from harness.scenario import Frozen, Suite
 from harness.tasks.reading import read_jsonl
 from harness.tasks.shapes import Document, Text, at, read_document
+from harness.text import fold
 
 Name = Annotated[Text, Field(min_length=1)]
 
@@ -97,12 +98,8 @@ def _answer(row: _Row, defaults: dict[str, str]) -> Answer:
             f'{entry.locate(())}: {key} is {"null" if key in fields else "missing"}. Write "" for '
             'an empty answer, "unknown" for an abstention, or leave out a task that was not run'
         )
-    text = entry.read_as(_holding(key)).model_dump()["text"]
-    try:
-        visible = text.strip() and visible_text(text)
-    except ModelError:
-        visible = None
-    return Answer(labels.task, visible, labels.agent, labels.arm, labels.repeat, entry)
+    text = answer_in(entry.read_as(_holding(key)).model_dump()["text"])
+    return Answer(labels.task, text, labels.agent, labels.arm, labels.repeat, entry)
 
 
 @cache
@@ -115,6 +112,8 @@ def _records(path: Path) -> Iterator[Document]:
     try:
         next(read_jsonl(path), None)
     except InputError:
+        if path.suffix.lower() == ".jsonl":
+            raise
         yield from read_document(path).each()
     else:
         for line, value in read_jsonl(path):
@@ -130,7 +129,7 @@ class _Questions:
     @cached_property
     def _asked(self) -> dict[str, list[tuple[str, str]]]:
         return {
-            scenario.id: [(task.prompt.strip(), scenario.full_id(task)) for task in scenario.tasks]
+            scenario.id: [(fold(task.prompt), scenario.full_id(task)) for task in scenario.tasks]
             for scenario in (self._suite.scenarios() if self._suite else ())
         }
 
@@ -143,8 +142,8 @@ class _Questions:
         for question, task in self._asked.get(scenario, ()):
             left[question].append(task)
         for entry in entries.each():
-            question = entry.read_as(_Asked).question.strip()
-            if not (tasks := left.get(question)):
+            question = entry.read_as(_Asked).question
+            if not (tasks := left.get(fold(question))):
                 other = "" if tasks is None else " other"
                 raise InputError(
                     f"{entry.locate(())}: the suite's conversation {scenario} has no{other} "

@@ -20,7 +20,8 @@ GradingFunction = Callable[[Task, str], object]
 # Reports give these names a meaning of their own.
 RESERVED = re.compile(
     r"pass_rate|fama(_floor)?|mpa|faa|cogmem|choice_accuracy|history_fitted"
-    r"|stale_(used|recalled)|(recall|shadow)_(flat|all|any|session|recall|top1).*"
+    r"|cited_flat|recalled_at_(least|most)"
+    r"|stale_(used|recalled)|(recall|shadow)_(flat|all|any|session|ran_out|recall|top1).*"
 )
 _IN_A_FILE = re.compile(r"[^?]*\.py(:\w*)?")
 

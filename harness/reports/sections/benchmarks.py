@@ -30,6 +30,7 @@ _CLONEMEM = (
     "perfect_rate",
     "hallucination_rate",
 )
+_OF_MEMORY_ALONE = ("recall_", "recalled_at_", "cited_", "stale_recalled", FLOOR)
 _SHOWN_ELSEWHERE = ("history_fitted", SHADOW_RECALL, SHADOW_AGREEMENT)
 _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quarter", "quarterly"]
 
@@ -39,7 +40,7 @@ def metrics(report: Report) -> Section | None:
     found = {measure for agent in report.studied.values() for measure in _main(agent).means}
     found -= {PASS_RATE, *_SHOWN_ELSEWHERE, *_own_measures(report), *_averages(report)}
     names = sorted(found, key=lambda measure: natural(measure_name(measure)))
-    unpaired = [name for name in names if name.startswith(("recall_", "stale_recalled", FLOOR))]
+    unpaired = [name for name in names if name.startswith(_OF_MEMORY_ALONE)]
     by_arm = (
         {"Agent": name, "Metric": measure_name(measure), "Tasks": _size([_main(agent)], [measure])}
         | {arm_name: _value(arm, measure) for arm_name, arm in agent.arms.items()}

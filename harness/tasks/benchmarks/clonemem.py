@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
@@ -135,7 +135,8 @@ def _scenario(
             prompt=question.question,
             gold=gold,
             choices=choices,
-            time=_instant(question.question_time),
+            time=question.question_time,
+            at_midnight=True,  # a question sees no trace from later that day
             category=question.question_type,
             tags={key: value for key, value in tags.items() if value},
         )
@@ -149,11 +150,6 @@ def _scenario(
         repairs=repairs,
         origin=str(file),
     )
-
-
-def _instant(asked: datetime) -> datetime:
-    """Midnight would stand for the whole day, and show traces from after the question."""
-    return asked.replace(microsecond=1) if asked.time() == time.min else asked
 
 
 def _usable(
