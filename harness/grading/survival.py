@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from harness.grading.dates import periods, year_in
 from harness.grading.words import keywords, sentences
 from harness.runs.records import Hit
 from harness.text import fold, folded_mentions
@@ -19,7 +20,8 @@ _PASSAGE_CUT_ANYWHERE = 500
 _PHRASE = 3  # keywords, from which a value may have been put in other words
 _LONGEST_LABEL = 80
 
-_CODE = re.compile(r"\b(?=[a-z]*\d)(?=\d*[a-z])(?!\d+(?:st|nd|rd|th|am|pm)\b)[a-z\d]+", re.ASCII)
+_CODE = re.compile(r"\b(?=[a-z]*\d)(?=\d*[a-z])(?!\d+[a-z]{1,2}\b)[a-z\d]+", re.ASCII)
+_WORD_OR_AMOUNT = re.compile(r"[a-z]+|\W?\d[\d,]*(?:\.\d+)?[a-z%]{0,2}")
 _LABEL_END = re.compile(r"[\])>:|\d-] ")  # of a date or a speaker
 _SENTENCE_END = re.compile(r"[.!?。]['\")]? ?$")
 
@@ -67,7 +69,11 @@ class Wording:
         return [each for each in map(Wording, sentences(self.text)) if each.says(value)]
 
     def _restates(self, value: "Wording") -> Told:
-        one_token = " " not in value.folded and not re.fullmatch(r"[\d,.]+|[a-z]+", value.folded)
+        year = year_in(value.text)
+        days = {period for period in periods(value.text, year) if period.days == 1}
+        if days and len(value.words) <= _PHRASE:
+            return days <= set(periods(self.text, year))
+        one_token = " " not in value.folded and not _WORD_OR_AMOUNT.fullmatch(value.folded)
         if one_token or not value.words:  # the pieces of `q-ruby` or `10.0.0.1:80` say nothing
             return False
         lost = value.words - self.words

@@ -112,6 +112,26 @@ def test_aliases_parts_criteria_and_markers_are_followed():
     assert recall_of(["It is key1z2."], ["The key is key2z1"], answer="key1z2") == 0
 
 
+@pytest.mark.parametrize(
+    ("value", "same", "other"),
+    [
+        ("2026-03-14", "14 March 2026", "15 March 2026"),
+        ("$1,200", "1200 dollars", "$1,250"),
+        ("8GB", "8 GB", "16 GB"),
+        ("three", "3", "30"),
+        ("-5", "-5.", "5"),
+        ("q-ruby", "Q-Ruby", "q-amber, not ruby"),
+        ("adoption agencies", "an agency for adoptions", "travel agencies"),
+        ("北京", "在北京", "南京以北"),
+    ],
+)
+def test_a_value_may_be_spelled_another_way(value, same, other):
+    found = [
+        recall_of([f"It is {value} now."], [f"Noted as {it}"], answer=value) for it in (same, other)
+    ]
+    assert found == [1, 0]
+
+
 def test_a_word_that_any_answer_might_hold_proves_nothing():
     assert recall_of(["No, Ann sold it."], ["Ann has no plans."], answer="no") is None
     prompt = "Which came first, the kettle or the lamp?"
