@@ -3,17 +3,14 @@
 Evidence recall and the funnel rest on one question, which `Fact.survives_in` answers.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from harness.grading.scoring import scoring_of
 from harness.grading.survival import Fact, Told, Value, Wording, every, some
 from harness.runs.records import Hit, Recall, Retrieval
 from harness.scenario import Gold, Task
 from harness.text import fold, folded_mentions
 from harness.timeline import Timeline
-
-CITED = "cited_flat"  # the share of the evidence that the top k name as sources
-# Evidence recall if all that cannot be told was lost, and if all of it was kept.
-AT_LEAST, AT_MOST = "recalled_at_least", "recalled_at_most"
 
 _QUANTIFIERS = {"all": every, "any": some}
 
@@ -71,6 +68,7 @@ class Evidence:
             retrieval.unmeasured = "no source ids"
         else:
             metrics = self._recall_metrics(shown)
+            metrics |= self._benchmark_metrics(uncut)
             for k in recall_at:
                 top = self._recall_metrics(_prompted(recalls, k))
                 metrics |= {f"{name}@{k}": value for name, value in top.items()}
@@ -101,8 +99,8 @@ class Evidence:
             fates = [found.get(id_, False) for id_ in self._ids]
             metrics["recall_flat"] = _share(fates)
             metrics["recall_all"], metrics["recall_any"] = every(fates), some(fates)
-        if sessions := set(self._gold.evidence_sessions):
-            metrics["recall_session"] = _share(self._reached(sessions, hits, found))
+        if self._gold.evidence_sessions:
+            metrics["recall_session"] = _share([*self._sessions_reached(hits).values()])
         if sets := [each.ids for each in self._gold.evidence_sets if each.ids]:
             for over_name, over_sets in _QUANTIFIERS.items():
                 for name, within in _QUANTIFIERS.items():
@@ -111,35 +109,40 @@ class Evidence:
                     )
         return metrics
 
-    def _reached(
-        self, sessions: set[str], hits: Sequence[Hit], found: dict[str, Told]
-    ) -> list[Told]:
+    def _sessions_reached(self, hits: Sequence[Hit]) -> dict[str | None, Told]:
         """Any raw memory stands for its session. A rewrite must keep the session's evidence."""
-        fates: dict[str | None, list[Told]] = {session: [] for session in sessions}
-        with_evidence = self._timeline.sessions_of(self._ids)
+        fates: dict[str | None, list[Told]] = {name: [] for name in self._gold.evidence_sessions}
+        found, with_evidence = _fates(self._facts, hits), self._timeline.sessions_of(self._ids)
         for memory in self._timeline.pick(_sources(hits) | self._ids, self._task):
-            if memory.session not in sessions:
-                continue
-            if memory.id in found:
-                fates[memory.session].append(found[memory.id])
+            if memory.session not in fates:
                 continue
             fact = self._facts_of([memory.id], self._values)[memory.id]
-            citing = [hit for hit in hits if memory.id in hit.sources]
             if memory.session in with_evidence:
-                alone = (hit for hit in citing if len(hit.sources) == 1)
-                fates[memory.session].append(any(map(fact.is_raw, alone)))
+                raw = any(fact.is_raw(hit) for hit in hits if hit.sources == [memory.id])
+                fate = raw or found.get(memory.id, False)
             else:
-                fates[memory.session].append(fact.survives_in(citing))
-        return list(map(some, fates.values()))
+                fate = fact.survives_in([hit for hit in hits if memory.id in hit.sources])
+            fates[memory.session].append(fate)
+        return {session: some(its) for session, its in fates.items()}
+
+    def _benchmark_metrics(self, hits: Sequence[Hit]) -> Mapping[str, float | None]:
+        """A benchmark's own measure, which knows no budget. It too needs the fact."""
+        reached = self._sessions_reached(hits)
+        lost = {session for session, fate in reached.items() if not fate}
+        cited = (id_ for hit in hits if not hit.pinned for id_ in hit.sources)
+        ranked = [id_ for id_ in cited if lost.isdisjoint(self._timeline.sessions_of([id_]))]
+        metrics = scoring_of(self._task).retrieval(self._task, self._timeline, ranked)
+        return dict.fromkeys(metrics) if None in reached.values() else metrics
 
     def _bounds(self, hits: Sequence[Hit], shown: Sequence[Hit]) -> dict[str, float]:
+        """What was cited, and recall if all that cannot be told was lost or was kept."""
         if not self._ids:
             return {}
         fates = list(_fates(self._facts, shown).values())
         counts = {
-            CITED: len(self._ids & _sources(hits)),
-            AT_LEAST: fates.count(True),
-            AT_MOST: fates.count(True) + fates.count(None),
+            "cited_flat": len(self._ids & _sources(hits)),
+            "recalled_at_least": fates.count(True),
+            "recalled_at_most": fates.count(True) + fates.count(None),
         }
         return {name: count / len(self._ids) for name, count in counts.items()}
 

@@ -16,7 +16,6 @@ Value = tuple[str, ...]  # wordings, each enough alone
 # In bytes. Stores split a long memory into passages, and any of them stands for it.
 _LONG_MEMORY = 400
 _PASSAGE = 200
-_PASSAGE_CUT_ANYWHERE = 500
 _PHRASE = 3  # keywords, from which a value may have been put in other words
 _LONGEST_LABEL = 80
 
@@ -148,15 +147,18 @@ class Fact:
             return False
         size = len(part.encode())
         if whole.startswith(part):  # which is also what clipping leaves
-            return size >= (_PASSAGE if _SENTENCE_END.search(part) else _PASSAGE_CUT_ANYWHERE)
+            least = _PASSAGE if _SENTENCE_END.search(part) else _LONG_MEMORY
+            return size >= least and self.memory.says((part,))  # and ends with a whole word
         return size >= _PASSAGE or whole.endswith(part)
 
     def _is_clip(self, hit: Hit) -> bool:
-        """It drops words and adds none. Whole sentences, though, may have been picked with care."""
+        """It drops words and adds none. Whole sentences or a long stretch may be a choice."""
         if part := self._excerpt(hit):
             before = self.memory.folded.partition(part)[0]
             whole_sentences = _SENTENCE_END.search(part) and _SENTENCE_END.search(before or ".")
-            return bool(hit.cut_chars) or not whole_sentences
+            return bool(hit.cut_chars) or not (
+                whole_sentences or len(part.encode()) >= _LONG_MEMORY
+            )
         return not Wording(hit.shown).words
 
     def _excerpt(self, hit: Hit) -> str:

@@ -83,6 +83,8 @@ def test_a_passage_stands_for_a_long_memory_unless_the_value_is_elsewhere():
     assert [recall_of([long], [it], answer="a secure one") for it in passages] == [1, 1, 1]
     assert [recall_of([long], [it], answer="8443") for it in passages] == [0, 0, 1]
     assert recall_of([long], [long[:250]], answer="a secure one") == 0
+    # A clip, or the first of some equal chunks.
+    assert recall_of([long], [long[:504]], answer="a secure one") is None
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,13 @@
 """Why memory changed what it did: what was recalled, what was used, and where the rest went."""
 
-from harness.grading.evidence import AT_LEAST, AT_MOST, CITED
-from harness.reports.columns import RECALL, SHADOW_AGREEMENT, SHADOW_RECALL
+from harness.reports.columns import (
+    CITED,
+    RECALL,
+    RECALL_AT_LEAST,
+    RECALL_AT_MOST,
+    SHADOW_AGREEMENT,
+    SHADOW_RECALL,
+)
 from harness.reports.document import Point, Section, bullets, plot, section, table
 from harness.reports.funnel import PLACES
 from harness.reports.reading import ON
@@ -78,7 +84,7 @@ def _recall_row(arm: Arm, counts: RecallCounts) -> dict[str, str]:
 def _evidence_recall(arm: Arm, counts: RecallCounts) -> str:
     if counts.no_source_ids:
         return "not available"
-    low, high = arm.metrics.get(AT_LEAST), arm.metrics.get(AT_MOST)
+    low, high = arm.metrics.get(RECALL_AT_LEAST), arm.metrics.get(RECALL_AT_MOST)
     if low != high:
         return f"not available ({percent(low)} to {percent(high)})"
     return percent(arm.metrics.get(RECALL, low))
