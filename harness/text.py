@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 BYTES_A_TOKEN = 4
 
@@ -17,12 +18,16 @@ _UNSPACED_GAP = re.compile(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
 
 
+def plain(text: str) -> str:
+    """The text without differences of width or typographic punctuation."""
+    return unicodedata.normalize("NFKC", text).translate(_PLAIN_PUNCTUATION)
+
+
 def fold(text: str) -> str:
-    """The text without differences of case, width, spacing or typographic punctuation."""
+    """`plain`, and without differences of case or spacing."""
     if text.isascii():
         return " ".join(text.lower().split())
-    plain = unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_PUNCTUATION)
-    return _UNSPACED_GAP.sub("", " ".join(plain.split()))
+    return _UNSPACED_GAP.sub("", " ".join(plain(text).casefold().split()))
 
 
 def mentions(text: str, value: str) -> bool:
@@ -32,13 +37,18 @@ def mentions(text: str, value: str) -> bool:
 
 def folded_mentions(folded: str, value: str) -> bool:
     """`mentions`, for a long text that is folded once and searched often."""
+    return any(places(folded, value))
+
+
+def places(folded: str, value: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each mention."""
     value = fold(value)
     start = folded.find(value) if value else -1
     while start >= 0:
-        if not (_INSIDE.match(folded, start) or _INSIDE.match(folded, start + len(value))):
-            return True
+        end = start + len(value)
+        if not (_INSIDE.match(folded, start) or _INSIDE.match(folded, end)):
+            yield start, end
         start = folded.find(value, start + 1)
-    return False
 
 
 def estimate_tokens(text: str) -> int:

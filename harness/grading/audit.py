@@ -10,13 +10,12 @@ from harness.digest import digest
 from harness.grading.checks import has_gold
 from harness.grading.judge import Judge
 from harness.grading.samples import gold_text
-from harness.grading.tally import Tally, grade_all, tally
+from harness.grading.tally import Outcome, Tally, grade_all, tally
 from harness.reports.cogmem import cogmem_score
 from harness.reports.document import Block, Table, table
 from harness.reports.markdown import block_markdown
 from harness.reports.stats import pivot
 from harness.reports.wording import NOTHING, amount, count, percent, some_of
-from harness.runs.records import Grade
 from harness.scenario import Frozen, Suite, Task
 from harness.text import fold, mentions
 from harness.timeline import Timeline
@@ -52,6 +51,7 @@ class Audit(Frozen):
     baselines: dict[str, Baseline]
     findings: dict[str, list[str]]  # task ids, by the keys of FINDINGS
     repairs: dict[str, int]
+    ungradable: list[str]  # why the judge cannot grade some of the tasks
     smallest_delta_pp: float | None
 
     @property
@@ -69,7 +69,7 @@ class Audit(Frozen):
             f"{count(self.tasks, 'task')}, judged by {self.judge}, with k = {self.k}.",
             table(_row(name, baseline) for name, baseline in self.baselines.items()),
             self.constant and f'The constant is the most common gold: "{self.constant[:80]}".',
-            *(f"No grade: {error}" for error in self.errors[:1]),
+            *(f"No grade: {reason}" for reason in [*self.ungradable, *self.errors[:1]]),
             Table(["task that", "such as", "tasks"], findings, labels=2),
             repairs and f"Repaired or left out on loading: {repairs}.",
             self._power(),
@@ -102,12 +102,12 @@ def audit(suite: Suite, judge: Judge, k: int) -> Audit:
             tasks.append(task)
             for name in _findings(task, timeline, k, seen):
                 findings[name].append(scenario.full_id(task))
-            if not task.gold.unanswerable:
+            if not (task.gold.unanswerable or judge.cannot_grade(task)):
                 clusters.append(timeline.cluster)
             if 0 < (known := timeline.known_at(task)) <= _REPEATABLE_MEMORIES and has_gold(task):
                 everything.append((task, "\n".join(m.line for m in timeline.memories[:known])))
     judged = list(filter(has_gold, tasks))
-    judge.preflight("\n".join(task.question for task in judged))
+    judge.require_gradable(judged)
     golds = Counter(gold_text(task) for task in judged if not task.gold.unanswerable)
     constant = max(filter(None, golds), key=golds.__getitem__, default="")
     answers = {
@@ -127,6 +127,7 @@ def audit(suite: Suite, judge: Judge, k: int) -> Audit:
         baselines={name: _baseline(judge, pairs) for name, pairs in answers.items() if pairs},
         findings=findings,
         repairs=repairs,
+        ungradable=sorted(set(map(judge.cannot_grade, judged)) - {""}),
         smallest_delta_pp=smallest_delta(clusters),
     )
 
@@ -169,8 +170,8 @@ def _findings(task: Task, timeline: Timeline, k: int, seen: set[str]) -> Iterato
 
 
 def _baseline(judge: Judge, pairs: Sequence[tuple[Task, str]]) -> Baseline:
-    by_kind: dict[bool, list[Grade | str]] = {False: [], True: []}
-    by_axis: dict[str, list[Grade | str]] = defaultdict(list)
+    by_kind: dict[bool, list[Outcome]] = {False: [], True: []}
+    by_axis: dict[str, list[Outcome]] = defaultdict(list)
     for (task, _), outcome in zip(pairs, grade_all(judge, pairs), strict=True):
         by_kind[task.gold.unanswerable].append(outcome)
         by_axis[task.tags.get("axis", "")].append(outcome)
@@ -196,5 +197,5 @@ def _row(name: str, baseline: Baseline) -> dict[str, str]:
         "F1": f"{metrics['f1']:.3f}" if "f1" in metrics else NOTHING,
         "FAMA": amount(100 * metrics["fama"]) if "fama" in metrics else NOTHING,
         "CogMem": amount(baseline.cogmem),
-        "no grade": amount(baseline.answerable.errors + baseline.unanswerable.errors or None),
+        "no grade": amount(baseline.answerable.no_grade + baseline.unanswerable.no_grade or None),
     }

@@ -22,6 +22,7 @@ Samples = dict[str, list[tuple[Task, str]]]
 class JudgeResult(Frozen):
     answers: dict[str, Tally]  # by kind: right, wrong, vague
     answers_per_second: float
+    ungradable: list[str]  # why the judge cannot grade some of the tasks
 
 
 class Calibration(Frozen):
@@ -43,7 +44,7 @@ class Calibration(Frozen):
                 f"{each.accepted} of {each.graded}",
                 percent(each.rate),
                 " to ".join(map(percent, each.ci95)) if each.ci95 else NOTHING,
-                str(each.errors),
+                str(each.no_grade),
             ]
             for name, result in self.judges.items()
             for kind, each in result.answers.items()
@@ -53,6 +54,7 @@ class Calibration(Frozen):
             "A good judge accepts the right answers, and neither the wrong nor the vague.",
             Table(header, rows, labels=2),
             f"Answers graded a second, cached ones included: {'; '.join(speeds)}.",
+            *(f"No grade: {why}" for result in self.judges.values() for why in result.ungradable),
             *(f"No grade: {error}" for error in self.errors[:1]),
         ]
         if self.derived:
@@ -73,9 +75,8 @@ def calibrate(
 ) -> Calibration:
     """`files` holds answers by kind. Without any, all three kinds come from the suite."""
     samples = _samples(suite, files, limit, seed)
-    questions = "\n".join(task.question for pairs in samples.values() for task, _ in pairs)
     for judge in judges:
-        judge.preflight(questions)
+        judge.require_gradable(task for pairs in samples.values() for task, _ in pairs)
     results = {judge.name: _measure(judge, samples) for judge in judges}
     return Calibration(suite=suite.name, derived=not files, judges=results)
 
@@ -84,10 +85,10 @@ def _samples(suite: Suite, files: Mapping[str, Path], limit: int | None, seed: i
     tasks = {s.full_id(task): task for s in suite.scenarios() for task in s.tasks}
     samples: Samples = {}
     for kind, path in files.items():
-        answers = read_answers(path)
+        answers = read_answers(path, suite)
         require_tasks(path, answers, tasks)
         answers.sort(key=lambda answer: digest(seed, answer.task))
-        samples[kind] = [(tasks[answer.task], answer.answer) for answer in answers[:limit]]
+        samples[kind] = [(tasks[a.task], a.answer) for a in answers if a.answer is not None][:limit]
     if not files:
         order = sorted(tasks, key=lambda id_: digest(seed, id_))
         chosen = [tasks[id_] for id_ in order if has_gold(tasks[id_])][:limit]
@@ -103,4 +104,5 @@ def _measure(judge: Judge, samples: Samples) -> JudgeResult:
     started = time.perf_counter()
     tallies = {kind: tally(grade_all(judge, pairs)) for kind, pairs in samples.items()}
     speed = sum(map(len, samples.values())) / (time.perf_counter() - started)
-    return JudgeResult(answers=tallies, answers_per_second=speed)
+    reasons = {judge.cannot_grade(task) for pairs in samples.values() for task, _ in pairs}
+    return JudgeResult(answers=tallies, answers_per_second=speed, ungradable=sorted(reasons - {""}))

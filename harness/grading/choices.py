@@ -1,54 +1,83 @@
-"""Which choices of a multiple-choice question an answer names."""
+"""Which of the options on offer a response picks: lettered choices, "A or B?", or yes and no."""
 
 import re
-import unicodedata
 from collections.abc import Mapping
-from functools import partial
+from itertools import pairwise
 from string import punctuation
 
+from harness.grading import cues
+from harness.grading.clauses import Clause, Firmness
 from harness.grading.match import stands_alone
-from harness.grading.words import sentences
+from harness.grading.response import Response
+from harness.grading.words import keywords, sentences, without_markup
 from harness.text import fold
 
 _TRIMMINGS = punctuation + " 。、"
-_DECLARES = r"(?i:\banswer(?: is)?|\bbest (?:choice|option) is|答案是?)[:* ]*(?i:option )?"
 
 
 def chosen(choices: Mapping[str, str], answer: str) -> list[str]:
-    """The one key that the answer declares, or else all that it names, by key or by text."""
-    answer = unicodedata.normalize("NFKC", answer)
-    named = _named(choices, answer)
-    declared = [key for key in named if _declares(answer, key)]
-    if len(declared) != 1:
-        return named
-    # The reasons that follow may name the other choices, but the declaration itself may not.
-    sentence = next(filter(partial(_declares, key=declared[0]), sentences(answer)), answer)
-    return declared if _named(choices, sentence) == declared else named
-
-
-def _declares(answer: str, key: str) -> bool:
-    """As in "The answer is B", or a line that opens with "(B)", "B." or nothing else."""
-    name = re.escape(key)
-    opening = rf"^[* ]*(?:\({name}\)|{name}[* ]*(?:[.):](?!\w)|$))"
-    stated = rf"{_DECLARES}\(?{name}(?![\w'-]| (?!because)[a-z])"
-    return re.search(f"{opening}|{stated}", answer, re.MULTILINE | re.ASCII) is not None
-
-
-def _named(choices: Mapping[str, str], answer: str) -> list[str]:
-    answer = " ".join(answer.split())
+    """The keys of the choices that the answer names most firmly, by key or by text."""
     if bare := [key for key in choices if fold(answer).strip(_TRIMMINGS) == fold(key)]:
         return bare
-    texts = {key: fold(text).rstrip(".。") for key, text in choices.items()}
-    by_text = {key for key, text in texts.items() if stands_alone(answer, text, texts.values())}
-    for key in by_text:  # so that "vitamin C" does not name choice C
-        answer = re.sub(rf"(?<!\(){re.escape(texts[key])}", " ", answer, flags=re.IGNORECASE)
-    return [key for key in choices if key in by_text or _names_key(answer, key)]
+    texts = {key: without_markup(text).rstrip(".。") for key, text in choices.items()}
+    # A key that heads a line declares a choice. Its brackets must not make it an aside.
+    keys = "|".join(map(re.escape, choices))
+    answer = re.sub(rf"(?m)^[*# ]*\(?({keys})\**(?:[.):]\**(?!\w)|$)", r"Answer option \1 ", answer)
+    answer = re.sub(rf"(?i)\(({keys})\)", r" option \1 ", without_markup(answer))
+    response = Response(answer, "", texts.values())
+    firmness = {
+        key: response.firmness(lambda said, key=key: _names(said, key, texts))  # type: ignore[misc]
+        for key in choices
+    }
+    best = max([Firmness.EARLIER, *firmness.values()])
+    return [key for key in choices if firmness[key] == best]
 
 
-def _names_key(answer: str, key: str) -> bool:
+def _names(said: str, key: str, texts: Mapping[str, str]) -> bool:
+    if stands_alone(said, texts[key], texts.values()):
+        return True
     name = re.escape(key)
-    marked = rf"(?i:\({name}\)|^{name}[.):](?!\w)|\b(?:option|choice) {name}\b)"
-    alone = rf"(?<![A-Za-z0-9'-])(?<!\w\.){name}(?![A-Za-z0-9'-]|\.\w)"
+    if re.search(rf"(?i)\b(?:option|choice) {name}\b", said):
+        return True
+    for text in filter(None, texts.values()):  # so that "vitamin C" does not name choice C
+        said = re.sub(rf"(?i)(?<!\w){re.escape(text)}(?!\w)", " ", said)
+    alone = rf"(?<![\w'-])(?<!\w\.)(?<!N/){name}(?![\w'-]|\.\w)"
     if key in ("A", "a", "I", "i"):  # also words of their own, as in "A dog"
         alone += r"(?! (?!(?:or|and|is|because)\b)\w\w)"
-    return re.search(f"{marked}|{alone}", answer, re.ASCII) is not None
+    return re.search(alone, said, re.ASCII) is not None
+
+
+def options_in(question: str) -> list[set[str]]:
+    """The telling keywords of each option that a question offers, as in "tea or coffee?"."""
+    asked = next((part for part in map(fold, sentences(question)) if part.endswith("?")), "")
+    before, _, last = asked.rpartition(" or ")
+    lead, *listed = re.split(r"[,:] ", before.rstrip(","))
+    final = keywords(last.partition(",")[0])
+    options = [keywords(option) for option in listed] or [keywords(lead)[-len(final) :]]
+    sets = [set(option) for option in [*options, final]] if before and final else []
+    return [each.difference(*(other for other in sets if other is not each)) for each in sets]
+
+
+def picked(response: Response, options: list[set[str]]) -> int | None:
+    """The option that comes first in the firmest clause on the point, unless "or" follows it."""
+    point = response.given.difference(*options)
+    picks = []
+    for clause, following in pairwise([*response.clauses, Clause("", "")]):
+        later = following.words.startswith("after") and "first" in fold(response.question)
+        said = keywords(following.text) * later + keywords(clause.text)
+        named = [n for word in said for n, option in enumerate(options) if word in option]
+        undecided = len(set(named)) > 1 and cues.OR.search(clause.masked)
+        if named and clause.firmness >= Firmness.EARLIER and not undecided:
+            on_point = (
+                len(point.intersection(said)) if set(said) - options[named[0]] else len(point)
+            )
+            picks.append(((clause.firmness > Firmness.PLAIN, on_point), named[0]))
+    return max(picks, key=lambda pick: pick[0])[1] if picks else None
+
+
+def says_yes(text: str) -> bool | None:
+    """True or False if the text opens with a yes or a no."""
+    opening = re.sub(
+        r"^\W*(?:the answer is\W+)?(?:(?:most|very|likely|probably)\W+)*", "", fold(text)
+    )
+    return False if cues.NO.match(opening) else True if cues.YES.match(opening) else None

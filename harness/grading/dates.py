@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
-from harness.grading.numerals import in_digits
+from harness.grading.quantities import cardinal
 from harness.text import fold
 
 _MONTH_NAMES = """january february march april may june july august september october november
@@ -28,11 +28,12 @@ _DATE = re.compile(
     (?:(?:(?:(?P<count>\d{{1,3}}|last)\ )?(?P<unit>{_UNIT})s?\ )?
        (?P<relation>before|prior\ to|after|(?(unit)of|(?!)))\ (?:the\ )?)?
     (?:(?P<third>{"|".join(_THIRDS)})(?:-|\ of\ |\ in\ |\ ))?
-    (?:(?P<iso>{_YEAR}[-/]\d\d?[-/]\d\d?)(?!\d)
+    (?:(?P<iso>{_YEAR}[-/年]\d\d?[-/月]\d\d?)(?!\d)
+      | (?P<numeric>\d\d?[-/.]\d\d?[-/.]{_YEAR})
       | (?:(?:(?P<since>\d\d?)(?:\ (?P<since_month>{_MONTH}))?\ ?(?:-|to|and|through)\ ?)?
            (?P<day>\d\d?)[ -](?:of\ )?)?
         (?P<month>{_MONTH})
-        (?(day)|(?:\.?\ (?P<day_after>\d\d?)\b(?:\ ?-\ ?(?P<until>\d\d?)\b)?)?)
+        (?(day)|(?:\.?\ (?:the\ )?(?P<day_after>\d\d?)\b(?:\ ?-\ ?(?P<until>\d\d?)\b)?)?)
         (?:(?:[,.-]\ ?|\ of\ |\ )(?P<year>{_YEAR}))?
       | (?:(?P<season>{"|".join(_SEASON_STARTS)})\ (?:of\ )?)?(?P<whole_year>{_YEAR})
     )""",
@@ -63,16 +64,21 @@ def year_in(text: str) -> int:
 
 
 def periods(text: str, year: int) -> Iterator[Period]:
-    for found in _DATE.finditer(in_digits(fold(text))):
-        if _is_date(found):
-            with suppress(ValueError):  # such as 31 June
+    for found in _DATE.finditer(cardinal(fold(text))):
+        if found["numeric"]:  # which of the two is the month is not written down
+            one, other, its_year = map(int, re.split(r"\D", found["numeric"]))
+            for month, day in {(one, other), (other, one)}:
+                with suppress(ValueError):
+                    yield Period(date(its_year, month, day), date(its_year, month, day))
+        elif _is_date(found):
+            with suppress(ValueError, OverflowError):  # such as 31 June
                 period = _relative(found, _third(found, _named(found, year)))
                 guessed = found["hedge"] and (found["third"] or found["relation"])
                 yield period._replace(loose=bool(guessed or (found["season"] and found["third"])))
 
 
 def without_dates(text: str) -> str:
-    return _DATE.sub(lambda found: "" if _is_date(found) else found[0], in_digits(fold(text)))
+    return _DATE.sub(lambda found: "" if _is_date(found) else found[0], cardinal(fold(text)))
 
 
 def _is_date(found: re.Match[str]) -> bool:
@@ -84,7 +90,7 @@ def _is_date(found: re.Match[str]) -> bool:
 
 def _named(found: re.Match[str], year: int) -> Period:
     if found["iso"]:
-        only = date(*map(int, re.split("[-/]", found["iso"])))
+        only = date(*map(int, re.split(r"\D", found["iso"])))
         return Period(only, only)
     if found["whole_year"]:
         start = date(int(found["whole_year"]), _SEASON_STARTS.get(found["season"], 1), 1)

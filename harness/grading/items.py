@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from harness.grading import cues
 from harness.grading.entailment import Entailment
-from harness.grading.stance import NEGATION
-from harness.grading.words import keywords, numbers, sentences, share_of, words
+from harness.grading.words import keywords, numbers, sentences, share_of, without_markup, words
 from harness.text import fold, mentions
 
 _BETWEEN_ITEMS = re.compile(r"[,;|](?!\d)")
@@ -30,7 +30,7 @@ def subject_of(criterion: str) -> str:
     return next((match[1] for match in found if match), criterion)
 
 
-def without(text: str, item: str, others: Iterable[str]) -> str:
+def _without(text: str, item: str, others: Iterable[str]) -> str:
     """The text less the other items that it quotes, whose words would pass for this one's."""
     lines = "\n".join(map(fold, text.splitlines()))
     own, telling = set(words(item)), set(keywords(item))
@@ -41,7 +41,9 @@ def without(text: str, item: str, others: Iterable[str]) -> str:
     return lines
 
 
-def states(text: str, item: str, entailment: Entailment) -> bool:
+def states(text: str, item: str, others: Iterable[str], model: Entailment | None) -> bool:
+    item = without_markup(item)
+    text = _without(text, item, others)
     if mentions(text, item):
         return True
     wanted = set(keywords(item) or words(item))
@@ -55,10 +57,10 @@ def states(text: str, item: str, entailment: Entailment) -> bool:
     if not close:
         return False
     best = close[-1]
-    same_sign = bool(NEGATION.search(fold(item))) == bool(NEGATION.search(fold(best)))
+    same_sign = bool(cues.NEGATION.search(fold(item))) == bool(cues.NEGATION.search(fold(best)))
     if shares[best] >= _SURE and same_sign:
         return True
-    return entailment.chance(close[-_PASSAGES_ASKED:], item) >= _SURE
+    return model is not None and model.chance(close[-_PASSAGES_ASKED:], item) >= _SURE
 
 
 def _passages(text: str, item: str, short: bool) -> list[str]:

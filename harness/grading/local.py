@@ -1,110 +1,118 @@
-"""The `local` judge: rules first, and a small entailment model where they cannot tell."""
+"""The `local` judge, and `stance`, which is the same reading without the model."""
 
-import re
 from collections.abc import Sequence
 
 from harness.cache import Cache
-from harness.grading import items
-from harness.grading.abstention import abstains
+from harness.grading import cues, entailment, items
 from harness.grading.checks import Check, statements_of
+from harness.grading.clauses import Firmness
 from harness.grading.entailment import Entailment
-from harness.grading.match import meets
-from harness.grading.reference import Reference, wordings
-from harness.grading.stance import affirmed, dumps, is_transcript
+from harness.grading.match import KeylessVoter
+from harness.grading.reference import firmness, wordings
+from harness.grading.response import Response
+from harness.grading.scoring import scoring_of
+from harness.grading.values import Phrase, value_of
 from harness.grading.voter import BEST_CONSISTENCY, Ballot, Rater
-from harness.grading.words import news, share_of, words
+from harness.grading.words import news, share_of, without_markup, words
 from harness.scenario import Task
 
-_LAST_LATIN_LETTER = "\u024f"
-_WARNING_OFF = re.compile(
-    r"\b(?:avoid\w*|dislikes?|skip\w*|without|steer\w* clear)\b", re.IGNORECASE
-)
 
+class StanceVoter(KeylessVoter):
+    name = "stance"
+    _model: Entailment | None = None
 
-class LocalVoter(Rater):
-    name = "local"
-
-    def __init__(self, cache: Cache) -> None:
-        self._entailment = Entailment(cache)
-
-    def identity(self) -> dict[str, str]:
-        return self._entailment.model.identity()
-
-    def unreadable(self, text: str) -> str:
-        # The vocabulary has Chinese characters, but the model and the rules know only English.
-        return "".join(letter for letter in set(text) if letter > _LAST_LATIN_LETTER)
+    def decides(self, check: Check) -> bool:
+        return super().decides(check) or items.subject_of(check.text) != check.text
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
-        answer = _without_echo(answer, task.prompt)
-        if not answer.strip():
-            return Ballot([check.met_by_silence for check in checks], "repeats the question")
-        dumped = _dumped(task, answer)
-        votes = [
-            (check.met_by_silence or not dumped) and self._meets(task, answer, check)
+        gold = task.gold
+        right = [*gold.parts] or wordings(gold)
+        values = [*right, *gold.stale, *gold.rivals, *(v for c in gold.criteria for v in c.values)]
+        masks = [without_markup(value).rstrip(".") for value in values]
+        response = Response(answer, task.prompt, masks, whole=bool(gold.criteria))
+        by_silence = [check.met_by_silence for check in checks]
+        if not response.text:
+            return Ballot(by_silence, "repeats the question")
+        if gold.criteria:
+            votes = [self._meets_criterion(task, response, check) for check in checks]
+        elif gold.unanswerable:
+            votes = [
+                response.abstains()
+                if check.kind == "abstain"
+                else not response.falls_for(check.text)
+                for check in checks
+            ]
+        else:
+            votes = self._compare(task, response, checks, values)
+        if response.pours_out_notes(None if gold.criteria else " ".join(right)):
+            votes = [vote and silent for vote, silent in zip(votes, by_silence, strict=True)]
+            return Ballot(votes, "pours out notes in place of an answer")
+        return Ballot(votes)
+
+    def _compare(
+        self, task: Task, response: Response, checks: Sequence[Check], values: Sequence[str]
+    ) -> list[bool]:
+        """A wrong value does no harm where the right one is given more firmly."""
+        enough = 0.6 if scoring_of(task).in_part else 1
+
+        def given(check: Check) -> Firmness:
+            if check.kind == "answer":
+                return max(
+                    firmness(
+                        response, text, value_of(text, task.prompt, values, enough), self._model
+                    )
+                    for text in wordings(task.gold)
+                )
+            value = value_of(check.text, task.prompt, values)
+            if not isinstance(value, Phrase):
+                return response.firmness(value.anywhere_in)
+            model = self._model if check.kind == "part" else None
+            return response.firmness(lambda said: items.states(said, check.text, values, model))
+
+        found = {check: given(check) for check in checks}
+        right = min(found[check] for check in checks if not check.met_by_silence)
+        bar = right if right >= Firmness.EARLIER else Firmness.ASIDE
+        return [
+            found[check] < bar if check.met_by_silence else found[check] >= Firmness.EARLIER
             for check in checks
         ]
-        return Ballot(votes, "pours out notes in place of an answer" if dumped else "")
+
+    def _meets_criterion(self, task: Task, response: Response, check: Check) -> bool:
+        own = check.criterion.values if check.criterion else ()
+        others = [v for each in task.gold.criteria if each != check.criterion for v in each.values]
+        said = response.text
+        if check.met_by_silence:  # to warn against something, or to call it gone, is not to use it
+            warned = cues.WARNING_OFF.sub("not", said.lower())
+            said = Response(warned, task.prompt, [*own, *others], whole=True).said()
+        found = (
+            items.states(said, value, others, self._model)
+            for value in own or [items.subject_of(check.text)]
+        )
+        return not any(found) if check.met_by_silence else all(found)
+
+
+class LocalVoter(StanceVoter, Rater):
+    name = "local"
+    _model: Entailment
+
+    def __init__(self, cache: Cache) -> None:
+        self._model = Entailment(cache)
+
+    def identity(self) -> dict[str, str]:
+        return {"model": entailment.MODEL, "revision": entailment.REVISION}
 
     def consistency(self, task: Task, answer: str) -> Ballot:
         gold = task.gold.answer or ""
         if self.check(task, answer, [Check("answer", gold)]).votes[0]:
             return Ballot([BEST_CONSISTENCY])
-        if abstains(answer):
+        if Response(answer, task.prompt).abstains():
             return Ballot([1])
-        if self._entailment.chance([answer], gold, "contradiction") >= 0.5:
+        if self._model.chance([answer], gold, "contradiction") >= 0.5:
             return Ballot([0])
         return Ballot([2 if share_of(news(gold, task.prompt), words(answer)) >= 0.25 else 1])
 
     def memory(self, task: Task, recalled: str) -> Ballot:
         statements = statements_of(task.gold)
-        covered = [items.states(recalled, text, self._entailment) for text in statements]
-        found = covered or [items.states(recalled, task.gold.answer or "", self._entailment)]
+        covered = [items.states(recalled, text, (), self._model) for text in statements]
+        found = covered or [items.states(recalled, task.gold.answer or "", (), self._model)]
         return Ballot([any(found) + all(found), *covered])
-
-    def _meets(self, task: Task, answer: str, check: Check) -> bool:
-        gold = task.gold
-        now = bool(gold.stale)
-        if check.criterion:
-            return self._meets_criterion(task, answer, check, check.criterion.values)
-        if check.kind == "answer":
-            references = (Reference(task.prompt, text, self._entailment) for text in wordings(gold))
-            return any(reference.given_by(answer, now) for reference in references)
-        if check.kind == "part":
-            others = [*gold.parts, *gold.stale, *gold.rivals]
-            said = items.without(affirmed(answer, now, keep=check.text), check.text, others)
-            return items.states(said, check.text, self._entailment)
-        return meets(
-            task,
-            answer if check.kind == "abstain" else affirmed(answer, now, keep=check.text),
-            check,
-        )
-
-    def _meets_criterion(
-        self, task: Task, answer: str, check: Check, values: Sequence[str]
-    ) -> bool:
-        others = [
-            value
-            for other in task.gold.criteria
-            if other != check.criterion
-            for value in other.values
-        ]
-        if check.met_by_silence and not check.forgetting:  # to warn against is not to recommend
-            answer = affirmed(_WARNING_OFF.sub("not", answer))
-        found = (
-            items.states(items.without(answer, value, others), value, self._entailment)
-            for value in values or [items.subject_of(check.text)]
-        )
-        return not any(found) if check.met_by_silence else all(found)
-
-
-def _without_echo(answer: str, question: str) -> str:
-    asked = question.strip().rstrip("?")
-    echo = re.compile(rf"\A\W*{re.escape(asked)}\s*(?:\?|\Z)", re.IGNORECASE)
-    return echo.sub("", answer)
-
-
-def _dumped(task: Task, answer: str) -> bool:
-    gold = task.gold
-    if gold.criteria:  # these may ask for a whole document, of any length
-        return is_transcript(answer)
-    return dumps(answer, task.prompt, " ".join([gold.answer or "", *gold.parts]))

@@ -1,30 +1,22 @@
-"""Whether an answer gives a reference answer: by rule where that is clear, else by entailment."""
+"""Whether a response commits to a reference answer: by rule where that is clear, else by model."""
 
 import re
-from itertools import pairwise, takewhile
 
-from harness.grading import dates
-from harness.grading.abstention import abstains
+from harness.grading import cues
+from harness.grading.choices import options_in, picked, says_yes
+from harness.grading.clauses import Firmness
 from harness.grading.entailment import Entailment
-from harness.grading.stance import NEGATION, affirmed, hedges, says_yes
-from harness.grading.words import keywords, news, numbers, sentences, share_of, words
+from harness.grading.response import Response
+from harness.grading.values import Phrase, Several, Value
+from harness.grading.words import keywords, names, sentences, share_of, without_markup, words
 from harness.scenario import Gold
-from harness.text import fold, mentions
+from harness.text import fold
 
-_ASKS_WHETHER = re.compile(r"(?:is|are|was|were|do|does|did|would|will|has|have|can|could|should) ")
-_UNDECIDED = re.compile(r"\?$|\byes\W+(?:(?:or|and)\W+)?no\b|\b(?:maybe|depends|may or may)\b")
-_ASIDE = re.compile(r" \([^()]*\)")
+_ASIDE = re.compile(r" \((or )?([^()]*)\)")
 _ALSO_RIGHT = re.compile(r" (?:is|are) also (?:acceptable|correct|fine)")
-_AROUND_A_DATE = set(keywords("since around about approximately between last"))
-_BETWEEN_ITEMS = re.compile(r",(?!\d)|;|&|\band\b")
+_BETWEEN_GUESSES = re.compile(r",(?!\d)|[;/\n]|\band\b|(?<=\d) (?=\d)")
 _BEFORE_A_DETAIL = re.compile(r" (?:for|with|because|so that|while) ")
-
-_DATES_IN_A_SENTENCE = 4
-_ITEM_WORDS = 3
-_LONGEST_WORD = 30
-# Shares of the reference's keywords.
-_SOME = 0.5
-_LITTLE = 0.25
+_GUESSES = 4
 
 
 def wordings(gold: Gold) -> list[str]:
@@ -33,152 +25,125 @@ def wordings(gold: Gold) -> list[str]:
     if gold.scoring == "locomo-open":  # reasons follow, which the benchmark does not ask for
         answer = answer.partition(";")[0]
     plain, alternatives = _ALSO_RIGHT.subn("", _ASIDE.sub("", answer))
-    found = [answer, *(sentences(plain) if alternatives else [plain]), *gold.aliases]
-    return [text for text in dict.fromkeys(found) if text.strip()]
+    in_brackets = [text for either, text in _ASIDE.findall(answer) if either]
+    found = [*(sentences(plain) if alternatives else [plain]), *in_brackets, *gold.aliases]
+    return [text for text in dict.fromkeys(found) if text.strip()] or [answer]
 
 
-class Reference:
-    """One right answer to one question."""
+def firmness(response: Response, text: str, value: Value, model: Entailment | None) -> Firmness:
+    """How firmly the response gives `text`, whose value is `value`, as its one answer."""
+    question = response.question
+    if fold(response.text).strip(" .") == fold(without_markup(text)).strip(" ."):
+        return Firmness.PLAIN
+    if (yes := says_yes(text)) is not None and (len(words(text)) == 1 or _claim(question)):
+        return Firmness.PLAIN if _side(response, model) is yes else Firmness.DENIED
+    options = options_in(question)
+    shared = [len(option.intersection(keywords(text))) for option in options]
+    if any(shared) and shared.count(max(shared)) == 1:
+        right = picked(response, options) == shared.index(max(shared))
+        return response.firmness(
+            lambda said: (
+                right and any(word in options[shared.index(max(shared))] for word in keywords(said))
+            )
+        )
+    if isinstance(value, Phrase) and cues.NEGATION.search(fold(text)):
+        found = Firmness.PLAIN if _negates(response, value, model) else Firmness.DENIED
+    else:
+        found = response.firmness(value.found_in)
+        if not found and isinstance(value, Phrase) and _paraphrases(response.said(), value, model):
+            return Firmness.PLAIN
+    if found < Firmness.EARLIER or _is_one_of_several(response, text, value, found):
+        return Firmness.DENIED
+    return found
 
-    def __init__(self, question: str, gold: str, entailment: Entailment) -> None:
-        self._question = question
-        self._gold = gold
-        self._entailment = entailment
-        self._given = set(keywords(question))
-        self._wanted = news(gold, question)
 
-    def given_by(self, answer: str, now: bool) -> bool:
-        """With `now`, what the answer puts in the past does not count."""
-        if fold(answer).strip(" .") == fold(self._gold).strip(" ."):
+def _is_one_of_several(response: Response, text: str, value: Value, found: Firmness) -> bool:
+    if not cues.OR.search(fold(text)) and response.wavers(value.found_in):
+        return True
+    if not isinstance(value, Phrase | Several) and response.disowns(value.found_in):
+        return True
+    own = [clause for clause in response.answers if value.found_in(clause.text)]
+    for clause in response.answers:
+        outranks = clause.firmness > found or (clause.firmness == found and not own)
+        if outranks and clause not in own and value.other_in(clause.text):
             return True
-        if (yes := says_yes(self._gold)) is not None and self._asks_whether():
-            return self._stance(answer) == yes
-        said = affirmed(answer, now, keep=f"{self._question} {self._gold}")
-        if self._is_date():
-            return self._has_date(said)
-        if hedges(said, self._question, self._gold) or not self._has_numbers(said):
-            return False
-        if self._wanted <= self._given:
-            return self._picks_option(said)
-        return not self._miscounts(said) and self._has_words(answer, said)
-
-    def _asks_whether(self) -> bool:
-        last = fold(sentences(self._question)[-1]) if self._question.strip() else ""
-        return len(words(self._gold)) == 1 or bool(_ASKS_WHETHER.match(last.rpartition(", ")[2]))
-
-    def _stance(self, answer: str) -> bool | None:
-        """The answer's yes or no, or None if it takes no side."""
-        first = fold(sentences(answer)[0])
-        if _ASKS_WHETHER.match(first) or _UNDECIDED.search(first) or abstains(first):
-            return None
-        if (stated := says_yes(first)) is not None:
-            return stated
-        # As in "She would not move": the question restated, with or without a negation.
-        if share_of(self._given, words(first)) < _SOME:
-            return None
-        claim = self._question.partition(" ")[2].rstrip("?")
-        if (denies := bool(NEGATION.search(first))) or set(words(claim)) <= set(words(first)):
-            return not denies
-        return self._entailment.chance([first], claim, "contradiction") < 0.5
-
-    def _is_date(self) -> bool:
-        if not any(dates.periods(self._gold, dates.year_in(self._gold))):
-            return False
-        rest = set(keywords(dates.without_dates(self._gold))) - self._given - _AROUND_A_DATE
-        return not rest or fold(self._question).startswith("when ")
-
-    def _has_date(self, said: str) -> bool:
-        """An answer leads with its date, or ends with it. Dates in between are background."""
-        year = dates.year_in(f"{self._gold} {said} {self._question}")
-        gold = list(dates.periods(self._gold, year))
-        given = set(dates.periods(self._question, year)).difference(gold)
-        dated = [
-            (sentence, named)
-            for sentence in sentences(said)
-            if (named := set(dates.periods(sentence, year)) - given)
-        ]
-        for sentence, named in dated[:1] + dated[-1:]:
-            right = [any(period.falls_in(target) for target in gold) for period in named]
-            choosing = len(named) > _DATES_IN_A_SENTENCE or mentions(sentence, "or")
-            if all(right) if choosing else any(right):
-                return True
+    if _BETWEEN_GUESSES.search(text) or cues.ASKS_SEVERAL.search(fold(response.question)):
         return False
+    line = next((line for line in response.said(found).splitlines() if value.found_in(line)), "")
+    guesses = [set(keywords(guess)) - response.given for guess in _BETWEEN_GUESSES.split(line)]
+    longest = len(keywords(text)) + 1
+    return sum(map(bool, guesses)) >= _GUESSES and all(len(each) <= longest for each in guesses)
 
-    def _has_numbers(self, said: str) -> bool:
-        """Numbers are exact, and stand in the first or the last sentence that has any."""
-        wanted = numbers(self._gold) & self._wanted
-        if len(self._wanted) > 3 * len(wanted):  # a detail of a longer answer: only not another
-            return wanted <= numbers(said) or not numbers(said) - self._given
-        counted = [
-            found
-            for part in sentences(said)
-            if (found := numbers(part) - self._given | numbers(part) & wanted)
-        ]
-        return wanted <= set().union(*counted[:1], *counted[-1:])
 
-    def _miscounts(self, said: str) -> bool:
-        """Words alone cannot tell "two cats and a dog" from "a cat and two dogs"."""
-        right = {pair for pair in pairwise(keywords(self._gold)) if pair[0].isdigit()}
-        offered = set(pairwise(keywords(said)))
-        swapped = ((number, word) for number, _ in right - offered for word in self._wanted)
-        return len(self._items()) > 1 and not offered.isdisjoint(set(swapped) - right)
+def _claim(question: str) -> str:
+    """What a yes would affirm: "Do I eat meat?" gives "you eat meat". Empty for other questions."""
+    asked = "".join(sentences(question)[-1:]).rpartition(", ")[2]
+    opening = cues.ASKS_WHETHER.match(asked.lower())
+    claim = asked[opening.end() :].strip(" ?") if opening else ""
+    return re.sub(r"\bmy\b", "your", re.sub(r"\b(?:I|me)\b", "you", claim))
 
-    def _picks_option(self, said: str) -> bool:
-        """For a reference that the question offers: the answer names it, ahead of any other."""
-        first = words(" ".join(sentences(said)[:1]))
-        before, _, after = fold(self._question).rpartition(" or ")
-        others = {*keywords(before)[-1:], *keywords(after)[:1]} - self._wanted if before else set()
-        lead = takewhile(lambda word: word not in others, first)
-        return self._wanted <= set(lead) and not (others and self._given <= set(first))
 
-    def _has_words(self, answer: str, said: str) -> bool:
-        present = set(words(said))
-        share = share_of(self._wanted, present)
-        if share == 0:
-            return self._is_synonym(said)
-        if NEGATION.search(fold(self._gold)) and not NEGATION.search(fold(answer)):
-            share = min(share, _SOME)
-        if share == 1:
-            return True
-        if self._lacks_items(present):
-            return False
-        texts = [f"{self._question} {part}" for part in self._touching(answer)]
-        claim = f"{self._question} {self._gold}"
-        if share > _SOME or self._gives_the_core(said):
-            return self._entailment.chance(texts[:1], claim, "contradiction") < 0.5
-        return share >= _LITTLE and self._entailment.chance(texts, claim) >= 0.5
+def _side(response: Response, model: Entailment | None) -> bool | None:
+    """The response's yes or no, or None if it takes no side."""
+    first = "".join(sentences(response.text)[:1])
+    if not response.sentences or cues.UNDECIDED.search(fold(first)) or first.endswith("?"):
+        return None
+    opening = response.sentences[0]
+    asks_the_record = cues.ON_RECORD.search(fold(response.question))
+    hedged = says_yes(first) is not None and len(opening[0].words.split()) > 1 < len(opening)
+    if (
+        any(c.declines and not cues.UNSURE.search(c.masked) for c in opening)
+        and not asks_the_record
+        and not hedged
+    ):
+        return None
+    if (stated := says_yes(first)) is not None and not opening[0].declines:
+        return stated
+    for clause in response.clauses:
+        if (
+            len(clause.words.split()) == 1
+            and not clause.declines
+            and (stated := says_yes(clause.words)) is not None
+        ):
+            return stated
+    if any(clause.declines for clause in opening) or not (claim := _claim(response.question)):
+        return None
+    if set(words(claim)) <= set(words(response.said(Firmness.ASIDE))):
+        return None if cues.ASKS_WHETHER.match(fold(first)) else True
+    taken_back = " ".join(c.text for c in opening if c.firmness < Firmness.EARLIER)
+    if (
+        2 * len(set(keywords(taken_back)) & response.given)
+        >= len(response.given - names(claim))
+        > 0
+    ):
+        return False
+    line = max(sentences(response.text), key=lambda line: share_of(response.given, words(line)))
+    if model is None or words(claim)[0] not in words(line):
+        return None
+    if model.chance([line], claim) >= 0.5:
+        return True
+    return False if model.chance([line], claim, "contradiction") >= 0.9 else None
 
-    def _gives_the_core(self, said: str) -> bool:
-        """Whether the answer is the reference with detail left out, and little else."""
-        offered = set(keywords(said)) - self._given
-        shared = self._wanted & offered
-        head, *details = _BEFORE_A_DETAIL.split(self._gold)
-        if details and "".join(details).islower() and news(head, self._question) <= shared:
-            return True
-        return len(shared) >= max(2, len(self._wanted) / 5) and len(shared) >= _SOME * len(offered)
 
-    def _items(self) -> list[set[str]]:
-        items = (set(keywords(item)) - self._given for item in _BETWEEN_ITEMS.split(self._gold))
-        return [item for item in items if item]
+def _negates(response: Response, phrase: Phrase, model: Entailment | None) -> bool:
+    """For a reference that is itself a denial, such as "not allowed"."""
+    said = "\n".join(
+        "".join(clause.text for clause in sentence if not clause.declines)
+        for sentence in response.sentences
+    )
+    return phrase.found_in(said) or _paraphrases(said, phrase, model)
 
-    def _lacks_items(self, present: set[str]) -> bool:
-        """Whether the reference is a list, and the answer has under two thirds of it."""
-        items = self._items()
-        is_list = len(items) > 1 and "," in self._gold and max(map(len, items)) <= _ITEM_WORDS
-        found = sum(share_of(item, present) >= _SOME for item in items)
-        return is_list and 3 * found < 2 * len(items)
 
-    def _touching(self, answer: str) -> list[str]:
-        """The sentences with any of the reference's words, the one with most of them first."""
-        shares = {part: share_of(self._wanted, words(part)) for part in sentences(answer)}
-        return sorted(filter(shares.get, shares), key=shares.__getitem__, reverse=True)
-
-    def _is_synonym(self, answer: str) -> bool:
-        """The model takes many vague answers for right ones, so it gets single words only."""
-        offered = set(keywords(answer)) - self._given
-        one_word = len(self._wanted) == len(offered) == 1 and len(min(offered)) <= _LONGEST_WORD
-        if not one_word or not self._gold[1:].islower():  # a name has no synonym
-            return False
-        said, gold = f"{self._question} {answer}", f"{self._question} {self._gold}"
-        chance = self._entailment.chance
-        return chance([said], gold) >= 0.9 and chance([gold], said) >= 0.9
+def _paraphrases(said: str, phrase: Phrase, model: Entailment | None) -> bool:
+    share = phrase.share_in(said)
+    if model is None or not share:
+        return False
+    lines = sorted(said.splitlines(), key=lambda line: -share_of(phrase.wanted, words(line)))
+    texts = [f"{phrase.question} {line}" for line in lines if share_of(phrase.wanted, words(line))]
+    claim = f"{phrase.question} {phrase.text}"
+    offered = set(keywords(said)) - set(keywords(phrase.question))
+    shared = phrase.wanted & offered
+    core = len(shared) >= max(2, len(phrase.wanted) / 5) and len(shared) >= 0.5 * len(offered)
+    if share > 0.5 or core:
+        return model.chance(texts[:1], claim, "contradiction") < 0.5
+    return share >= 0.25 and model.chance(texts, claim) >= 0.5

@@ -40,6 +40,7 @@ class Scoring:
 
     rule: str = ""  # asked of a model judge in place of the usual question; may quote {gold}
     voter: Voter | None = None  # decides in place of any built-in judge or model
+    in_part: bool = False  # to a keyless judge, most of a list or the gist of a phrase will do
     scorers: Sequence[Callable[[Paper], Mapping[str, float]]] = ()  # they never move a verdict
     # From the ids of the recalled memories, best first.
     retrieval: Callable[[Task, Timeline, Sequence[str]], Mapping[str, float]] = lambda *_: {}

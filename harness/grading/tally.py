@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
 from harness.console import Progress
-from harness.errors import JudgeError, ModelError
+from harness.errors import JudgeError, ModelError, Ungradable
 from harness.grading.judge import Judge
 from harness.reports.stats import wilson
 from harness.runs.records import Grade
@@ -14,9 +14,11 @@ from harness.secrets import redact
 
 _GRADED_AT_ONCE = 64
 
+Outcome = Grade | str | None  # a grade, an error, or nothing for a task that has no grade
+
 
 class Tally(Frozen):
-    """`errors` are answers without a grade. They are in no other figure."""
+    """`errors` and `ungradable` count answers without a grade, which are in no other figure."""
 
     graded: int
     accepted: int
@@ -25,15 +27,21 @@ class Tally(Frozen):
     metrics: dict[str, float]  # means, from 0 to 1
     errors: int
     first_error: str | None
+    ungradable: int  # answers to tasks that the judge cannot grade
+
+    @property
+    def no_grade(self) -> int:
+        return self.errors + self.ungradable
 
 
-def grade_all(judge: Judge, answers: Sequence[tuple[Task, str]]) -> list[Grade | str]:
-    """The grade of each answer, or why it has none."""
+def grade_all(judge: Judge, answers: Sequence[tuple[Task, str]]) -> list[Outcome]:
     progress = Progress("Graded", len(answers))
 
-    def grade(pair: tuple[Task, str]) -> Grade | str:
+    def grade(pair: tuple[Task, str]) -> Outcome:
         try:
             return judge.grade(*pair)
+        except Ungradable:
+            return None
         except (JudgeError, ModelError) as error:
             return redact(str(error))
         finally:
@@ -43,7 +51,7 @@ def grade_all(judge: Judge, answers: Sequence[tuple[Task, str]]) -> list[Grade |
         return list(pool.map(grade, answers))
 
 
-def tally(outcomes: Sequence[Grade | str]) -> Tally:
+def tally(outcomes: Sequence[Outcome]) -> Tally:
     grades = [outcome for outcome in outcomes if isinstance(outcome, Grade)]
     errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
     accepted = sum(grade.passed for grade in grades)
@@ -58,4 +66,5 @@ def tally(outcomes: Sequence[Grade | str]) -> Tally:
         },
         errors=len(errors),
         first_error=next(iter(errors), None),
+        ungradable=sum(outcome is None for outcome in outcomes),
     )

@@ -1,20 +1,29 @@
 """Words, keywords and sentences. In scripts without spaces, each character is a word."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
 
 import Stemmer
 
-from harness.grading.numerals import in_digits
-from harness.text import UNSPACED, fold
+from harness.grading.quantities import cardinal
+from harness.text import UNSPACED, fold, plain
 
 _WORD = re.compile(rf"[{UNSPACED}]|(?:\B-)?\d+(?:[.:]\d+)*|[^\W\d_{UNSPACED}]+(?:'[a-z]+|\+\+|#)?")
 _SENTENCE_GAP = re.compile(
-    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)\s+|\n+|(?<=[。！？])"
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)"
+    r"(?!(?<=\b[A-Z][a-z]{2}\.) \d\d?\b)\s+|\n+|(?<=[。！？])"
 )
+_MARKUP = re.compile(
+    r"^[ \t]*(?:(?:[-*+•>]|#+|\d{1,2}[.)])[ \t]+(?=\S))+|~~.*?~~|\\(?:boxed|text)\b|\\(?=[^\w\s]|_)"
+    r"|(?<![\w*])\*+(?=[^\s*])|(?<=[^\s*])\*+(?![\w*])|\*\*|`+",
+    re.MULTILINE,
+)
+_UNDERSCORED = re.compile(r"(?<!\w)_([^\W_](?:[^\n]{0,200}?[^\s_])?)_(?!\w)")
+_ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
 _FUNCTION_WORDS = """
-    a about also an and any are as at be because been being both but by can could did do does
+    a about also am an and any are as at be because been being both but by can could did do does
     doing during each for from had has have having he her hers herself him himself his how i if in
     into is it its itself just me my myself of on or our she should so some such than that the their
     them themselves then there these they this those through to us very was we were what when where
@@ -25,6 +34,7 @@ _LIGHT_WORDS = """
     really thing things think thinks want wanted wanting wants
 """
 _IRREGULAR = """
+    mom:mother mum:mother dad:father kid:child kids:child
     ate:eat became:become began:begin bought:buy broke:break broken:break brought:bring built:build
     came:come caught:catch children:child chose:choose drew:draw drove:drive felt:feel flew:fly
     found:find gave:give given:give grew:grow held:hold kept:keep lost:lose made:make men:man
@@ -35,6 +45,13 @@ _IRREGULAR = """
 _UNIMPORTANT = frozenset(f"{_FUNCTION_WORDS} {_LIGHT_WORDS}".split())
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
 _SHORTEST_ROOT = 5
+
+
+def without_markup(text: str) -> str:
+    """The text as a reader sees its Markdown, with plain punctuation and no accents."""
+    bare = _ACCENT.sub("", unicodedata.normalize("NFD", text))
+    shown = _UNDERSCORED.sub(r"\1", _MARKUP.sub("", plain(bare)))
+    return re.sub(r"[^\S\n]+", " ", shown).strip()
 
 
 def words(text: str) -> list[str]:
@@ -51,6 +68,11 @@ def news(text: str, given: str) -> set[str]:
     """The keywords of `text` that `given` does not give away or, failing that, all it has."""
     found = set(keywords(text))
     return found - set(keywords(given)) or found or set(words(text))
+
+
+def names(text: str) -> set[str]:
+    """The keywords that are written with a capital."""
+    return set(keywords(" ".join(re.findall(r"\b[A-Z]\w+", text))))
 
 
 def numbers(text: str) -> set[str]:
@@ -76,7 +98,7 @@ def sentences(text: str) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
-    found = _WORD.findall(in_digits(fold(text)).replace(":00", ""))
+    found = _WORD.findall(cardinal(fold(text)).replace(":00", ""))
     return ["not" if word.endswith("n't") else word.partition("'")[0] for word in found]
 
 

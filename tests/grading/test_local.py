@@ -7,10 +7,10 @@ from grading_rig import avoids, forgets, judge, needs, task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.errors import InputError
+from harness.cache import Cache
 from harness.grading.dates import periods
 from harness.grading.entailment import Entailment
-from harness.grading.numerals import in_digits
+from harness.grading.quantities import in_digits
 from harness.grading.samples import gold_text
 from harness.scenario import Criterion, EvidenceSet
 from harness.tasks import load_suite
@@ -127,7 +127,7 @@ def test_the_model_settles_the_rest(asked, answer, passed):
 
 def test_a_text_longer_than_the_model_reads_is_split():
     text = "The lift is out of order again. " * 80 + "Ana owns a dog."
-    assert LOCAL._voters[0]._entailment.chance([text], "Ana has a pet.") > 0.5
+    assert Entailment(Cache()).chance([text], "Ana has a pet.") > 0.5
 
 
 def test_criteria_tell_similar_items_apart():
@@ -171,12 +171,6 @@ def test_clonemem_ratings():
     assert [grade.metrics["qa_consistency"] for grade in grades] == [1, 1 / 3, 0]
     assert grades[0].metrics["memory_recall"] == grades[0].metrics["memory_helpfulness"] == 0.5
     assert "memory_recall" not in LOCAL.grade(asked, "In Oslo").metrics
-
-
-def test_chinese_is_refused_with_a_judge_that_works():
-    LOCAL.preflight("Où habite Zoë? " * 9 + "东京")
-    with pytest.raises(InputError, match="--judge match"):
-        LOCAL.preflight("她现在住在哪里？")
 
 
 @given(st.dates(date(1990, 1, 1), date(2060, 1, 1)))

@@ -6,7 +6,7 @@ from grading_rig import avoids, forgets, judge, needs, task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.errors import InputError, JudgeError
+from harness.errors import InputError, Ungradable
 from harness.grading.checks import fama_floor
 from harness.scenario import Criterion
 
@@ -143,7 +143,7 @@ def test_the_floor_is_what_an_empty_answer_gets():
 
 def test_match_gives_no_grade_for_a_criterion_that_needs_reading():
     criterion = Criterion(kind="presence", question="Is the tone kind?", expected=True)
-    with pytest.raises(JudgeError, match="--judge local"):
+    with pytest.raises(Ungradable, match="names no value"):
         MATCH.grade(task(criteria=(criterion,)), "Yes, dear")
 
 

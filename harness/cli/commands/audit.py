@@ -11,6 +11,7 @@ def command(
     format: Literal["md", "json"] = "md",
 ) -> None:
     """What a suite gives away for free, and the smallest delta that it can detect."""
+    from harness.console import emit
     from harness.engine.services import Services
     from harness.grading.audit import audit
     from harness.tasks import load_suite
@@ -18,5 +19,5 @@ def command(
     loaded = load_suite(suite, seed)
     with Services() as services:
         result = audit(loaded, services.open_judge(judge or loaded.judge), k or loaded.k)
-    print(result.markdown() if format == "md" else result.model_dump_json(indent=2))
+    emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
     raise Exit(1 if result.errors else 0)

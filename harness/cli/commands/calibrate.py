@@ -18,6 +18,7 @@ def command(
     format: Literal["md", "json"] = "md",
 ) -> None:
     """How often a judge accepts wrong answers and rejects right ones."""
+    from harness.console import emit
     from harness.engine.services import Services
     from harness.grading.calibration import calibrate
     from harness.tasks import load_suite
@@ -28,5 +29,5 @@ def command(
     with Services(shared_cache=cache) as services:
         judges = [services.open_judge(spec) for spec in judge or [loaded.judge]]
         result = calibrate(loaded, judges, files, limit, seed)
-    print(result.markdown() if format == "md" else result.model_dump_json(indent=2))
+    emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
     raise Exit(1 if result.errors else 0)

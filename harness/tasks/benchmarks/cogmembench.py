@@ -17,7 +17,7 @@ from pydantic import Field
 
 from harness.digest import digest
 from harness.errors import InputError
-from harness.grading.match import MatchVoter
+from harness.grading.match import KeywordVoter
 from harness.grading.scoring import Protocol, Scoring
 from harness.memory import Memory
 from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
@@ -32,7 +32,7 @@ SOURCE = Source(
     "https://raw.githubusercontent.com/Harboria-Labs/littlefig/"
     "0a09499e74e691fd3febc52ea01a5c171e70d3eb/cogmembench/cogmembench_v1.jsonl",
 )
-PROTOCOL = Protocol({"keywords": Scoring(voter=MatchVoter())})
+PROTOCOL = Protocol({"keywords": Scoring(voter=KeywordVoter())})
 
 _ASKED = datetime(2026, 12, 1)  # the file has ages but no dates; a turn becomes a day
 _WORD = re.compile(r"\w+(?:[:']\w+)*")

@@ -152,9 +152,9 @@ _OPEN_RULE = (
 
 PROTOCOL = Protocol(
     scorings={
-        "locomo": Scoring(scorers=[_f1]),
-        "locomo-list": Scoring(scorers=[_f1]),
-        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1]),
+        "locomo": Scoring(scorers=[_f1], in_part=True),
+        "locomo-list": Scoring(scorers=[_f1], in_part=True),
+        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1], in_part=True),
     },
     averages={
         "overall_f1": Average(
