@@ -6,12 +6,14 @@ import re
 import reprlib
 import threading
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from numbers import Real
 
 from harness.errors import InputError, JudgeError
 from harness.grading.scoring import protocol_of
 from harness.runs.records import Grade
 from harness.scenario import Task
+from harness.secrets import redact
 from harness.sources import source_digest
 from harness.specs import describe, import_object
 
@@ -74,10 +76,12 @@ class Grader:
             if value is not None:
                 ours = name in taken or RESERVED.fullmatch(name)
                 metrics[f"own_{name}" if ours else name] = self._number(name, value)
-        return Grade(passed=passed, judge=self.name, reason=str(reason or ""), metrics=metrics)
+        return Grade(
+            passed=passed, judge=self.name, reason=redact(str(reason or "")), metrics=metrics
+        )
 
     def _number(self, name: str, value: object) -> float:
-        if not (isinstance(value, Real) and math.isfinite(value)):
+        if not (isinstance(value, Real | Decimal) and math.isfinite(value)):
             raise JudgeError(
                 f"the grader {self.name} returned {reprlib.repr(value)} as {name!r}. "
                 'A metric is a finite number, or None to leave it out; text goes in "reason"'
