@@ -136,7 +136,8 @@ class Judge:
     def _chosen(self, task: Task, answer: str) -> Grade:
         keys = chosen(task.choices, answer)
         passed = keys == [task.gold.choice]
-        stale = [uses(task.gold, answer, value) for value in task.gold.stale]
+        picked = "\n".join(task.choices[key] for key in keys)
+        stale = [uses(task.gold, picked, value) for value in task.gold.stale]
         return Grade(
             passed=passed,
             judge=self.name,
@@ -159,7 +160,7 @@ def _unable(voter: Voter, task: Task) -> str:
         lacking = set() if letters.isascii() else set(voter.unreadable(letters))
         if sum(letter in lacking for letter in letters) > _UNREADABLE_SHARE * len(letters):
             return (
-                f"{voter.name} cannot read the task's script. Use --judge match, "
-                "or a multilingual model such as --judge openai:gpt-4o-mini"
+                f"{voter.name} cannot read the task's script. "
+                "Use a multilingual model, such as --judge openai:gpt-4o-mini"
             )
     return voter.cannot_grade(task)

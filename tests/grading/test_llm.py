@@ -198,5 +198,5 @@ def test_clonemem_rates_memory_in_a_call_that_never_sees_the_answer():
 def test_a_small_local_model_judges_in_one_word():
     small = judge("hf:google/flan-t5-base")
     assert [small.grade(CITY, answer).passed for answer in ("In Oslo", "Lima")] == [True, False]
-    with pytest.raises(InputError, match="--judge match"):
+    with pytest.raises(InputError, match="multilingual"):
         small.require_gradable([task("北京", "她现在住在哪里？")])
