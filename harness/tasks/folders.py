@@ -117,9 +117,15 @@ def _is_in(workdir: Path, value: str) -> bool:
     """Whether the name or the text of a file gives `value` to the agent, in every arm."""
     return any(
         mentions(path.relative_to(workdir).as_posix(), value)
-        or (path.is_file() and mentions(path.read_text("utf-8", "replace"), value))
+        or (path.is_file() and any(mentions(block, value) for block in _blocks(path)))
         for path in workdir.rglob("*")
     )
+
+
+def _blocks(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        while lines := file.readlines(2**20):
+            yield "".join(lines)
 
 
 def _refuse_misnamed_parts(folder: Path) -> None:

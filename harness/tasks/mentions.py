@@ -1,7 +1,7 @@
 """Which memories of a long history mention a value."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -14,8 +14,13 @@ class Mentions:
 
     def __init__(self, memories: Sequence[Memory]) -> None:
         self._memories = memories
+        self._by_id = {memory.id: memory for memory in memories}
 
-    def of(self, value: str) -> Iterator[Memory]:
+    def of(self, value: str, likely: Iterable[str] = ()) -> Iterator[Memory]:
+        """Those with a `likely` id come first as well, which spares most callers the scan."""
+        for memory in filter(None, map(self._by_id.get, likely)):
+            if mentions(memory.attributed, value):
+                yield memory
         history, ends = self._folded
         needle, start = fold(value), 0
         while needle and (found := history.find(needle, start)) >= 0:

@@ -163,6 +163,8 @@ def _decode(data: bytes, path: Path, line: int) -> str:
 def _hint(error: json.JSONDecodeError) -> str:
     if error.doc in ("{", "["):
         return ". JSONL holds a whole value on each line; name an indented file .json"
+    if error.doc.startswith(("```", "//", "/*", "#"), error.pos):
+        return ". Remove the comment or code fence"
     if error.msg == "Extra data" and error.colno == 1:
         return ". Name a file with a value on each line .jsonl"
     after_comma = error.doc[: error.pos].rstrip().endswith(",")

@@ -82,7 +82,8 @@ class _Builder:
         return any(mentions(turn, value) for turn in told) or self._in_workdir(value)
 
     def _can_see(self, task: Task, value: str) -> bool:
-        holders = chain((it.id for it in self._history.of(value)), self._spellings.holders(value))
+        as_typed = (memory.id for memory in self._history.of(value, task.gold.evidence))
+        holders = chain(as_typed, self._spellings.holders(value))
         return any(self._timeline.pick([id_], task) for id_ in holders) or self._at_hand(
             task, value
         )

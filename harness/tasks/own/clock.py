@@ -32,6 +32,10 @@ def time_key(header: Mapping[str, Any]) -> str | None:
     return _key(header, re.compile("time|timestamp"), _EDITED, _GIVEN, _MADE)
 
 
+def names_a_time(key: str) -> bool:
+    return any(kind.fullmatch(key) for kind in (_GIVEN, _MADE, _EDITED))
+
+
 def with_whole_time(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """The fields, with a `date` and a `time` of day joined as one."""
     day, hour = fields.get("date"), str(fields.get("time") or "")

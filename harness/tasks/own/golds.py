@@ -9,7 +9,7 @@ from harness.scenario import Task
 from harness.tasks.dates import MONTH, WRITTEN_DATE
 from harness.tasks.mentions import Mentions
 from harness.tasks.own.schema import OwnTask
-from harness.tasks.own.values import Spellings
+from harness.tasks.own.values import Spellings, readings
 from harness.text import fold
 from harness.timeline import Timeline
 
@@ -33,7 +33,7 @@ def respell(task: OwnTask, history: Mentions, spellings: Spellings) -> Iterator[
     taken = {fold(it) for it in (*answers, *task.aliases, *task.stale, *task.rivals)}
     for values in (answers, task.stale, task.rivals):
         for index, typed in enumerate(values):
-            if any(history.of(typed)):
+            if not readings(typed, None) or any(history.of(typed, task.evidence)):
                 continue
             plain, spelled = spellings.of(typed, task.evidence)
             forms = [it for it in (spelled, plain) if it and fold(it) not in taken]
@@ -55,7 +55,7 @@ def is_missing(task: Task, holds: Callable[[str], bool], history: Timeline) -> b
     An answer that may be worked out, or put in other words, is never called missing.
     """
     gold = task.gold
-    if gold.answer is None or gold.choice or any(map(holds, gold.aliases)):
+    if not (gold.answer and history.memories) or gold.choice or any(map(holds, gold.aliases)):
         return False
     return not all(
         holds(value) or _may_be_derived(value, task, history) or _is_reworded(value, holds, history)

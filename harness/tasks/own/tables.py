@@ -14,7 +14,7 @@ from harness import limits
 from harness.errors import InputError
 from harness.scenario import Repair
 from harness.tasks.dates import is_time
-from harness.tasks.own.clock import said_at
+from harness.tasks.own.clock import names_a_time, said_at
 from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
 from harness.tasks.own.workbooks import NoValue, Row, read_sheets
 from harness.tasks.reading import load_json, read_text
@@ -52,7 +52,12 @@ def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
         columns = _columns(header, shape)
     except BadKey as error:
         raise InputError(f"{where}: {error}") from None
-    names = list(map(plain_key, header))
+    # When a question was written down is not when it is asked.
+    dating = {
+        name: index
+        for index, name in enumerate(map(plain_key, header))
+        if name in _TIMES or (shape is OwnMemory and names_a_time(name) and header[index][0] != "_")
+    }
     used, table = set(columns.values()), []
     for where, row in rows:
         if not any(row) or row == header:
@@ -63,12 +68,9 @@ def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
             raise InputError(f"{where}: a cell has no column. {fix}")
         row = row + [""] * (len(header) - len(row))
         cells = {key: _cell(key, row[index], where) for key, index in columns.items()}
-        fields = dict(zip(names, row, strict=False))
-        # When a question was written down is not when it is asked.
-        dating = fields if shape is OwnMemory else {key: fields.get(key) for key in _TIMES}
-        if (time := said_at(dating)) and is_time(time):
+        if (time := said_at({key: row[index] for key, index in dating.items()})) and is_time(time):
             cells["time"] = time
-            used |= {names.index(key) for key, cell in dating.items() if cell and cell in time}
+            used.update(dating.values())
         table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
     ignored = tuple(
         Repair("unknown column ignored", f"{path.name}: {name}")

@@ -50,8 +50,8 @@ class Spellings:
         """The memory that `typed` names, though a spreadsheet made 1.0 of the id 1, or 7 of 007."""
         if typed in self._ids:
             return typed
-        found = [id_ for number in _numbers(typed) for id_ in self._numbered.get(number, ())]
-        return found[0] if len(found) == 1 else typed
+        found = {id_ for number in _numbers(typed) for id_ in self._numbered.get(number, ())}
+        return found.pop() if len(found) == 1 else typed
 
     def holders(self, typed: str) -> Iterator[str]:
         """The ids of the memories that hold the value in any spelling."""
