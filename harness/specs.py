@@ -1,6 +1,5 @@
 """The names that users type, such as `flat?k=20` and `my_memory.py:Notes`."""
 
-import importlib
 import importlib.util
 import inspect
 import os
@@ -15,9 +14,9 @@ from urllib.parse import unquote
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from harness.digest import digest
 from harness.errors import InputError, unknown
-from harness.sources import is_users_file
+from harness.reads import is_users_file
+from harness.scopes import import_file, import_name, working_folder
 
 
 def split_options(spec: str) -> tuple[str, dict[str, str]]:
@@ -115,42 +114,19 @@ def _only_class(path: Path, method: str) -> Any:
 
 def _import(source: str) -> ModuleType:
     try:
-        if source.endswith(".py"):
-            return _import_file(Path(source))
-        _search_in(Path.cwd())
-        return importlib.import_module(source)
+        if not source.endswith(".py"):
+            return import_name(source)
+        if not _is_file(Path(source)):
+            raise InputError(f"{source}: no such file")
+        return import_file(Path(source))
     except InputError:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {source}: {describe(error)}") from error
 
 
-def _import_file(path: Path) -> ModuleType:
-    if not _is_file(path):
-        raise InputError(f"{path}: no such file")
-    source = path.read_bytes()
-    name = f"harness_plugin_{digest(str(path.resolve()), source.hex())}"
-    if name not in sys.modules:
-        _search_in(path.resolve().parent)
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path.resolve())
-        try:
-            # Compiled here: cached bytecode would land beside the user's file, and can be stale.
-            exec(compile(source, module.__file__, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
 def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (pathlib raises on a name that is too long)
-
-
-def _search_in(folder: Path) -> None:
-    # Last, so that a user's file never hides an installed package.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    return os.path.isfile(working_folder() / path)  # noqa: PTH113 (pathlib raises on a long name)
 
 
 def require_extra(module: str, extra: str) -> None:
@@ -164,6 +140,6 @@ def describe(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code that it passed."""
     message = f"{type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if is_users_file(frame.filename):
+        if is_users_file(frame.filename) and not frame.filename.startswith("<"):
             return f"{message} ({Path(frame.filename).name}, line {frame.lineno}: {frame.line})"
     return message

@@ -1,6 +1,7 @@
 """From what a user types to a class that can be built for each history."""
 
 import inspect
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,19 +13,20 @@ from harness.digest import digest
 from harness.errors import InputError
 from harness.models.backend import Backend
 from harness.secrets import redact
-from harness.sources import files_digest, source_digest
+from harness.sources import Sources
 from harness.specs import find_plugin, import_object, split_options, typed_options
 
 AgentSpec = str | type
 
 _IN_A_FILE = re.compile(r".+\.py:\w+")
+_IN_A_MODULE = re.compile(r"[\w.]+:[A-Za-z_]\w*")
 
 
 @dataclass(frozen=True)
 class Agent:
     label: str
     cls: Any
-    source_hash: str
+    sources: Sources
     options: dict[str, Any] = field(default_factory=dict)
     k: int | None = None  # `k` and `budget` are the harness's to enforce, not the adapter's
     budget: int | None = None
@@ -79,7 +81,7 @@ def load_agent(
 ) -> Agent:
     """All but `spec` apply to `cmd:` agents."""
     if not isinstance(spec, str):
-        return _checked(Agent(_class(spec, repr(spec)).__name__, spec, source_digest(spec)))
+        return _checked(Agent(_class(spec, repr(spec)).__name__, spec, Sources.of_object(spec)))
     if spec.startswith("cmd:"):
         return _command(spec, pass_env, memory_at, memory_limit)
     label = redact(spec)
@@ -87,9 +89,16 @@ def load_agent(
     k, budget = (_count(label, options, option) for option in ("k", "budget"))
     cls = _class(find_plugin("agent", name, BUILT_IN, "remember"), label)
     # An option such as `store=file.py:factory` is part of the adapter's source.
-    named = [import_object(value) for value in options.values() if _IN_A_FILE.fullmatch(value)]
-    source_hash = digest([source_digest(definition) for definition in (cls, *named)])
-    return _checked(Agent(label, cls, source_hash, typed_options(cls, options), k, budget))
+    named = [
+        import_object(value)
+        for option, value in options.items()
+        if _IN_A_FILE.fullmatch(value) or (option == "store" and _IN_A_MODULE.fullmatch(value))
+    ]
+    sources = Sources.of_files(cls, *named)
+    for option, value in options.items():
+        if "://" in value:  # the label hides what looks like a key, which may be a tenant's name
+            sources.digests[f"option {option}"] = digest(ascii(value.rpartition("@")[2]))
+    return _checked(Agent(label, cls, sources, typed_options(cls, options), k, budget))
 
 
 def _command(
@@ -98,12 +107,14 @@ def _command(
     from harness.agents.command import Command
 
     line = spec.removeprefix("cmd:")
-    source_hash = digest(files_digest(Command.source_files(line)), sorted(pass_env), memory_at)
+    sources = Sources.of_command(line, Command.source_files(line))
+    for name in pass_env:
+        # Keys are hidden first, so that a new key continues a run.
+        sources.digests[f"variable {name}"] = digest(ascii(redact(os.environ.get(name, ""))))
     options: dict[str, Any] = {"command": line, "pass_env": tuple(pass_env), "memory_at": memory_at}
     if memory_limit is not None:
         options["memory_limit"] = memory_limit
-        source_hash = digest(source_hash, memory_limit)
-    return Agent(redact(spec), Command, source_hash, options)
+    return Agent(redact(spec), Command, sources, options)
 
 
 def _count(label: str, options: dict[str, str], name: str) -> int | None:

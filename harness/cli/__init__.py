@@ -1,6 +1,8 @@
 """The `harness` command. Each module in `commands` is the subcommand of the same name."""
 
+import faulthandler
 import gc
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -9,6 +11,8 @@ import typer
 
 from harness.cli import commands
 from harness.errors import InputError, RunStopped
+
+_RUN_USERS_CODE = {"audit", "calibrate"}
 
 
 def build_app() -> typer.Typer:
@@ -26,7 +30,10 @@ def build_app() -> typer.Typer:
     return app
 
 
-def main() -> None:
+def main(own_process: bool = False) -> None:
+    """Run the command in `sys.argv`. Only in a process of its own may it rearrange the streams."""
+    if own_process:
+        _arrange_streams()
     gc.set_threshold(50_000)  # records are many and hold no cycles, so seldom look for any
     try:
         build_app()(prog_name="harness")
@@ -35,3 +42,15 @@ def main() -> None:
 
         print(f"error: {redact(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _arrange_streams() -> None:
+    # A file or a pipe always gets UTF-8. A terminal gets escapes for what it cannot show.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    if _RUN_USERS_CODE.intersection(sys.argv[1:2]) and "--help" not in sys.argv:
+        from harness.console import reserve_stdout
+
+        reserve_stdout()
+        faulthandler.enable(all_threads=False)  # a crash then shows the line that caused it

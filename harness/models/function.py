@@ -7,24 +7,24 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from harness.errors import ModelError
 from harness.models.backend import Backend, Reply, Request
 from harness.models.reasoning import visible_text
-from harness.sources import code_digest
+from harness.sources import fingerprint
 from harness.specs import describe
 
 
 class FunctionBackend(Backend):
-    # Two closures can share all their code, so replies are kept with the run alone.
+    # It may ask a service that nothing here can name, so replies are kept with the run alone.
     shares_cache = False
 
     def __init__(self, function: Callable[[str], str], workers: int | None = None) -> None:
         self._function = function
-        self._definition = function if inspect.isroutine(function) else type(function)
-        self.name = f"function {self._definition.__name__}"
+        definition = function if inspect.isroutine(function) else type(function)
+        self.name = f"function {definition.__name__}"
+        self._identity = {"function": definition.__qualname__} | fingerprint(function)
         self.workers = workers or 1  # nothing says that the function is safe in threads
         self._pool = ThreadPoolExecutor(self.workers, "model")
 
     def identity(self) -> dict[str, str]:
-        source = code_digest((self._function, self._definition))
-        return {"function": self._definition.__qualname__, "source": source}
+        return self._identity
 
     def submit(self, request: Request) -> Future[Reply]:
         return self._pool.submit(self._complete, request.prompt)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.arms import DEFAULT_ARMS
-from harness.options import DEFAULT_BUDGET, Options, listed
+from harness.options import Options, listed
 from harness.reports.reading import order
 from harness.runs.manifest import AgentEntry, Manifest, Settings
 
@@ -17,14 +17,14 @@ def commands(manifest: Manifest) -> list[str]:
     """
     settings, suite = manifest.settings, manifest.suite.spec
     if manifest.imported:
-        options = [*_option("judge", [settings.judge]), *_option("seed", [settings.seed or None])]
+        options = [*_option("judge", [_judge(manifest)]), *_option("seed", [settings.seed or None])]
         return [shlex.join(["harness", "import", suite, "ANSWERS", "--out", "DIR", *options])]
     sweeps: dict[str, list[AgentEntry]] = defaultdict(list)
     for name in sorted(manifest.agents, key=order):
         sweeps[manifest.agents[name].spec].append(manifest.agents[name])
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for spec, entries in sweeps.items():
-        alike[_agent_options(entries, settings)].append(spec)
+        alike[_agent_options(entries, manifest)].append(spec)
     usual, shared = listed(Options.agents), _shared(manifest)
     return [
         shlex.join(["harness", "run", suite, *_option("agent", specs, usual), *own, *shared])
@@ -37,23 +37,42 @@ def model_used(settings: Settings) -> str | None:
     return None if settings.retrieval_only and not settings.model_identity else settings.model
 
 
-def _agent_options(entries: list[AgentEntry], settings: Settings) -> tuple[str, ...]:
+def _judge(manifest: Manifest) -> str | None:
+    return manifest.judge_spec or manifest.settings.judge
+
+
+def _agent_options(entries: list[AgentEntry], manifest: Manifest) -> tuple[str, ...]:
+    settings = manifest.settings
     arms = sorted({arm for entry in entries for arm in entry.arms}, key=lambda arm: order("", arm))
     budgets = sorted({entry.budget for entry in entries if entry.budget})
+    typed = {arm: spec for entry in entries for arm, spec in entry.arm_specs.items()}
+    swept = dict.fromkeys(entry.seed for entry in entries if entry.seed is not None)
+    # The first seed of a sweep is the one that the settings name.
+    seeds = sorted(swept, key=lambda seed: seed != settings.seed)
+    arms, first = [typed.get(arm, arm) for arm in arms], entries[0]
     return (
         *_option("arm", arms, DEFAULT_ARMS[:1] if settings.retrieval_only else DEFAULT_ARMS),
         *_option("k", sorted({entry.k for entry in entries if entry.k})),
-        *_option("budget", budgets, [DEFAULT_BUDGET]),
+        *_option("budget", budgets, [manifest.suite.budget]),
+        *_option("seed", seeds),
+        *_option("pass-env", first.pass_env),
+        *_option("memory-at", [first.memory_at]),
+        *_option("memory-limit", [first.memory_limit]),
     )
 
 
 def _shared(manifest: Manifest) -> list[str]:
-    named = {"model", "judge", "store", "embedder", "shadow", "seed", "limit", "repeats"}
+    named = {"model", "judge", "store", "embedder", "shadow", "limit", "repeats"}
     if any("evidence-removed" in entry.arms for entry in manifest.agents.values()):
         named.add("sample")
+    if all(entry.seed is None for entry in manifest.agents.values()):
+        named.add("seed")
+    values = manifest.settings.model_dump(include=named)
+    values |= {"model": manifest.model_spec or values["model"], "judge": _judge(manifest)}
+    values |= {"timeout": manifest.timeout}
     words = [
         word
-        for name, value in manifest.settings.model_dump(include=named).items()
+        for name, value in values.items()
         for word in _option(name, [value], [getattr(Options, name)])
     ]
     if prices := manifest.prices:

@@ -14,10 +14,19 @@ from harness.console import say
 from harness.errors import InputError, RunStopped
 from harness.runs.manifest import FORMAT, Manifest
 from harness.runs.records import Episode, Ingest, Key
+from harness.runs.texts import Texts
 
 R = TypeVar("R", bound=BaseModel)
 
-_OVERWRITTEN = ("episodes.jsonl", "ingests.jsonl", "report.md", "report.json", "plots", "scratch")
+_OVERWRITTEN = (
+    "episodes.jsonl",
+    "ingests.jsonl",
+    "report.md",
+    "report.json",
+    "plots",
+    "scratch",
+    "texts",
+)
 
 
 class _Versioned(BaseModel):
@@ -29,6 +38,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._texts = Texts(path.with_name("texts"), write_atomically)
         self._lock = threading.Lock()
 
     def lines(self) -> Iterator[bytes]:
@@ -37,13 +47,15 @@ class Journal:
                 yield from (line for line in file if line.endswith(b"\n"))
 
     def read(self, shape: type[R]) -> Iterator[R]:
+        has_texts = "prompt" in shape.model_fields
         for number, line in enumerate(self.lines(), 1):
             if not line.isspace():
-                yield parse(shape, line, f"{self.path}, line {number}")
+                whole = self._texts.put_back(line) if has_texts else line
+                yield parse(shape, whole, f"{self.path}, line {number}")
 
     def append(self, records: Iterable[BaseModel]) -> None:
-        data = b"".join(map(_line, records))
         with self._lock, _writing(self.path), self.path.open("ab", buffering=0) as file:
+            data = b"".join(map(self._line, records))
             end = file.tell()
             if file.write(data) != len(data):
                 file.truncate(end)
@@ -54,7 +66,10 @@ class Journal:
             os.truncate(self.path, sum(map(len, self.lines())))
 
     def replace(self, records: Iterable[BaseModel]) -> None:
-        write_atomically(self.path, map(_line, records))
+        write_atomically(self.path, map(self._line, records))
+
+    def _line(self, record: BaseModel) -> bytes:
+        return self._texts.taken_out(record.model_dump_json(exclude_defaults=True).encode() + b"\n")
 
 
 class RunFolder:
@@ -72,7 +87,10 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: its manifest.json has no format")
         if found != FORMAT:
             raise InputError(f"{where}: format {found} needs a newer harness; this reads {FORMAT}")
-        return parse(Manifest, data, where)
+        manifest = parse(Manifest, data, where)
+        if "rules" not in manifest.model_fields_set:
+            manifest.rules = 0
+        return manifest
 
     def save_manifest(self, manifest: Manifest) -> None:
         write_atomically(self.manifest_path, [manifest.model_dump_json(indent=2).encode(), b"\n"])
@@ -140,10 +158,6 @@ def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
             draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _line(record: BaseModel) -> bytes:
-    return record.model_dump_json(exclude_defaults=True).encode() + b"\n"
 
 
 @contextmanager

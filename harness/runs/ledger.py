@@ -11,6 +11,8 @@ from harness.errors import InputError
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import Manifest
 from harness.runs.records import Episode, Ingest, Key, Outcome
+from harness.scopes import held
+from harness.sources import PACKAGE
 
 _ARMS_WITHOUT_RECALL = ("memory-off", "oracle", "full-context", "stale")
 
@@ -41,14 +43,14 @@ class Ledger:
     @classmethod
     @contextmanager
     def open(cls, path: Path, wanted: Manifest) -> Iterator["Ledger"]:
-        folder = RunFolder(path)
-        with folder.locked():
+        folder = RunFolder(path.absolute())
+        with folder.locked(), held():
             ledger = cls(folder, wanted)
             ledger._begin()
             try:
                 yield ledger
             finally:
-                shutil.rmtree(path / "scratch", ignore_errors=True)
+                shutil.rmtree(folder.path / "scratch", ignore_errors=True)
 
     @property
     def has_errors(self) -> bool:
@@ -58,6 +60,9 @@ class Ledger:
         self._progress = Progress("Episodes", episodes)
 
     def add_episode(self, episode: Episode) -> None:
+        with self._lock:  # first, so that after a kill no episode depends on an unnamed file
+            if self._record():
+                self.folder.save_manifest(self.manifest)
         self.folder.episodes.append([episode])
         with self._lock:
             self._note(episode)
@@ -73,7 +78,11 @@ class Ledger:
         """Save the manifest, and leave each episode in the file once."""
         if self._lines > len(self.passed) + len(self._failed):
             self.folder.episodes.replace(self.folder.latest_episodes())
+        self._record()
         self.folder.save_manifest(self.manifest)
+
+    def _record(self) -> bool:
+        return bool(self.manifest.witness and self.manifest.witness.record(self.manifest))
 
     def _note(self, outcome: Outcome) -> None:
         self._lines += 1
@@ -87,26 +96,39 @@ class Ledger:
     def _resume(self, wanted: Manifest) -> Manifest:
         """Take stock of the episodes on disk, and return a manifest that covers old and new."""
         found = self.folder.manifest()
-        with_results, adapter_worked = set[str](), set[str]()
+        results: dict[str, set[str]] = {}  # by agent, the arms in which it gave any
+        crashed, judged = set[str](), False
         for outcome in self.folder.episodes.read(_Answered):
             self._note(outcome)
-            if outcome.status not in ("error", "skipped") or outcome.answer is not None:
-                with_results.add(outcome.agent)
-                if outcome.arm not in _ARMS_WITHOUT_RECALL:
-                    adapter_worked.add(outcome.agent)
-        # Whatever has given nothing but errors may be mended, and then starts afresh.
-        if found.agents.keys() - with_results:
-            self._forget_all_but(with_results)
-        found.agents = {name: entry for name, entry in found.agents.items() if name in with_results}
-        for name in (
-            {key.agent for key in self._failed} & found.agents.keys() & wanted.agents.keys()
-        ):
-            entry = found.agents[name]
-            if name not in adapter_worked and not entry.acts:
-                entry.source_hash = wanted.agents[name].source_hash
-            if entry.canary == "inconclusive":  # perhaps for the same fault
+            judged |= outcome.status != "error" and outcome.answer is not None
+            if outcome.status == "crashed":
+                crashed.add(outcome.agent)
+            elif outcome.status not in ("error", "skipped") or outcome.answer is not None:
+                results.setdefault(outcome.agent, set()).add(outcome.arm)
+        if wanted.witness and (results or crashed):
+            wanted.witness.recheck(found, wanted)
+        # Whatever has never worked may be mended, and then starts afresh.
+        kept, failed = results.keys() | crashed, {key.agent for key in self._failed}
+        packages = _packages(found)
+        for name in (failed | crashed) & found.agents.keys() & wanted.agents.keys():
+            entry, mended = found.agents[name], wanted.agents[name]
+            worked = results.get(name, set()) - set(() if entry.acts else _ARMS_WITHOUT_RECALL)
+            if not worked and entry.edits(mended):
+                entry.source_hash, entry.sources = mended.source_hash, {}
+                if name in crashed:
+                    kept.remove(name)
+            if name in failed and entry.canary == "inconclusive":  # perhaps for the same fault
                 entry.canary = None
-        return _merged(found, wanted, self.folder.path) if with_results else wanted
+        if found.agents.keys() - kept:
+            self._forget_all_but(kept)
+        found.agents = {name: entry for name, entry in found.agents.items() if name in kept}
+        for package in packages - _packages(found):
+            found.versions.pop(package, None)
+        if not (judged or found.settings.retrieval_only or wanted.settings.retrieval_only):
+            found.settings.judge = wanted.settings.judge
+            found.settings.judge_identity = wanted.settings.judge_identity
+            found.sources.pop("judge", None)
+        return _merged(found, wanted, self.folder.path) if kept else wanted
 
     def _forget_all_but(self, agents: set[str]) -> None:
         self._worth_keeping = agents
@@ -141,8 +163,15 @@ def _merged(found: Manifest, wanted: Manifest, path: Path) -> Manifest:
     if not wanted.samples:
         new.sample = old.sample
     for name, entry in wanted.agents.items():
-        found.agents.setdefault(name, entry).arms |= entry.arms
-    new.model_identity = new.model_identity or old.model_identity
-    new.embedder_identity = new.embedder_identity or old.embedder_identity
+        kept = found.agents.setdefault(name, entry)
+        kept.arms |= entry.arms
+        kept.arm_specs |= entry.arm_specs
+        kept.sources |= entry.sources
+    both = wanted.joined(found) | {"versions": wanted.versions | found.versions}
     prices = wanted.prices or found.prices
-    return wanted.model_copy(update={"agents": found.agents, "prices": prices})
+    return wanted.model_copy(update=both | {"agents": found.agents, "prices": prices})
+
+
+def _packages(manifest: Manifest) -> set[str]:
+    names = (name for entry in manifest.agents.values() for name in entry.sources)
+    return {name.removeprefix(PACKAGE) for name in names if name.startswith(PACKAGE)}

@@ -13,25 +13,18 @@ from harness.runs.records import Record
 from harness.secrets import redact
 
 FORMAT = 1
+# Raised whenever the same episode would be measured otherwise. Folders from before it have 0.
+RULES = 1
 
-_PACKAGES = (
-    "counterfactual-memory-harness",
-    "chromadb",
-    "ctranslate2",
-    "langchain",
-    "langmem",
-    "mem0ai",
-    "sentence-transformers",
-    "torch",
-    "transformers",
-)
+_HARNESS = "counterfactual-memory-harness"
+_SERVICES = ("model", "embedder", "store")
 
 
 class Settings(Record):
-    """All that is held equal across agents and arms."""
+    """All that is held equal across agents and arms. What a run never used is None."""
 
     data_hash: str
-    model: str | None = None  # None for imported answers
+    model: str | None = None
     model_identity: dict[str, str] = {}
     prompt_hash: str | None = None
     answer_tokens: int | None = None
@@ -51,12 +44,23 @@ class Settings(Record):
 class AgentEntry(Record):
     spec: str  # as typed, before a sweep adds to it
     source_hash: str = ""
+    sources: dict[str, str] = {}  # a digest of each file and value behind it, by name
     acts: bool = False
     k: int | None = None
     budget: int | None = None
     seed: int | None = None  # only in a sweep of seeds
     arms: dict[str, str] = {}  # each arm run so far, with a hash of its variables
+    arm_specs: dict[str, str] = {}  # as typed, for the arms with variables
+    pass_env: list[str] = []
+    memory_at: str | None = None
+    memory_limit: int | None = None
     canary: Literal["isolated", "leaked", "inconclusive"] | None = None
+
+    def edits(self, other: "AgentEntry") -> str:
+        """What differs in the source of `other`, if anything does."""
+        hashes = f"{self.source_hash[:12]} → {other.source_hash[:12]}"
+        unnamed = hashes if self.source_hash != other.source_hash else ""
+        return _edited(self.sources, other.sources) or unnamed
 
 
 class SuiteInfo(Record):
@@ -67,6 +71,7 @@ class SuiteInfo(Record):
     scenarios: int
     repairs: dict[str, list[str]] = {}  # places, by kind
     licence: str | None = None
+    budget: int | None = 2000  # the suite's own
 
 
 class Prices(Record):
@@ -78,16 +83,21 @@ class Prices(Record):
 
 class Manifest(Record):
     format: int = FORMAT
-    versions: dict[str, str] = Field(default_factory=lambda: installed_versions())
+    rules: int = RULES
+    versions: dict[str, str] = Field(default_factory=lambda: own_versions())
     suite: SuiteInfo
     settings: Settings
     agents: dict[str, AgentEntry]
     imported: bool = False  # tasks without an answer are "not run", and the run is not unfinished
     stopped: Literal["token cap", "decided"] | None = None
     prices: Prices | None = None
-    # As typed, with options such as the endpoint. None where it was no text, or held a key.
+    timeout: float | None = None
+    # As typed, with options such as the endpoint, but without keys. None where it was no text.
     model_spec: str | None = None
     judge_spec: str | None = None
+    model_served: str | None = None  # what the service's replies called the model
+    sources: dict[str, dict[str, str]] = {}  # of the model, judge, store and shadow, as an agent's
+    witness: Any = Field(default=None, exclude=True)  # the engine's, while it runs
 
     @property
     def samples(self) -> bool:
@@ -96,37 +106,83 @@ class Manifest(Record):
 
     def differences(self, other: "Manifest") -> list[str]:
         """Every way, beyond which agents and arms were run, in which `other` differs."""
-        unused = set() if self.samples and other.samples else {"sample"}
+        unused = {name for name in _SERVICES for each in (self, other) if not each._uses(name)}
+        unused |= set() if self.samples and other.samples else {"sample"}
         old, new = (each.settings.model_dump(exclude=unused) for each in (self, other))
-        found = list(dict.fromkeys(_changes("", old, new)))
+        found = list(_changes("", old, new))
+        if self.rules != other.rules:
+            found.append(f"the harness's rules of measurement ({self.rules} → {other.rules})")
+        if self.model_served and other.model_served and self.model_served != other.model_served:
+            found.append(f"the model that answered ({self.model_served} → {other.model_served})")
+        for role in sorted(self.sources.keys() & other.sources.keys()):
+            if edited := _edited(self.sources[role], other.sources[role]):
+                found.append(f"{role} source ({edited})")
+        for name in sorted(self.versions.keys() & other.versions.keys() - {"python", _HARNESS}):
+            if self.versions[name] != other.versions[name]:
+                found.append(f"package {name} ({self.versions[name]} → {other.versions[name]})")
         for name, ours in self.agents.items():
             if theirs := other.agents.get(name):
+                if edited := ours.edits(theirs):
+                    found.append(f"agent {name}: the adapter's source ({edited})")
                 both = ours.arms.keys() & theirs.arms.keys()
                 found += _changes(f"agent {name}: ", *(self._held(a, both) for a in (ours, theirs)))
-        return found
+        return list(dict.fromkeys(found))
+
+    def joined(self, other: "Manifest") -> dict[str, Any]:
+        """The fields that cover what either of two runs without differences has used."""
+        settings = self.settings.model_copy()
+        for name in (*_SERVICES, "model_identity", "embedder_identity"):
+            setattr(settings, name, getattr(settings, name) or getattr(other.settings, name))
+        roles = other.sources | self.sources
+        return {
+            "settings": settings,
+            "versions": other.versions | self.versions,
+            "sources": {role: other.sources.get(role, {}) | roles[role] for role in roles},
+            "model_spec": self.model_spec or other.model_spec,
+            "model_served": self.model_served or other.model_served,
+        }
+
+    def _uses(self, service: str) -> bool:
+        return getattr(self.settings, service) is not None
 
     def _held(self, agent: AgentEntry, arms: set[str]) -> dict[str, Any]:
-        held = agent.model_dump(include={"source_hash", "k", "budget"})
+        held = agent.model_dump(include={"k", "budget", "pass_env", "memory_at", "memory_limit"})
         hashed = "answers" if self.imported else "variables"
         return held | {f"the {hashed} of arm {arm}": agent.arms[arm] for arm in sorted(arms)}
 
 
 def as_typed(spec: object) -> str | None:
-    """A model's or judge's spec, if it can be written down and used again."""
-    return spec if isinstance(spec, str) and redact(unquote(spec)) == unquote(spec) else None
+    """A spec with `[hidden]` for each key, even one that is percent-encoded."""
+    if not isinstance(spec, str):
+        return None
+    name, mark, query = spec.partition("?")
+    pairs = ((pair, redact(unquote(pair))) for pair in query.split("&"))
+    shown = (
+        pair if safe == unquote(pair) else safe.replace("%", "%25").replace("&", "%26")
+        for pair, safe in pairs
+    )
+    return redact(name) + mark + "&".join(shown)
 
 
-def installed_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
+def own_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | installed_versions(_HARNESS)
+
+
+def installed_versions(*packages: str) -> dict[str, str]:
+    versions = {}
+    for package in packages:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     return versions
 
 
+def _edited(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    """A file that only one of two runs had cause to open is no difference."""
+    return ", ".join(sorted(name for name in old.keys() & new.keys() if old[name] != new[name]))
+
+
 _PLAIN_NAMES = {
     "data_hash": "the suite's data",
-    "source_hash": "the adapter's source",
     "prompt_hash": "the reader's prompt",
     "model_identity": "model",
     "judge_identity": "judge",

@@ -27,15 +27,14 @@ ADAPTER = f"{Path(__file__).parents[1] / 'scripted.py'}:KeepEverything"
 
 
 class Flaky:
-    """The scripted reader, failing on one locker while `broken`."""
+    """The scripted reader, failing on one locker during an outage."""
 
-    def __init__(self, broken):
-        self.broken = broken
+    def __init__(self):
         self.prompts = []
 
     def __call__(self, prompt):
         self.prompts.append(prompt)
-        return 1 / 0 if self.broken and "L1x0?" in prompt else reader(prompt)
+        return 1 / 0 if os.environ.get("OUTAGE") and "L1x0?" in prompt else reader(prompt)
 
 
 def contents(folder):
@@ -63,13 +62,15 @@ def assert_same_run(folder, clean):
     assert written == expected
 
 
-def test_resume_retries_errors_and_never_wrong_answers(tmp_path):
+def test_resume_retries_errors_and_never_wrong_answers(tmp_path, monkeypatch):
     options = {"agents": KeepEverything, "k": 2}
-    assert run(tmp_path / "run", model=Flaky(broken=True), **options).errors == 2
-    mended = Flaky(broken=False)
+    monkeypatch.setenv("OUTAGE", "1")
+    assert run(tmp_path / "run", model=Flaky(), **options).errors == 2
+    monkeypatch.delenv("OUTAGE")
+    mended = Flaky()
     run(tmp_path / "run", model=mended, **options)
     assert len(mended.prompts) == 2
-    run(tmp_path / "clean", model=Flaky(broken=False), **options)
+    run(tmp_path / "clean", model=Flaky(), **options)
     assert_same_run(tmp_path / "run", tmp_path / "clean")
 
 
@@ -131,7 +132,7 @@ def test_a_changed_adapter_or_helper_is_refused_unless_it_never_worked(tmp_path,
             results.append(cli("run", suite, "--agent", "mine.py:Mine", "--model", server.spec()))
     assert [result.returncode for result in results] == [1, 0, 2]
     assert "mine.py, line 5" in results[0].stderr
-    assert "the adapter's source" in results[2].stderr
+    assert "the adapter's source (file helper.py)" in results[2].stderr
 
 
 def test_a_suite_that_is_edited_during_its_run_stops_it(tmp_path):
@@ -149,7 +150,7 @@ def test_a_suite_that_is_edited_during_its_run_stops_it(tmp_path):
 
 
 def test_a_larger_limit_continues_the_run(tmp_path):
-    model = Flaky(broken=False)
+    model = Flaky()
     run(tmp_path, model=model, limit=4)
     assert run(tmp_path, model=model, limit=9).agents["Lookup"].utility.pairs == 9
     assert len(model.prompts) == 18
@@ -282,5 +283,5 @@ def test_a_function_is_known_by_the_texts_and_helpers_that_it_uses(tmp_path):
 
     run(tmp_path, model=saying("one"))
     run(tmp_path, model=saying("one"))
-    with pytest.raises(InputError, match="model source"):
+    with pytest.raises(InputError, match="model value text"):
         run(tmp_path, model=saying("two"))
