@@ -70,7 +70,7 @@ def body(name, tmp_path):
         ("memora", "Apache-2.0"),
         ("clonemem", "Apache-2.0"),
         ("longmemeval", "MIT"),
-        ("cogmembench", "AGPL-3.0"),
+        ("cogmembench", "MIT"),
     ],
 )
 def test_a_name_alone_downloads_once(serve, tmp_path, capsys, name, licence):
