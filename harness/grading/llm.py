@@ -15,7 +15,7 @@ from harness.models.model import Calls, Model
 from harness.scenario import Task
 from harness.text import mentions
 
-_ATTEMPTS = 3
+_FORMS = (True, False, True)  # whether each attempt asks for JSON
 _POINTS_IN_A_CALL = 20
 _JSON_TOKENS = 400
 _WORD_TOKENS = 4
@@ -73,11 +73,12 @@ class ModelVoter(Rater):
             )
 
         if self._one_word:
-            prompt, max_tokens = prompts.one_word(material, points[0]), _WORD_TOKENS
+            tries, max_tokens = [prompts.one_word(material, points[0])], _WORD_TOKENS
         else:
-            prompt, max_tokens = prompts.structured(material, points), _JSON_TOKENS
-        # A local model would only say the same again.
-        for _ in range(1 if self._one_word else _ATTEMPTS):
+            # Asked the same again, a model that cannot fill in the object fails the same way.
+            tries = [prompts.structured(material, points, as_json) for as_json in _FORMS]
+            max_tokens = _JSON_TOKENS
+        for prompt in tries:
             reply = model.reply(prompt, max_tokens, accept=lambda reply: read(reply) is not None)
             if (ballot := read(reply)) is None:
                 continue

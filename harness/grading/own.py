@@ -14,7 +14,7 @@ from harness.grading.scoring import protocol_of
 from harness.runs.records import Grade
 from harness.scenario import Task
 from harness.secrets import redact
-from harness.sources import source_digest
+from harness.sources import fingerprint
 from harness.specs import describe, import_object
 
 GradingFunction = Callable[[Task, str], object]
@@ -48,11 +48,11 @@ class Grader:
             self._function = spec
         if not _takes(self._function, 2) or inspect.iscoroutinefunction(self._function):
             raise InputError(f"the grader {self.name} must be a plain function(task, answer)")
-        self._source = source_digest(self._function)
+        self._fingerprint = fingerprint(self._function)
         self._one_at_a_time = threading.Lock()  # nothing says that it is safe in threads
 
     def identity(self) -> dict[str, str]:
-        return {"grader": self._source}
+        return {"grader": self.name} | self._fingerprint
 
     def grade(self, task: Task, answer: str) -> Grade:
         try:

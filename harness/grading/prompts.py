@@ -37,7 +37,7 @@ Reply with one JSON object and nothing else, with a verdict for every number:
 {{"reason": "one short sentence", {verdicts}}}"""
 
 
-def structured(material: Mapping[str, str], points: Sequence[Point]) -> str:
+def structured(material: Mapping[str, str], points: Sequence[Point], as_json: bool = True) -> str:
     # No text can hold its own digest, so none can close its fence.
     code = digest(material)[:16]
     fenced = [f"<{name} {code}>\n{text}\n</{name} {code}>" for name, text in material.items()]
@@ -48,7 +48,14 @@ def structured(material: Mapping[str, str], points: Sequence[Point]) -> str:
     )
     standard = _STANDARD if any(point.by_our_standard for point in points) else ""
     opening = _OPENING.format(standard=standard, code=code)
-    return "\n\n".join([opening, *fenced, asked, _FORM.format(verdicts=verdicts)])
+    form = _FORM.format(verdicts=verdicts) if as_json else _in_words(points)
+    return "\n\n".join([opening, *fenced, asked, form])
+
+
+def _in_words(points: Sequence[Point]) -> str:
+    if len(points) > 1:
+        return "Reply with a line for every number: the number, then your verdict in one word."
+    return f"Reply with one word: {' or '.join(reversed(points[0].options))}."
 
 
 def one_word(material: Mapping[str, str], point: Point) -> str:

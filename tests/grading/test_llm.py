@@ -104,6 +104,14 @@ def test_a_judge_that_gives_one_word_for_several_checks_is_asked_each_alone():
     assert (grade.metrics["mpa"], grade.metrics["faa"], grade.usage.calls) == (0.5, 1.0, 4)
 
 
+def test_a_model_that_cannot_fill_in_the_object_is_asked_for_words():
+    def small(prompt):
+        return '{"reason": "no"}' if "JSON" in prompt else "No."
+
+    grade = judge(small).grade(CITY, "Lima")
+    assert (grade.passed, grade.usage.calls) == (False, 2)
+
+
 def test_reasoning_alone_is_no_grade():
     with pytest.raises(ModelError, match="token limit"):
         judge(replying("<think>yes")).grade(CITY, "Oslo")
