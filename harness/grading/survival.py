@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from harness.grading.dates import periods, year_in
 from harness.grading.words import keywords, sentences
@@ -17,6 +17,7 @@ Value = tuple[str, ...]  # wordings, each enough alone
 _LONG_MEMORY = 400
 _PASSAGE = 200
 _PHRASE = 3  # keywords, from which a value may have been put in other words
+_MOST_ADDED = 3  # times a memory's keywords, in items that are still about that memory
 _LONGEST_LABEL = 80
 
 _CODE = re.compile(r"\b(?=[a-z]*\d)(?=\d*[a-z])(?!\d+[a-z]{1,2}\b)[a-z\d]+", re.ASCII)
@@ -42,9 +43,13 @@ class Wording:
         self.text = text
         self.folded = fold(text)
 
-    @classmethod
-    def shown_by(cls, hits: Iterable[Hit]) -> "Wording":
-        return cls("\n".join(hit.shown for hit in hits))
+    @staticmethod
+    def shown_by(hits: Iterable[Hit]) -> "Wording":
+        return _read("\n".join(hit.shown for hit in hits))
+
+    @cached_property
+    def sentences(self) -> list["Wording"]:
+        return list(map(Wording, sentences(self.text)))
 
     @cached_property
     def words(self) -> set[str]:
@@ -65,7 +70,12 @@ class Wording:
         return self.says(value) or some(self._restates(Wording(wording)) for wording in value)
 
     def saying(self, value: Value) -> list["Wording"]:
-        return [each for each in map(Wording, sentences(self.text)) if each.says(value)]
+        near = (each for way in map(fold, value) for each in self.sentences if way in each.folded)
+        return [each for each in near if each.says(value)]
+
+    def holds_together(self, words: set[str]) -> bool:
+        """Whether one sentence has all these keywords. A long text has any of them somewhere."""
+        return words <= self.words and any(words <= each.words for each in self.sentences)
 
     def _restates(self, value: "Wording") -> Told:
         year = year_in(value.text)
@@ -76,10 +86,13 @@ class Wording:
         if one_token or not value.words:  # the pieces of `q-ruby` or `10.0.0.1:80` say nothing
             return False
         lost = value.words - self.words
-        if not lost:  # in one sentence, or a long summary would hold any phrase
-            return any(value.words <= Wording(it).words for it in sentences(self.text)) or None
+        if not lost:
+            return self.holds_together(value.words) or None
         reworded = len(value.words) >= _PHRASE and 2 * len(lost) <= len(value.words)
         return None if reworded and not lost & value.names else False
+
+
+_read = lru_cache(maxsize=32)(Wording)  # many tasks look through the same dump
 
 
 @dataclass(frozen=True)
@@ -119,7 +132,10 @@ class Fact:
     def _gist_survives(self, hits: Sequence[Hit], items: Wording) -> Told:
         """With no value to look for, only keeping every keyword, or a link, proves anything."""
         memory = self.memory
-        if memory.words and memory.words <= items.words:
+        brief = len(items.words) <= _MOST_ADDED * len(memory.words)
+        if memory.words and (
+            memory.words <= items.words if brief else items.holds_together(memory.words)
+        ):
             return True
         onward = {name for other in self.others for name in other.names & memory.names}
         if links := onward - self.question.words:
@@ -127,7 +143,7 @@ class Fact:
                 return False
             # A summary of both ends names them whether or not it kept the link between them.
             link = links | (memory.names & self.question.names)
-            if link != links and any(link <= Wording(it).words for it in sentences(items.text)):
+            if link != links and items.holds_together(link):
                 return True
         return False if all(map(self._is_clip, hits)) else None
 

@@ -141,6 +141,11 @@ def test_a_word_that_any_answer_might_hold_proves_nothing():
     assert recall_of(["The lamp arrived on Monday."], items, prompt, answer="lamp") is None
 
 
+def test_keywords_scattered_over_a_long_summary_prove_nothing():
+    summary = "Ann bought a van. Bob sold his bike. Eve paints. Tom moved to Oslo on Monday."
+    assert recall_of(["Ann sold the bike."], [summary], answer="yes") is None
+
+
 def test_a_stale_memory_is_recalled_only_with_its_value():
     texts, gold = ["Atlas is on 8080.", PORT], {"stale": ("8080",), "stale_evidence": ("m0",)}
     found = [
