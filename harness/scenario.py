@@ -124,7 +124,7 @@ class Suite:
 
     name: str
     scenarios: Callable[[], Iterator[Scenario]]
-    judge: str = "match"
+    judge: str = "local"
     k: int = 10
     budget: int | None = 2000  # tokens of memory in a prompt; None for all that the reader holds
     recall_at: tuple[int, ...] = ()  # smaller k at which the benchmark also reports recall

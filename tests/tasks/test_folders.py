@@ -7,6 +7,7 @@ from acting_rig import NOTE, write_task
 from hypothesis import given
 from hypothesis import strategies as st
 
+import harness
 from harness import limits
 from harness.errors import InputError
 from harness.tasks import load_suite
@@ -186,3 +187,10 @@ def test_any_text_loads_or_is_refused(tmp_path_factory, toml, memory):
     ):
         with suppress(InputError):
             assert len(load(write_task(tmp_path_factory.mktemp("task"), files))) == 1
+
+
+def test_a_marker_read_from_the_working_folder_is_no_leak(tmp_path):
+    folder = write_task(tmp_path / "a", {"workdir/ports": "PORT-8443"}, memory_markers="PORT-8443")
+    report = harness.run(folder, agents=["cmd:cat ports"], out=tmp_path / "out").to_dict()
+    assert [notice["kind"] for notice in report["notices"] if notice["kind"] == "leak"] == []
+    assert "marker not traced" in str(report["notices"])

@@ -30,7 +30,7 @@ LEVELS = (
 
 
 def cogmem_suite(seed: int = 0) -> Suite:
-    return Suite(name="cogmem", scenarios=lambda: cogmem_cases(seed, CASES_AN_AXIS), judge="stance")
+    return Suite(name="cogmem", scenarios=lambda: cogmem_cases(seed, CASES_AN_AXIS))
 
 
 def cogmem_cases(seed: int, count: int, prefix: str = "") -> Iterator[Scenario]:

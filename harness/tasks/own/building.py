@@ -54,7 +54,9 @@ class _Builder:
         self._clock = clock = Clock(
             [*(it.time for it in own.memories), *(it.time for it in own.tasks)]
         )
-        memories = [Memory(**vars(it) | {"time": clock.read(it.time)}) for it in own.memories]
+        for memory in own.memories:
+            memory.time = clock.read(memory.time)
+        memories = [Memory(**vars(memory)) for memory in own.memories]
         self.scenario = Scenario(
             id=own.id, memories=memories, tasks=[], cluster=own.cluster, hide_later=own.hide_later
         )

@@ -71,7 +71,7 @@ class Clock:
     def read(self, time: date | None) -> datetime | None:
         if self.zone and isinstance(time, datetime):
             return naive(_zoned(time).astimezone(self.zone))
-        return time and naive(time)
+        return naive(time) if time else None
 
 
 def _zoned(time: datetime) -> datetime:

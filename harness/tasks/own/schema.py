@@ -153,9 +153,9 @@ class OwnTask(Typed):
     aliases: Values = []
     """Other wordings of the answer, each enough alone."""
     stale: Values = []
-    """Values that were once right. They fail an answer."""
+    """Values that were once right. An answer that commits to one fails."""
     rivals: Values = []
-    """Values that were never right. They fail an answer."""
+    """Values that were never right. An answer that commits to one fails."""
     evidence: Values = []
     """Ids of the memories that hold the answer."""
     stale_evidence: Values | None = None

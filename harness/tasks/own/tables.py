@@ -45,8 +45,13 @@ def has_memories(path: Path) -> bool:
     return _is_workbook(path) and bool(_tables(path, "text").keys() - _tables(path, "prompt"))
 
 
+def read_rows(path: Path, main_column: str) -> Iterator[Row]:
+    """The header, which has `main_column`, and each row below it."""
+    return (_sheet_rows if _is_workbook(path) else _csv_rows)(path, main_column)
+
+
 def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
-    rows = _sheet_rows(path, main_column) if _is_workbook(path) else _csv_rows(path, main_column)
+    rows = read_rows(path, main_column)
     where, header = next(rows)
     try:
         columns = _columns(header, shape)
@@ -58,7 +63,8 @@ def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
         for index, name in enumerate(map(plain_key, header))
         if name in _TIMES or (shape is OwnMemory and names_a_time(name) and header[index][0] != "_")
     }
-    used, table = set(columns.values()), []
+    used = set(columns.values())
+    table: list[tuple[str, Document]] = []
     for where, row in rows:
         if not any(row) or row == header:
             continue
@@ -130,7 +136,6 @@ def _sheet_rows(path: Path, main_column: str) -> Iterator[Row]:
 
 
 def _csv_rows(path: Path, main_column: str) -> Iterator[Row]:
-    """The rows from the header on."""
     lines = io.StringIO(read_text(path)).readlines()
     start, separator = _find_header(lines, main_column, path)
     csv.field_size_limit(limits.RECORD_BYTES)
