@@ -104,6 +104,8 @@ FATAL = {
     "no_quota": error(429, "The quota is used up.", "insufficient_quota"),
 }
 
+_ABOUT_OLLAMA = ("version", "tags", "show", "generate", "ps")
+
 
 class Loopback:
     """`fail` is the share of requests that meet one of `faults`, drawn by `seed`.
@@ -119,6 +121,8 @@ class Loopback:
         self.delay = delay
         self.fail = fail
         self.requests = []
+        self.ollama = {}  # answers by name, such as "tags", for a server that plays Ollama
+        self.asked_about = []  # such requests, which never reach the script
         self.injected = Counter()
         self.at_once = self.most_at_once = self.connections_made = 0
         self._faults = list(faults)
@@ -154,6 +158,12 @@ class Loopback:
         self._loop.call_soon(self._loop.stop)
 
     def _serve(self, asked, transport):
+        if (about := asked.path.rpartition("/api/")[2]) in _ABOUT_OLLAMA:
+            self.asked_about.append(about)
+            known = about in self.ollama
+            self.at_once += 1
+            self._send(Response(self.ollama[about]) if known else error(404, "No."), transport)
+            return
         if self._record:
             self.requests.append(asked)
         try:

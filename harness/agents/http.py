@@ -1,5 +1,5 @@
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from typing import TypeVar
 from uuid import uuid4
@@ -13,9 +13,9 @@ from harness.agents.env import Env
 from harness.digest import digest
 from harness.errors import InputError, ServiceError
 from harness.memory import Memory, Query
-from harness.models.access import certificates, check_url, read_key
+from harness.models.access import check_url, http_client, read_key
 from harness.models.backend import Backend
-from harness.models.faults import Fault, first_problem, from_status
+from harness.models.faults import Fault, first_problem, from_error_in_reply, from_status
 from harness.models.retries import Retrier
 from harness.secrets import hide, keys_in
 
@@ -125,10 +125,9 @@ class _Namespace:
         self._base = httpx.URL(url)
         self._path = f"{self._base.path.rstrip('/')}/namespaces/{name}"
         self._retrier = _retriers.setdefault((url, token), Retrier(most_at_once=32, retries=6))
-        self.client = httpx.Client(
+        self.client = http_client(
             headers={"authorization": f"Bearer {token}"} if token else {},
             timeout=timeout,
-            verify=certificates(),
         )
 
     def read(self, shape: type[Shape], method: str, path: str = "", body: object = None) -> Shape:
@@ -149,9 +148,17 @@ class _Namespace:
             response = self.client.request(method, url, content=content, headers=headers)
             if not response.is_success:
                 raise from_status(response.status_code, response.text, response.headers)
+            if error := _error_in(response):
+                raise from_error_in_reply(error)
             return response
 
         try:
             return self._retrier.call(attempt)
         except Fault as fault:
             raise ServiceError(f"the memory service: {fault.told(self._keys)}") from None
+
+
+def _error_in(response: httpx.Response) -> object:
+    with suppress(ValueError, AttributeError):
+        return response.json().get("error")
+    return None

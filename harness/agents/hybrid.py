@@ -30,7 +30,7 @@ class Hybrid:
     ) -> None:
         self._env = env
         self._store = env.stores.open()
-        self._reranker = CrossEncoder(reranker, env.cache)
+        self._reranker = CrossEncoder(reranker, env.cache, waits=env.embedder.waits)
         self._rerank = rerank
         self._floor = threshold(env.embedder, RELEVANT, floor)
         self._memories: list[Memory] = []

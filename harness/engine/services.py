@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from harness.agents.env import Env
 from harness.cache import Cache, cache_folder
-from harness.grading import load_judge
+from harness.grading import JudgeSpec, load_judge
 from harness.grading.judge import Judge
 from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL, ModelSpec, open_backend
 from harness.models.allowance import Allowance
@@ -67,7 +67,7 @@ class Services:
         self._opened.append(calls)
         return calls
 
-    def open_judge(self, spec: ModelSpec) -> Judge:
+    def open_judge(self, spec: JudgeSpec) -> Judge:
         return load_judge(spec, self.open_model, self.cache)
 
     def env(

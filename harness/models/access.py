@@ -1,14 +1,29 @@
 """Reaching a service that the user named: its address, certificates and key."""
 
 import os
+import ssl
 from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
 from harness.errors import InputError
 
-certificates = cache(httpx.create_ssl_context)  # slow to load, so all clients share them
+
+@cache  # slow to load, so all clients share them
+def certificates() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise InputError(f"cannot read the certificates in SSL_CERT_FILE: {error}") from None
+
+
+def http_client(**settings: Any) -> httpx.Client:
+    try:
+        return httpx.Client(verify=certificates(), **settings)
+    except (ImportError, ValueError, httpx.InvalidURL) as error:
+        raise InputError(f"cannot use http_proxy, https_proxy or all_proxy: {error}") from None
 
 
 def check_url(url: str, what: str) -> None:

@@ -1,6 +1,7 @@
 """What a kind of model must provide. Caching and counting are added around it, by `Model`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -57,12 +58,19 @@ class Backend(ABC):
         """Whether two replies that both say `served` are known to come from one model."""
         return True
 
-    def room(self, max_tokens: int) -> int | None:
-        """How many tokens, by `count_tokens`, a prompt may have. None when unknown."""
+    def room(self, max_tokens: int, material: Iterable[str] = ()) -> int | None:
+        """How many tokens, by `counter`, a prompt may have. None when unknown.
+
+        If the `material` for the prompt is long, a server may be asked.
+        """
         return None
 
     def count_tokens(self, text: str) -> int:
         return estimate_tokens(text)
+
+    def counter(self, share: float = 1) -> Callable[[str], int]:
+        """How to count text against a budget that is this share of `room`, so that it fits both."""
+        return self.count_tokens
 
     def unreadable(self, text: str) -> str:
         """The distinct characters of `text` that the vocabulary cannot represent."""

@@ -3,18 +3,19 @@
 These skip LangChain, which takes seconds to import and several times the CPU for each call.
 """
 
-import time
+import re
 from collections.abc import Mapping
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
 
-import urllib3
-from pydantic import BaseModel, Field
-from pydantic_core import to_json
+from pydantic import BaseModel
 
-from harness.models.access import certificates
-from harness.models.completion import Completion
-from harness.models.faults import from_model_service
+from harness.models.completion import OLLAMAS_FINGERPRINT, Completion
+from harness.models.endpoint import Endpoint
+from harness.models.faults import Fault, Kind, from_error_in_reply
+
+_WANTS_THE_NEW_NAME = re.compile(
+    r"use \W*max_completion_tokens|unsupported\W+\w*\W*max_tokens|max_tokens\W+is not supported",
+    re.IGNORECASE,
+)
 
 
 class _Part(BaseModel):
@@ -30,8 +31,9 @@ class _Message(BaseModel):
 
 
 class _Choice(BaseModel):
-    message: _Message
+    message: _Message = _Message()
     finish_reason: str | None = None
+    error: object = None
 
 
 class _Usage(BaseModel):
@@ -40,35 +42,24 @@ class _Usage(BaseModel):
 
 
 class _Response(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
+    choices: list[_Choice] | None = None
+    error: object = None
+    system_fingerprint: object = None
     usage: _Usage | None = None
     model: str | None = None
 
 
 class CompatibleServer:
-    """On urllib3, which takes half the CPU of httpx for each call."""
-
-    def __init__(
-        self,
-        base_url: str,
-        key: str,
-        timeout: float,
-        parameters: Mapping[str, object],
-        at_once: int,
-    ) -> None:
-        base = urllib3.util.parse_url(base_url)
-        path = f"{(base.path or '').rstrip('/')}/chat/completions"
-        self._url = base._replace(auth=None, path=path).url
-        self._headers = {"content-type": "application/json"}
-        self._headers |= {"authorization": f"Bearer {key}"} if key else {}
-        self._headers |= urllib3.make_headers(basic_auth=base.auth and unquote(base.auth))
-        self._timeout = timeout
+    def __init__(self, endpoint: Endpoint, parameters: Mapping[str, object]) -> None:
+        self._endpoint = endpoint
         self._parameters = parameters
-        self._pool = _pool(base, at_once)
 
     def complete(self, prompt: str) -> Completion:
-        body = {**self._parameters, "messages": [{"role": "user", "content": prompt}]}
-        response = _Response.model_validate_json(self._post(body))
+        response = _Response.model_validate_json(self._post(prompt))
+        if error := response.error or (response.choices and response.choices[0].error):
+            raise from_error_in_reply(error)
+        if not response.choices:
+            raise Fault(Kind.PASSING, "the reply was broken (it has no choices)")
         choice, usage = response.choices[0], response.usage or _Usage()
         message, text = choice.message, choice.message.content or ""
         if isinstance(text, list):
@@ -80,38 +71,18 @@ class CompatibleServer:
             input_tokens=usage.prompt_tokens,
             output_tokens=usage.completion_tokens,
             model=response.model or "",
+            by_ollama=response.system_fingerprint == OLLAMAS_FINGERPRINT,
         )
 
-    def close(self) -> None:
-        self._pool.clear()
-
-    def _post(self, body: object) -> bytearray:
-        deadline, content = time.monotonic() + self._timeout, bytearray()
-        with self._pool.request(
-            "POST",
-            self._url,
-            body=to_json(body),
-            headers=self._headers,
-            timeout=self._timeout,
-            retries=False,
-            preload_content=False,
-        ) as response:
-            # Each read is timed alone, and some servers send blanks while they work.
-            while chunk := response.read1():
-                content += chunk
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-        if response.status >= 300:
-            said = content.decode(errors="replace")
-            raise from_model_service(response.status, said, response.headers)
-        return content
-
-
-def _pool(base: urllib3.util.Url, size: int) -> urllib3.PoolManager:
-    context = certificates() if base.scheme == "https" else None
-    proxy = getproxies().get(base.scheme or "")
-    if proxy and not proxy_bypass(base.netloc or ""):
-        via = urllib3.util.parse_url(proxy)
-        login = urllib3.make_headers(proxy_basic_auth=via.auth and unquote(via.auth))
-        return urllib3.ProxyManager(proxy, proxy_headers=login, maxsize=size, ssl_context=context)
-    return urllib3.PoolManager(maxsize=size, ssl_context=context)
+    def _post(self, prompt: str) -> bytearray:
+        parameters = dict(self._parameters)
+        body = {**parameters, "messages": [{"role": "user", "content": prompt}]}
+        try:
+            return self._endpoint.send(f"{self._endpoint.path}/chat/completions", body)
+        except Fault as fault:
+            # Reasoning models refuse the old name. Ollama and others ignore the new one.
+            if "max_tokens" not in parameters or not _WANTS_THE_NEW_NAME.search(str(fault)):
+                raise
+        parameters["max_completion_tokens"] = parameters.pop("max_tokens")
+        self._parameters = parameters
+        return self._post(prompt)

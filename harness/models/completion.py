@@ -10,6 +10,8 @@ from harness.models.reasoning import answer_in, only_reasoning, visible_text
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
 
+OLLAMAS_FINGERPRINT = "fp_ollama"
+
 # Stop reasons as OpenAI, Anthropic, Gemini, Ollama and their imitators spell them. A reason that
 # is in none of these sets is an error too, since the text may be incomplete.
 _FINISHED = {"", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "completed"}
@@ -29,6 +31,7 @@ class Completion:
     input_tokens: int | None
     output_tokens: int | None
     model: str = ""  # as the reply names it
+    by_ollama: bool = False
     may_be_empty: bool = False
 
     @property
@@ -68,6 +71,7 @@ def from_langchain(message: "AIMessage", after_tools: bool = False) -> Completio
         input_tokens=usage["input_tokens"] if usage else None,
         output_tokens=usage["output_tokens"] if usage else None,
         model=str(metadata.get("model_name") or metadata.get("model") or ""),
+        by_ollama=metadata.get("system_fingerprint") == OLLAMAS_FINGERPRINT,
         may_be_empty=after_tools or bool(message.tool_calls or message.invalid_tool_calls),
     )
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import ssl
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ from harness.secrets import redact
 _LONGEST_MESSAGE = 500
 _MOST_SEARCHED = 4000
 _NO_CONNECTION = "ConnectError|ConnectTimeout|ConnectionRefused|NewConnection|NameResolution"
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
 
 
 class Kind(Enum):
@@ -76,7 +78,8 @@ _BY_WORDING = (
         "the model does not take this temperature; add ?temperature=default",
     ),
     (
-        r"unexpected keyword argument|unsupported_parameter",
+        r"unexpected keyword argument|unsupported_parameter|top_p\W+is not|support thinking"
+        r"|invalid think value",
         Kind.EVERY_REQUEST,
         "the model does not take one of the options",
     ),
@@ -100,6 +103,8 @@ def diagnose(error: Exception) -> Fault:
     """The fault behind an exception from an HTTP client, a provider's SDK or LangChain."""
     if isinstance(error, Fault):
         return error
+    if type(error) is ValueError and error.args and isinstance(error.args[0], dict):
+        return from_error_in_reply(error.args[0])  # as LangChain's OpenAI client passes it on
     chain = list(_causes(error))
     for cause in chain:
         if status := _status(cause):
@@ -109,6 +114,13 @@ def diagnose(error: Exception) -> Fault:
                 said = response.text  # which has the codes that some SDKs' messages leave out
             return from_model_service(status, said, getattr(response, "headers", {}))
     described = f"{type(error).__name__}: {error}"
+    if tls := next((cause for cause in chain if isinstance(cause, ssl.SSLError)), None):
+        if isinstance(tls, ssl.SSLCertVerificationError):
+            advice = "name the file of its authority in SSL_CERT_FILE"
+            said = f"the service's certificate is not trusted ({tls.verify_message}); {advice}"
+            return Fault(Kind.EVERY_REQUEST, said)
+        if tls.reason in _NOT_TLS:
+            return Fault(Kind.EVERY_REQUEST, "the service does not speak HTTPS; try http://")
     if any(_named(cause, _NO_CONNECTION) for cause in chain):
         return Fault(Kind.UNREACHABLE, f"cannot connect to the service ({described})")
     if any(_named(cause, "Timeout") for cause in chain):
@@ -132,6 +144,16 @@ def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
 def from_model_service(status: int, said: str, headers: Mapping[str, str]) -> Fault:
     by_wording = _from_wording(said, _quote(status, said)) if status < 500 else None
     return by_wording or from_status(status, said, headers)
+
+
+def from_error_in_reply(error: object) -> Fault:
+    """Gateways send status 200 before the model has begun, and a later failure in the body."""
+    said = json.dumps({"error": error}, ensure_ascii=False, default=str)
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if re.fullmatch(r"[45]\d\d", code):
+        return from_model_service(int(code), said, {})
+    quote = _quote(200, said)
+    return _from_wording(said, quote) or Fault(Kind.PASSING, f"the service failed {quote}")
 
 
 def _from_wording(said: str, quote: str) -> Fault | None:

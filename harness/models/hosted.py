@@ -1,18 +1,27 @@
 """A model behind an API: `provider:name?options`."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
+from math import ceil
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from urllib3.exceptions import HTTPError
+
+from harness.digest import digest
 from harness.errors import ModelError, RunStopped
+from harness.models.access import check_url
 from harness.models.backend import Backend, Reply, Request
 from harness.models.compatible import CompatibleServer
 from harness.models.completion import Completion, from_langchain
+from harness.models.endpoint import Endpoint
 from harness.models.faults import Fault, Kind
+from harness.models.ollama import SMALLEST_WINDOW, Ollama, most_tokens
 from harness.models.providers import Provider
 from harness.models.retries import Retrier
 from harness.secrets import hide, redact
@@ -50,12 +59,14 @@ class HostedBackend(Backend):
         self._threads = 0
         self._closed = False
         self._lock = threading.Lock()
-        self._server = None
-        if provider.kind == "openai" and provider.base_url:
-            parameters = {"model": provider.model} | provider.parameters()
-            self._server = CompatibleServer(
-                provider.base_url, provider.key, provider.options.timeout, parameters, self.workers
-            )
+        self._endpoint = self._server = self._ollama = None
+        native = provider.kind == "ollama"
+        if native or (provider.kind == "openai" and provider.base_url):
+            url = provider.ollama_url if native else provider.base_url
+            check_url(url, f"{self.name}: the base URL")
+            self._endpoint = Endpoint(url, provider.key, provider.options.timeout, self.workers)
+            self._server = None if native else CompatibleServer(self._endpoint, provider.body())
+            self._ollama = Ollama(self._endpoint, provider.model, native)
 
     def identity(self) -> dict[str, str]:
         provider = self._provider
@@ -64,6 +75,9 @@ class HostedBackend(Backend):
             settings["endpoint"] = provider.endpoint(self._client)
             settings["temperature"] = getattr(self._client, "temperature", None)
         settings |= {"model": self.name, "window": provider.window}
+        # What is hidden in a path may be no key, but the name of another deployment.
+        if (path := urlsplit(provider.base_url).path) not in redact(provider.base_url):
+            settings["endpoint_path"] = digest(path)[:8]
         return {
             name: redact(str(value), self._keys)
             for name, value in settings.items()
@@ -92,14 +106,23 @@ class HostedBackend(Backend):
                 threading.Thread(target=self._work, name="hosted", daemon=True).start()
         return future
 
-    def room(self, max_tokens: int) -> int | None:
+    def room(self, max_tokens: int, material: Iterable[str] = ()) -> int | None:
         window = self._provider.window
+        if self._ollama and _may_overflow(material):
+            with suppress(Fault, HTTPError, OSError):  # the call will ask again, and report it
+                self._ollama.ask_window()
+            window = self._window
         if window is None and self._server is None:
             window = (self._client.profile or {}).get("max_input_tokens")
         if window is None:
             return None
         for_reply = self._provider.options.max_tokens or max_tokens
         return max(int((window - for_reply) * _TRUSTED_SHARE_OF_WINDOW), 0)
+
+    def counter(self, share: float = 1) -> Callable[[str], int]:
+        if not self._provider.own_server:
+            return self.count_tokens
+        return lambda text: max(self.count_tokens(text), ceil(most_tokens(text) * share))
 
     def close(self) -> None:
         self._retrier.stop("the run has ended")
@@ -111,8 +134,13 @@ class HostedBackend(Backend):
         # Replies on their way are paid for, but nobody may be left waiting on a hung call.
         for future in wait(pending, _SECONDS_FOR_LAST_REPLIES).not_done:
             self._settle(future, RunStopped(f"{self.name}: the run has ended"))
-        if self._server:
-            self._server.close()
+        if self._endpoint:
+            self._endpoint.close()
+
+    @property
+    def _window(self) -> int | None:
+        known = (self._provider.window, self._ollama and self._ollama.window)
+        return min(filter(None, known), default=None)
 
     @cached_property
     def _client(self) -> "BaseChatModel":
@@ -140,9 +168,6 @@ class HostedBackend(Backend):
                 future.set_exception(outcome)
 
     def _complete(self, prompt: str) -> Reply:
-        window = self._provider.window
-        if window and self.count_tokens(prompt) > window:
-            raise ModelError(f"{self.name}: the prompt is too long for a window of {window} tokens")
         try:
             return self._retrier.call(lambda: self._attempt(prompt))
         except Fault as fault:
@@ -158,30 +183,72 @@ class HostedBackend(Backend):
             raise
 
     def _ask(self, prompt: str) -> Reply:
+        self._require_room(prompt)
         if isinstance(prompt, Conversation):
-            message = prompt.send(self._client)
+            message = prompt.send(self._conversing_client())
             completion = from_langchain(message, prompt.after_tools)
-            answer = self._answer(completion)
-            if isinstance(message.content, str):
-                message.content = answer
-            elif answer != message.text.strip():  # other blocks must go back to the provider
-                others = [b for b in message.content if isinstance(b, dict) and b["type"] != "text"]
-                message.content = [*([{"type": "text", "text": answer}] if answer else []), *others]
-            text = message.model_dump_json(exclude={"id"})
+            text = _with_text(message, self._answer(prompt, completion))
         else:
             server = self._server
             completion = (
                 server.complete(prompt) if server else from_langchain(self._client.invoke(prompt))
             )
-            text = self._answer(completion)
+            text = self._answer(prompt, completion)
         # Only our own keys are hidden: an answer may rightly be shaped like one.
-        text, served = hide(text, self._keys), hide(completion.model, self._keys)
+        text, served = hide(text, self._keys), hide(self._served(completion), self._keys)
         return Reply(text, completion.input_tokens, completion.output_tokens, served=served)
 
-    def _answer(self, completion: Completion) -> str:
+    def _require_room(self, prompt: str) -> None:
+        ollama, count = self._ollama, self.count_tokens
+        if ollama and self._server and _may_overflow([prompt]):
+            ollama.ask_window()
+            count = most_tokens if ollama.recognised else count  # it would cut, and not refuse
+        if self._window and count(prompt) > self._window:
+            raise self._too_long()
+
+    def _too_long(self) -> Fault:
+        said = f"the prompt is too long for a window of {self._window} tokens"
+        if self._server and self._ollama and self._ollama.recognised:
+            said += f"; to set Ollama's, write ollama:{self._provider.model}?window=TOKENS"
+        return Fault(Kind.THIS_REQUEST, said)
+
+    def _conversing_client(self) -> "BaseChatModel":
+        limit = self._provider.options.max_tokens
+        if limit and self._server and self._ollama:
+            self._ollama.ask_window()
+            if self._ollama.recognised:  # which ignores the name that LangChain gives the limit
+                return self._client.model_copy(update={"extra_body": {"max_tokens": limit}})
+        return self._client
+
+    def _served(self, completion: Completion) -> str:
+        """An Ollama tag can be pointed at another model at any time, so each reply asks anew."""
+        tagged = self._ollama.digest() if self._ollama and self._ollama.recognised else ""
+        return f"{completion.model}@{tagged}" if tagged else completion.model
+
+    def _answer(self, prompt: str, completion: Completion) -> str:
         try:
+            if ollama := self._ollama:
+                ollama.recognised |= completion.by_ollama
+                if ollama.has_cut(prompt, completion):
+                    raise self._too_long()
             return completion.answer(self._provider.options.max_tokens)
         except Fault:
             with self._lock:
                 self.tokens_wasted += completion.tokens
             raise
+
+
+def _may_overflow(texts: Iterable[str]) -> bool:
+    """Whether they could fill most of the smallest window, at a token for each byte."""
+    sizes = accumulate(len(text.encode(errors="replace")) for text in texts)
+    return any(size > SMALLEST_WINDOW * _TRUSTED_SHARE_OF_WINDOW for size in sizes)
+
+
+def _with_text(message: "AIMessage", text: str) -> str:
+    """The message as JSON, with `text` as all that it says."""
+    if isinstance(message.content, str):
+        message.content = text
+    elif text != message.text.strip():  # its other blocks must go back to the provider
+        others = [b for b in message.content if isinstance(b, dict) and b["type"] != "text"]
+        message.content = [*([{"type": "text", "text": text}] if text else []), *others]
+    return message.model_dump_json(exclude={"id"})

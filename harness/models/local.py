@@ -1,6 +1,7 @@
 """A language model on this machine: `hf:NAME_OR_FOLDER?option=value`."""
 
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -68,7 +69,7 @@ class LocalBackend(Backend):
     def samples(self) -> bool:
         return False
 
-    def room(self, max_tokens: int) -> int | None:
+    def room(self, max_tokens: int, material: Iterable[str] = ()) -> int | None:
         limit = self._format.prompt_limit(self._options.max_tokens or max_tokens)
         return None if limit is None else max(limit - self._format.overhead, 0)
 

@@ -1,14 +1,20 @@
 """From `provider:name?options` to a LangChain client that has a time-out and never retries."""
 
+import json
 import os
+import re
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 from pydantic import Field, PositiveInt, SecretStr, ValidationError
+from pydantic.alias_generators import to_camel
 
 from harness.errors import InputError
 from harness.models.access import check_url, read_key
 from harness.models.faults import first_problem
+from harness.models.ollama import never_cut
 from harness.secrets import keys_in
 from harness.specs import split_options, typed_options
 
@@ -24,6 +30,12 @@ _URL_FIELDS = ("azure_endpoint", "openai_api_base", "anthropic_api_url", "api_ba
 
 # Ollama drops the start of a longer prompt without a word, so its window is always stated.
 _OLLAMA_WINDOW = 4096
+_OLLAMA_PORT = 11434
+_SWITCH = {"true": True, "on": True, "yes": True} | dict.fromkeys(
+    ("false", "off", "no", "none"), False
+)
+# OpenAI's reasoning models, also behind a gateway, refuse a temperature of 0 and `max_tokens`.
+_REASONING_MODEL = re.compile(r"(.*/)?(o[1-9](-|$)|gpt-[5-9](?!.*chat))", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,20 +70,37 @@ class Provider:
         self.own_server = bool(self.base_url) or self.kind == "ollama"
         self.key = self._key()
 
+    @property
+    def ollama_url(self) -> str:
+        """`base_url` as Ollama's own client reads it, which needs neither a scheme nor a port."""
+        if "://" in self.base_url:
+            return self.base_url
+        address, slash, path = self.base_url.partition("/")
+        host, port = re.fullmatch(r"(.*?)(:\d+)?", address, re.DOTALL).groups()  # type: ignore[union-attr]
+        return f"http://{host or '127.0.0.1'}{port or f':{_OLLAMA_PORT}'}{slash}{path}"
+
     def parameters(self, takes_temperature: bool = True) -> dict[str, Any]:
         """The settings that shape a reply, by their names in OpenAI's API."""
         names = ("temperature", "max_tokens", "top_p", "seed", "reasoning_effort")
         chosen = {name: getattr(self.options, name) for name in names}
-        if self.options.temperature is None and takes_temperature:
+        if self.options.temperature is None and takes_temperature and not self._reasons:
             chosen["temperature"] = 0.0
         return {name: value for name, value in chosen.items() if value not in (None, "default")}
 
+    def body(self) -> dict[str, Any]:
+        """All but the messages of a request to an OpenAI-compatible server."""
+        names = {"max_tokens": "max_completion_tokens"} if self._reasons else {}
+        parameters = {names.get(name, name): value for name, value in self.parameters().items()}
+        return {"model": self.model} | parameters
+
     def client(self) -> "BaseChatModel":
-        client = self._build(self.parameters())
-        takes_temperature = (client.profile or {}).get("temperature", True)
-        wanted = self.options.temperature
-        if isinstance(wanted, float) and getattr(client, "temperature", wanted) != wanted:
-            raise InputError(f"{self.label} takes no temperature; leave the option out")
+        """One that sends every option that the user stated, and holds none that it would drop."""
+        parameters = self.parameters()
+        client = self._build(parameters)
+        dropped = self._dropped(client, parameters)
+        if stated := [name for name in dropped if getattr(self.options, name) is not None]:
+            raise InputError(f"{self.label} takes no {stated[0]}; leave the option out")
+        takes_temperature = not dropped and (client.profile or {}).get("temperature", True)
         return client if takes_temperature else self._build(self.parameters(False))
 
     def endpoint(self, client: "BaseChatModel") -> str:
@@ -84,6 +113,33 @@ class Provider:
         held = [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
         return [self.key, *keys_in(self.base_url), *held]
 
+    @property
+    def _reasons(self) -> bool:
+        return self.kind == "openai" and bool(self.base_url and _REASONING_MODEL.match(self.model))
+
+    def _dropped(self, client: "BaseChatModel", parameters: dict[str, Any]) -> list[str]:
+        sampling = {
+            name: parameters[name] for name in ("temperature", "top_p") if name in parameters
+        }
+        if self.kind == "google_genai" and (sent := self._rehearse(parameters)) is not None:
+            return [name for name in sampling if to_camel(name) not in sent]
+        return [name for name, value in sampling.items() if getattr(client, name, value) != value]
+
+    def _rehearse(self, parameters: dict[str, Any]) -> dict[str, Any] | None:
+        """Gemini's client drops settings only as it writes a request. This one is never sent."""
+        written = []
+
+        def intercept(request: Any) -> NoReturn:
+            written.append(json.loads(request.content).get("generationConfig", {}))
+            raise InterruptedError
+
+        client = self._build(
+            parameters | {"client_args": {"event_hooks": {"request": [intercept]}}}
+        )
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            client.invoke(".")
+        return written[0] if written else None
+
     def _build(self, parameters: dict[str, Any]) -> "BaseChatModel":
         from langchain.chat_models import init_chat_model
 
@@ -92,10 +148,14 @@ class Provider:
         )
         if self.kind == "ollama":
             settings["num_predict"] = settings.pop("max_tokens", None)
-            settings["reasoning"] = settings.pop("reasoning_effort", None)
-            settings |= {"num_ctx": self.window, "client_kwargs": {"timeout": self.options.timeout}}
+            effort = settings.pop("reasoning_effort", None)
+            settings["reasoning"] = effort and _SWITCH.get(effort.lower(), effort)
+            settings["num_ctx"] = self.window
+            settings["client_kwargs"] = {"timeout": self.options.timeout, "auth": never_cut}
         else:
             settings |= {"timeout": self.options.timeout, "max_retries": 0}
+        if self.kind == "google_genai":
+            settings.setdefault("temperature", None)  # or its client sends one of its own
         if self.key or self.kind in _KEY_VARIABLES:
             settings["api_key"] = self.key or "none"
         try:
@@ -111,7 +171,7 @@ class Provider:
     def _base_url(self) -> str:
         ambient = map(os.environ.get, _URL_VARIABLES.get(self.kind, ()))
         url = (self.options.base_url or next(filter(None, ambient), "")).strip().rstrip("/")
-        if url and self.kind != "ollama":
+        if url and (self.kind != "ollama" or "://" in url):
             check_url(url, f"{self.label}: the base URL")
         return url
 

@@ -7,7 +7,8 @@ from typing import Any
 import httpx
 
 from harness.errors import InputError, ServiceError
-from harness.secrets import redact
+from harness.models.access import http_client
+from harness.secrets import keys_in, redact
 from harness.stores.chroma import CONFIGURATION, DATABASE, TENANT, batches
 from harness.stores.index import Vectors
 
@@ -66,7 +67,9 @@ def _call(
         response = _client().request(method, address, json=body or None, timeout=timeout)
         if response.is_success:
             return response.json()
-        problem = f"status {response.status_code} {response.text[:200]}".strip()
+        problem = (
+            f"status {response.status_code} {redact(response.text, keys_in(url))[:200]}".strip()
+        )
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         problem = f"{type(error).__name__}: {error}"
     raise ServiceError(redact(f"no usable answer from a Chroma server at {url}: {problem}"))
@@ -74,4 +77,4 @@ def _call(
 
 @cache
 def _client() -> httpx.Client:
-    return httpx.Client()
+    return http_client()
