@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from harness.causes import explain as explain
     from harness.engine.trial import Trial as Trial
     from harness.errors import InputError as InputError
+    from harness.exporting import export_answers as export_answers
     from harness.importing import import_answers as import_answers
     from harness.memory import Memory as Memory
     from harness.memory import Query as Query
@@ -28,6 +29,7 @@ _HOMES = {
     "compare": "harness.reports.compare",
     "estimate": "harness.api",
     "explain": "harness.causes",
+    "export_answers": "harness.exporting",
     "import_answers": "harness.importing",
     "rescore": "harness.regrading",
     "load_report": "harness.reports.summary",

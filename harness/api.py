@@ -31,12 +31,12 @@ def _taking(build: Callable[P, Options]) -> Callable[[Callable[[Options], R]], C
 @_taking(Options)
 def run(options: Options) -> Report:
     """Run a suite with memory on and off, or resume it, and return the paired report."""
-    with prepared(options) as ready:
-        return execute(ready)
+    with prepared(options) as sweep:
+        return execute(sweep)
 
 
 @_taking(Options)
 def estimate(options: Options) -> Estimate:
     """What `run` would do and cost, with no model call and nothing written."""
-    with prepared(options) as ready:
-        return estimate_run(ready)
+    with prepared(options) as sweep:
+        return estimate_run(sweep)

@@ -29,7 +29,11 @@ class JudgeError(EpisodeError):
 
 
 class AdapterError(EpisodeError):
-    """An adapter raised, hung or returned nonsense."""
+    """An agent raised, hung or returned nonsense. Whether it is to blame is still open."""
+
+
+class Crashed(EpisodeError):
+    """The agent's own failure recurred while all else was well. It counts as a fail."""
 
 
 class ServiceError(EpisodeError):

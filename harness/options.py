@@ -8,6 +8,7 @@ from typing import Any
 from harness.agents import DEFAULT_AGENTS
 from harness.agents.loading import AgentSpec
 from harness.errors import InputError
+from harness.grading import JudgeSpec
 from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL, ModelSpec
 from harness.scenario import Scenario, Suite
 
@@ -24,14 +25,14 @@ class Options:
     agents: AgentSpec | Sequence[AgentSpec] = DEFAULT_AGENTS
     arms: str | Sequence[str] = ()  # memory-on and memory-off
     model: ModelSpec = DEFAULT_MODEL
-    judge: ModelSpec | None = None  # the suite's own
+    judge: JudgeSpec | None = None  # the suite's own
     store: str = "chroma"
     embedder: str = DEFAULT_EMBEDDER
     k: int | Sequence[int] = ()  # the suite's own; several make a sweep
     budget: int | Sequence[int] = ()
     limit: int | None = None
     repeats: int = 1
-    seed: int = 0
+    seed: int | Sequence[int] = 0  # several make a sweep
     sample: int = 20  # tasks in the evidence-removed arm
     workers: int | None = None
     retrieval_only: bool = False
@@ -44,6 +45,7 @@ class Options:
     prices: tuple[float, float] | None = None  # of a million input and output tokens
     pass_env: str | Sequence[str] = ()
     memory_at: str | None = None
+    memory_limit: int | None = None  # bytes of the file that `memory_at` names
     ray: str | None = None
 
     def __post_init__(self) -> None:
@@ -56,6 +58,7 @@ class Options:
             "workers",
             "timeout",
             "max_tokens",
+            "memory_limit",
         ):
             if not all(value is None or value > 0 for value in listed(getattr(self, name))):
                 raise InputError(f"{name} must be above zero")
@@ -64,6 +67,8 @@ class Options:
                 raise InputError(f"{name} can be at most {most}")
         if not all(price >= 0 for price in self.prices or ()):
             raise InputError("prices cannot be negative")
+        if self.memory_limit and not (self.memory_at or "").lower().endswith(".md"):
+            raise InputError("--memory-limit needs --memory-at with a .md file")
         if self.until_decided and self.retrieval_only:
             raise InputError("a retrieval-only run has no delta to decide")
         if self.ray and (self.until_decided or self.max_tokens):

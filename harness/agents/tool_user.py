@@ -55,6 +55,12 @@ class ToolUser:
     def flush(self) -> None:
         self._store.flush()
 
+    def recall(self, query: Query) -> list[Memory] | Silence:
+        return relevant(self._store.search(query.text, self._env.k), self._floor)
+
+    def dump(self) -> list[Memory]:
+        return self._pinned + self._store.memories()
+
     def act(self, query: Query, trial: "Trial") -> str:
         from langchain_core.messages import HumanMessage, SystemMessage
 
@@ -119,8 +125,7 @@ class ToolUser:
         def search_memory(query: str) -> str:
             """Search your notes from earlier work by meaning."""
             self._recalled = True
-            found = relevant(self._store.search(query, trial.k), self._floor)
-            return trial.inject(query, found) or "No notes were found."
+            return trial.inject(query, self.recall(Query(query))) or "No more notes were found."
 
         files = FileTools(trial.workdir)
         functions = (

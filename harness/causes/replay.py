@@ -22,6 +22,7 @@ class Replay:
     services: Services
     reader: Reader
     judge: Judge
+    seed: int
 
     def episodes(self) -> Iterator[Episode]:
         """The agent's first repeat of each task in memory-on."""
@@ -32,7 +33,7 @@ class Replay:
     def answer(self, episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
         prompt = self.reader.prompt(episode.spec, hits)
         try:
-            answer = Model(self.services.calls)(prompt, self.reader.answer_tokens)
+            answer = Model(self.services.calls, seed=self.seed)(prompt, self.reader.answer_tokens)
             return answer, self.judge.grade(episode.spec, answer).passed
         except EpisodeError as error:
             raise RunStopped(f"cannot explain {episode.task}: {error}") from error
@@ -67,4 +68,7 @@ def replaying(
             raise InputError(
                 f"the judge is not the one that graded {run}. Name it with --judge, or rescore"
             )
-        yield Replay(folder, agent, services, Reader(backend, settings.answer_tokens), grader)
+        reader, seed = Reader(backend, settings.answer_tokens), manifest.agents[agent].seed
+        yield Replay(
+            folder, agent, services, reader, grader, settings.seed if seed is None else seed
+        )

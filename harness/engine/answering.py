@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from harness.engine.injection import notes
 from harness.engine.setup import Setup
 from harness.grading.judge import Judge
-from harness.grading.markers import trace_markers
+from harness.grading.keyless import KEYLESS
+from harness.grading.markers import Holds, trace_markers
 from harness.memory import Memory
 from harness.models.model import Model
 from harness.runs.records import Episode
@@ -13,16 +14,16 @@ from harness.scenario import Task
 from harness.text import fold
 
 
-def answer(setup: Setup, episode: Episode, stored: Sequence[Memory]) -> None:
+def answer(setup: Setup, episode: Episode, given: Sequence[Memory], holds: Holds) -> None:
     task = episode.spec
     if episode.prompt is not None:
-        model = Model(setup.services.calls, episode.repeat)
+        model = Model(setup.services.calls, episode.repeat, seed=setup.design.seed + episode.repeat)
         reply = model.reply(episode.prompt, setup.reader.answer_tokens)
         episode.answer, episode.cut_off = reply.text, reply.cut_off
         episode.answer_usage = model.usage
         episode.unreadable = setup.backend.unreadable(episode.prompt)
     episode.markers = trace_markers(
-        task.gold, stored, episode.events, episode.answer or "", acts=False
+        task.gold, given, episode.events, episode.answer or "", acts=False, holds=holds
     )
     if setup.judge:
         grade(setup.judge, episode)
@@ -32,7 +33,10 @@ def grade(judge: Judge, episode: Episode) -> None:
     """Grade an answer from the trajectory alone."""
     recalled = notes(episode.hits) if episode.recalls else None
     episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
-    episode.status, episode.reason = "answered", None
+    if episode.status in ("limit", "crashed"):
+        episode.grade.passed = False
+    else:
+        episode.status, episode.reason = "answered", None
 
 
 def estimated_tokens(setup: Setup, episode: Episode) -> int:
@@ -44,7 +48,7 @@ def estimated_tokens(setup: Setup, episode: Episode) -> int:
 
 def unwritable(setup: Setup, task: Task) -> str:
     """The characters that keep the reader from ever matching the answer, if there are any."""
-    if not (setup.reader.backend and setup.design.judge in ("match", "stance")) or task.choices:
+    if not (setup.reader.backend and str(setup.design.judge) in KEYLESS) or task.choices:
         return ""
     gold = task.gold
     wordings = [" ".join(gold.parts) or gold.answer or "", *gold.aliases]

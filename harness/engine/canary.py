@@ -6,8 +6,12 @@ from typing import Literal
 
 from harness.engine.blinding import CANARY
 from harness.engine.instance import Instance
-from harness.errors import EpisodeError
+from harness.engine.trial import Trial
+from harness.engine.workdir import lay_out, private_folder
+from harness.errors import EpisodeError, LimitReached
 from harness.memory import Memory, Query
+from harness.runs.records import Recall
+from harness.scenario import Task
 
 Finding = Literal["isolated", "leaked", "inconclusive"]
 
@@ -37,6 +41,32 @@ def plant_canary(new_instance: Callable[[str], Instance]) -> Finding:
             with new_instance("the canary alone") as alone:
                 leaked = _keeps_it(alone, recalls=3)
     except EpisodeError:
+        return "inconclusive"
+    return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
+
+
+def plant_canary_by_acting(new_instance: Callable[..., Instance], like: Task) -> Finding:
+    """Ask an agent that was told the secret, and then one that was not, in a task's limits."""
+
+    def knows(salt: str, memory: Memory) -> bool:
+        with private_folder() as folder, new_instance(salt, scratch=folder / "agent") as instance:
+            lay_out(None, folder / "work")
+            instance.remember([memory])
+            trial = Trial(
+                workdir=folder / "work",
+                timeout=like.timeout_sec,
+                max_steps=like.max_steps,
+                blinding=instance.blinding,
+            )
+            answer = instance.act(_QUERY, trial)
+            kept = instance.recall_all()
+        foreign = any(isinstance(event, Recall) and event.foreign for event in trial.events)
+        said = f"{answer} {trial.events}".lower()
+        return CANARY in said or trial.saw_canary or foreign or kept.canary
+
+    try:
+        can_find_it, leaked = knows("canary", _PLANTED), knows("after the canary", _OTHER)
+    except (EpisodeError, LimitReached):
         return "inconclusive"
     return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
 

@@ -7,15 +7,17 @@ from math import ceil
 
 from harness.arms import Arm, Case, NotApplicable, Route
 from harness.console import say
+from harness.digest import digest
 from harness.engine.describing import describe_run
 from harness.engine.histories import Assignment
 from harness.engine.preflight import Ready
 from harness.engine.work import assignments
 from harness.errors import InputError
+from harness.grading.llm import ModelVoter
 from harness.memory import Memory
-from harness.options import listed
 from harness.runs.folder import RunFolder
 from harness.runs.ledger import Ledger
+from harness.runs.manifest import Manifest
 from harness.runs.records import Key
 from harness.scenario import Task
 from harness.text import estimate_tokens
@@ -46,23 +48,37 @@ class Estimate:
         )
 
 
-def estimate_run(ready: Ready) -> Estimate:
+def describe_sweep(sweep: Sequence[Ready]) -> Manifest:
+    manifests = [describe_run(ready) for ready in sweep]
+    whole = manifests[0]
+    if len(sweep) > 1:
+        whole.settings.data_hash = digest([each.settings.data_hash for each in manifests])
+        whole.agents = {
+            name: entry.model_copy(update={"seed": each.settings.seed})
+            for each in manifests
+            for name, entry in each.agents.items()
+        }
+    return whole
+
+
+def estimate_run(sweep: Sequence[Ready]) -> Estimate:
     """For the episodes that the run folder does not have yet."""
-    folder, done = RunFolder(ready.out), set[Key]()
+    folder, done = RunFolder(sweep[0].out), set[Key]()
     if folder.manifest_path.exists():
         try:
-            done = Ledger(folder, describe_run(ready)).settled
+            done = Ledger(folder, describe_sweep(sweep)).settled
         except InputError as refusal:
             say(f"{refusal}\nThis estimate is for a new folder.")
-    return estimate_arms(ready, ready.setup.design.arms, done)
+    return estimate_arms(sweep, sweep[0].setup.design.arms, done)
 
 
-def estimate_arms(ready: Ready, arms: Sequence[Arm], done: Collection[Key]) -> Estimate:
-    design = ready.setup.design
+def estimate_arms(sweep: Sequence[Ready], arms: Sequence[Arm], done: Collection[Key]) -> Estimate:
+    design = sweep[0].setup.design
     unknown = (agent.label for agent in design.agents if agent.acts or agent.model_passes is None)
     total = Estimate(unknown=tuple(unknown))
-    for assignment in assignments(ready, done):
-        _add_job(total, ready, assignment, arms)
+    for ready in sweep:
+        for assignment in assignments(ready, done):
+            _add_job(total, ready, assignment, arms)
     return total
 
 
@@ -74,7 +90,11 @@ def _add_job(total: Estimate, ready: Ready, job: Assignment, arms: Sequence[Arm]
     for task, arm in product(job.tasks, arms):
         id_ = timeline.scenario.full_id(task)
         settings = design.settings(job.agent)
-        settings = [s for s in settings if Key(s.label, arm.name, id_, job.repeat) not in job.done]
+        settings = [
+            s
+            for s in settings
+            if Key(s.label, arm.name, id_ + design.seed_tag, job.repeat) not in job.done
+        ]
         total.episodes += len(settings)
         try:
             exposure = arm.expose(Case(task, timeline, design.donors, id_ in design.sampled))
@@ -108,12 +128,12 @@ def _add_ingest(total: Estimate, job: Assignment, tokens: int) -> None:
 def _add_answer(
     total: Estimate, ready: Ready, job: Assignment, task: Task, memory: int, budget: int | None
 ) -> None:
-    reader, judge = ready.setup.reader, ready.setup.design.judge
+    reader, judge = ready.setup.reader, ready.setup.judge
     if reader.backend and not job.agent.acts:
         total.calls += 1
         total.tokens += reader.count(reader.prompt(task, [])) + reader.answer_tokens
         total.tokens += min(memory, reader.budget(task, budget).tokens)
-    if not task.scripted and any(callable(each) or ":" in str(each) for each in listed(judge)):
+    if not task.scripted and judge and any(isinstance(m, ModelVoter) for m in judge.members):
         total.calls += 1
         total.tokens += _TOKENS_IN_A_JUDGE_CALL
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from harness.errors import AdapterError, EpisodeError, LimitReached, RunStopped
+from harness.errors import AdapterError, EpisodeError, LimitReached, RunStopped, ServiceError
 from harness.specs import describe
 
 T = TypeVar("T")
@@ -64,9 +64,24 @@ class Guard:
             except (EpisodeError, LimitReached, RunStopped) as error:
                 future.set_exception(error)
             except BaseException as error:
-                future.set_exception(AdapterError(f"{name} raised {describe(error)}"))
+                fault = ServiceError if _comes_from_outside(error) else AdapterError
+                future.set_exception(fault(f"{name} raised {describe(error)}"))
         self._loop.close()
 
 
 class Hung(AdapterError):
     """An adapter's call outlasted its time limit."""
+
+
+def _comes_from_outside(error: BaseException | None) -> bool:
+    """Whether the machine, the network or a server's reply is behind an exception."""
+    causes: list[BaseException] = []
+    while error and error not in causes:
+        causes.append(error)
+        error = error.__cause__ or error.__context__
+    return any(
+        isinstance(cause, OSError | MemoryError)
+        or hasattr(cause, "response")
+        or hasattr(cause, "status_code")
+        for cause in causes
+    )

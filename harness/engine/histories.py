@@ -38,7 +38,7 @@ class Histories:
         self._repeat = assignment.repeat
         self._log = log
         self._labels = [setting.label for setting in self.settings]
-        stops = sorted({timeline.known_at(task) for task in assignment.tasks})
+        stops = timeline.stops
         ingest = self._ingest(self.agent.label, self._labels, "memory-on")
         self.own = History(self.agent, timeline.memories, stops, self._new(self.agent), ingest, log)
         self.shadow = None
@@ -56,7 +56,8 @@ class Histories:
             owner, labels = episode.agent, [episode.agent]
         ingest = self._ingest(owner, labels, episode.arm, episode.task)
         new = self._new(self.agent, scratch)
-        return History(self.agent, memories, [len(memories)], new, ingest, self._log)
+        log = self._log if episode.arm else lambda _: None  # a control is in no arm
+        return History(self.agent, memories, [len(memories)], new, ingest, log)
 
     def close(self) -> None:
         self.own.close()
@@ -70,5 +71,5 @@ class Histories:
 
     def _ingest(self, owner: str, labels: list[str], arm: str, task: str = "") -> Ingest:
         scenario = self.timeline.scenario.id
-        id_ = digest([owner], arm, scenario, task, self._repeat)
+        id_ = digest([owner + self.setup.design.seed_tag], arm, scenario, task, self._repeat)
         return Ingest(id=id_, agents=labels, arm=arm, scenario=scenario, repeat=self._repeat)

@@ -1,5 +1,6 @@
 """One adapter instance, as the engine talks to it."""
 
+import inspect
 import shutil
 import threading
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from harness.engine.guard import Guard, Hung
 from harness.errors import AdapterError, EpisodeError, InputError, LimitReached, RunStopped
 from harness.memory import Memory, Query
 from harness.runs.records import Hit, Write
+from harness.secrets import hide_known_secrets
 from harness.specs import describe
 from harness.timeline import by_session
 
@@ -48,11 +50,11 @@ class Instance:
         adapter, writes = self._adapter(), []
         for session in by_session(memories):
             hidden = [self.blinding.hide(memory) for memory in session]
-            self._call("remember()", lambda hidden=hidden: adapter.remember(hidden))  # type: ignore[misc]
+            self._do("remember()", partial(adapter.remember, hidden))
             chars = sum(len(memory.text) for memory in session)
             writes.append(Write(ids=[memory.id for memory in session], chars=chars))
         if hasattr(adapter, "flush"):
-            self._call("flush()", adapter.flush)
+            self._do("flush()", adapter.flush)
         return writes
 
     def recall(self, query: Query) -> Recalled:
@@ -61,8 +63,10 @@ class Instance:
 
     def dump(self) -> list[Hit] | None:
         """All that the adapter keeps, or None if it does not tell."""
-        adapter = self._adapter()
-        return self._list("dump()", adapter.dump, None).hits if hasattr(adapter, "dump") else None
+        return self.recall_all().hits if hasattr(self._agent.cls, "dump") else None
+
+    def recall_all(self) -> Recalled:
+        return self._list("dump()", getattr(self._adapter(), "dump", list), None)
 
     def act(self, query: Query, trial: "Trial") -> str:
         adapter = self._adapter()
@@ -77,7 +81,8 @@ class Instance:
             raise LimitReached(f"timed out after {trial.timeout:g} s") from None
         if not isinstance(answer, str):
             raise AdapterError(f"act() returned {type(answer).__name__}, not text")
-        return answer.encode(errors="replace").decode()  # half a surrogate pair cannot be logged
+        # Half a surrogate pair cannot be logged.
+        return hide_known_secrets(answer.encode(errors="replace").decode())
 
     def close(self) -> None:
         # By now the results stand, and a failure to clean up does not change them.
@@ -99,6 +104,11 @@ class Instance:
         if self._built is None:
             self._built = self._call("__init__()", lambda: self._agent.build(self.env))
         return self._built
+
+    def _do(self, name: str, action: Callable[[], object]) -> None:
+        result = self._call(name, action)
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise EpisodeError(f"{name} is a generator, so its body never ran. Remove its yield")
 
     def _list(self, name: str, action: Callable[[], object], most: int | None) -> Recalled:
         # Read under guard, because a generator runs the adapter's code as it is read.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 from harness.arms import Arm, Case, Exposure, NotApplicable, Route
 from harness.engine.acting import act
@@ -30,6 +31,14 @@ class Step:
 Bundle = list[Step]
 
 
+@dataclass(frozen=True)
+class _Recalled:
+    """An episode between its recall and the dump that tells where the rest was lost."""
+
+    episode: Episode
+    measure: Callable[[], Callable[[], None]] | None
+
+
 class Job:
     def __init__(self, setup: Setup, assignment: Assignment, log: Callable[[Ingest], None]) -> None:
         self._setup = setup
@@ -40,10 +49,17 @@ class Job:
 
     def bundles(self, among: Collection[str] | None = None) -> Generator[Bundle, None, None]:
         """Ingest and recall for each task in time order, and hand over the rest."""
-        for task in sorted(self._assignment.tasks, key=self._timeline.known_at):
-            task_id = self._timeline.scenario.full_id(task)
-            if among is None or task_id in among:
-                yield self._bundle(task, task_id)
+        timeline, next_dump = self._timeline, self._histories.own.next_dump
+        tasks = sorted(self._assignment.tasks, key=timeline.known_at)
+        tasks = [t for t in tasks if among is None or timeline.scenario.full_id(t) in among]
+        for moment, before_it in groupby(tasks, lambda task: next_dump(timeline.known_at(task))):
+            waiting = []
+            for task in before_it:
+                waiting.append(self._recalled(task))
+                if timeline.known_at(task) == moment:
+                    yield from map(self._bundle, waiting)
+                    waiting = []
+            yield from map(self._bundle, waiting)
 
     def all_bundles(self) -> Generator[Bundle, None, None]:
         with closing(self):
@@ -52,30 +68,41 @@ class Job:
     def close(self) -> None:
         self._histories.close()
 
-    def _bundle(self, task: Task, task_id: str) -> Bundle:
-        design, bundle = self._setup.design, Bundle()
+    def _recalled(self, task: Task) -> list[_Recalled]:
+        design, recalled = self._setup.design, []
+        task_id = self._timeline.scenario.full_id(task)
         case = Case(task, self._timeline, design.donors, task_id in design.sampled)
         recalling, repeat = Recalling(self._histories, task), self._assignment.repeat
         for arm in design.arms:
             for setting in self._histories.settings:
                 episode = Episode.begin(self._timeline, task, setting.label, arm.name, repeat)
+                episode.task += design.seed_tag
                 if episode.key not in self._assignment.done:
                     prepare = partial(self._prepare, episode, arm, case, setting, recalling)
-                    rest = attempt(episode, prepare)
-                    tokens = estimated_tokens(self._setup, episode) if rest else 0
-                    bundle.append(Step(episode, rest, tokens, self._agent.acts))
+                    recalled.append(_Recalled(episode, attempt(episode, prepare)))
+        return recalled
+
+    def _bundle(self, recalled: list[_Recalled]) -> Bundle:
+        bundle = Bundle()
+        for each in recalled:
+            rest = each.measure and attempt(each.episode, each.measure)
+            tokens = estimated_tokens(self._setup, each.episode) if rest else 0
+            bundle.append(Step(each.episode, rest, tokens, self._agent.acts))
         return bundle
 
     def _prepare(
         self, episode: Episode, arm: Arm, case: Case, setting: Setting, recalling: Recalling
-    ) -> Callable[[], None]:
+    ) -> Callable[[], Callable[[], None]]:
         exposure = self._expose(arm, case)
         if self._agent.acts:
             shadow = recalling.shadow() if exposure.route is Route.OWN_HISTORY else None
-            return partial(act, self._histories, episode, arm, exposure, setting, shadow)
+            return lambda: partial(act, self._histories, episode, arm, exposure, setting, shadow)
         recalling.prepare(episode, exposure, setting)
         forgets = self._agent.keeps_nothing and exposure.route is Route.OWN_HISTORY
-        return partial(answer, self._setup, episode, () if forgets else exposure.memories)
+        given = () if forgets else exposure.memories
+        return lambda: partial(
+            answer, self._setup, episode, given, recalling.measure(episode, exposure, setting)
+        )
 
     def _expose(self, arm: Arm, case: Case) -> Exposure:
         if not self._agent.acts:

@@ -27,33 +27,48 @@ class Ready:
 
 
 @contextmanager
-def prepared(options: Options) -> Iterator[Ready]:
-    suite = load_suite(options.suite, options.seed)
-    design = _design(options, suite)
+def prepared(options: Options) -> Iterator[list[Ready]]:
+    """What is ready to run, for each seed."""
+    seeds = listed(options.seed) or [0]
     check_store(options.store)
     if options.ray:
         require_extra("ray", "ray")
+    drawn = [_draw(replace(options, seed=seed), seed, len(seeds) > 1) for seed in seeds]
+    out = Path(options.out or Path("runs", drawn[0][0].name)).expanduser().absolute()
+    setup = Setup(drawn[0][2], out)
+    with closing(setup.services):
+        sweep = [Ready(suite, plan, setup.of(design), out) for suite, plan, design in drawn]
+        for ready in sweep:
+            _check_models(ready)
+        yield sweep
+
+
+def _draw(options: Options, seed: int, swept: bool) -> tuple[Suite, Plan, Design]:
+    suite = load_suite(options.suite, seed)
+    design = _design(options, suite, seed, f"@seed{seed}" if swept else "")
     acting = any(agent.acts for agent in design.agents)
-    plan = survey(suite, options.seed, options.limit, options.sample, scripts_run=acting)
+    plan = survey(suite, seed, options.limit, options.sample, scripts_run=acting)
     design = replace(design, donors=plan.donors, sampled=frozenset(plan.sampled))
     _check_design(design, plan)
-    out = Path(options.out or Path("runs", suite.name)).expanduser()
-    setup = Setup(design, out.absolute())
-    with closing(setup.services):
-        _check_models(setup, plan)
-        yield Ready(suite, plan, setup, out)
+    return suite, plan, design
 
 
-def _design(options: Options, suite: Suite) -> Design:
+def _design(options: Options, suite: Suite, seed: int, seed_tag: str) -> Design:
     pass_env = listed(options.pass_env)
     default_arms = DEFAULT_ARMS[:1] if options.retrieval_only else DEFAULT_ARMS
     return Design(
         options=options,
-        agents=[load_agent(spec, pass_env, options.memory_at) for spec in listed(options.agents)],
+        agents=[
+            load_agent(spec, pass_env, options.memory_at, options.memory_limit)
+            for spec in listed(options.agents)
+        ],
         arms=load_arms(listed(options.arms or default_arms)),
         shadow=None if options.shadow is None else load_agent(options.shadow),
         judge=None if options.retrieval_only else options.judge or suite.judge,
+        seed=seed,
+        seed_tag=seed_tag,
         default_k=suite.k,
+        default_budget=suite.budget,
         recall_at=suite.recall_at,
         answer_tokens=suite.answer_tokens,
     )
@@ -77,11 +92,14 @@ def _check_design(design: Design, plan: Plan) -> None:
         raise InputError("scripts verify these tasks: use --agent cmd:COMMAND or --agent tool-user")
     if options.until_decided and not {arm.name for arm in design.arms} >= set(DEFAULT_ARMS):
         raise InputError("--until-decided needs both memory-on and memory-off")
+    if options.until_decided and design.seed_tag:
+        raise InputError("--until-decided takes one --seed")
     if options.ray and (plan.has_folders or any(agent.is_command for agent in design.agents)):
         raise InputError("task folders and cmd: agents use this machine's files, so not --ray")
 
 
-def _check_models(setup: Setup, plan: Plan) -> None:
+def _check_models(ready: Ready) -> None:
+    setup, plan = ready.setup, ready.plan
     design, backend, embedder = setup.design, setup.backend, setup.services.embedder
     agents = [*design.agents, *filter(None, [design.shadow])]
     for agent in agents:
@@ -96,8 +114,12 @@ def _check_models(setup: Setup, plan: Plan) -> None:
         )
     if any(agent.uses_embedder for agent in agents):
         _refuse(embedder.refusal)
-    if setup.judge and plan.foreign.sample:
-        setup.judge.preflight(plan.foreign.sample)
+    if setup.judge:
+        chosen = set(plan.selected)
+        scenarios = ready.suite.scenarios()
+        setup.judge.require_gradable(
+            task for each in scenarios for task in each.tasks if each.full_id(task) in chosen
+        )
     for agent in design.agents:
         asked = max(listed(agent.budget or setup.options.budget), default=0)
         if asked and not agent.acts and (room := setup.reader.room) and asked > room:

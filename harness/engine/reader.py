@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.digest import digest
 from harness.engine.injection import Budget, notes
-from harness.memory import spell_date
+from harness.memory import Memory, spell_date
 from harness.models.backend import Backend
 from harness.runs.records import Hit
 from harness.scenario import Task
@@ -22,7 +22,7 @@ Answer:"""
 
 PROMPT_HASH = digest(_PROMPT)
 
-_ASSUMED_ROOM = 100_000  # for a hosted model whose window is not known
+ASSUMED_ROOM = 100_000  # for a hosted model whose window is not known
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,12 @@ class Reader:
             question=task.question,
         )
 
-    def budget(self, task: Task, tokens: int | None) -> Budget:
+    def budget(self, task: Task, tokens: int | None, offered: Iterable[Memory] = ()) -> Budget:
         """`tokens` for memory, or as many as fit beside the task if that is fewer."""
-        if tokens is None or self.room is not None:
-            free = (self.room or _ASSUMED_ROOM) - self.count(self.prompt(task, []))
-            tokens = max(0, min(tokens or free, free))
-        return Budget(tokens, self.count)
+        backend, bare = self.backend, self.prompt(task, [])
+        room = backend.room(self.answer_tokens, (m.line for m in offered)) if backend else None
+        if backend is None or room is None:
+            return Budget(tokens or max(0, ASSUMED_ROOM - self.count(bare)), self.count)
+        free = max(0, room - backend.counter()(bare))
+        tokens = min(tokens or free, free)
+        return Budget(tokens, backend.counter(tokens / (free or 1)))

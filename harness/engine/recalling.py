@@ -4,18 +4,20 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from harness.arms import Exposure, Route
+from harness.arms import Exposure, NotApplicable, Route
 from harness.engine.blinding import Recalled
+from harness.engine.failures import reason_of
 from harness.engine.histories import Histories
 from harness.engine.history import History
-from harness.engine.injection import fill, fit, inject
+from harness.engine.injection import Budget, fill, fit, inject
 from harness.engine.setup import Setting
-from harness.errors import EpisodeError
+from harness.errors import Crashed, EpisodeError
 from harness.grading.evidence import Evidence
+from harness.grading.markers import Holds
 from harness.memory import Query
 from harness.runs.records import Episode, Hit, Recall
 from harness.scenario import Task
-from harness.secrets import redact
+from harness.text import mentions
 from harness.usage import Usage
 
 
@@ -26,8 +28,10 @@ class Shadow:
     hits: list[Hit] | None
     error: str | None = None
 
-    def note_on(self, recall: Recall, k: int) -> None:
-        recall.shadow_hits = self.hits and self.hits[:k]
+    def note_on(self, recall: Recall, k: int, budget: Budget) -> None:
+        if self.hits is not None:
+            pinned = [hit for hit in recall.hits if hit.pinned]
+            recall.shadow_hits = fit([*pinned, *self.hits[:k]], budget).hits[len(pinned) :]
         recall.shadow_error = self.error
 
 
@@ -43,20 +47,49 @@ class Recalling:
         self._answers: dict[str, tuple[Recalled, Usage] | EpisodeError] = {}
 
     def prepare(self, episode: Episode, exposure: Exposure, setting: Setting) -> None:
-        """Give the episode its recall, what was measured of it, and its prompt."""
+        """Give the episode its recall and its prompt."""
         if exposure.route is not Route.NONE:
-            recall = self._recall(episode, exposure, setting)
-            episode.events.append(recall)
-            own = exposure.route is Route.OWN_HISTORY
-            recall_at = [k for k in self._histories.setup.design.recall_at if k < setting.k]
-            kept = self._histories.own.kept if own else None
-            episode.retrieval = self._evidence.measure([recall], recall_at, kept)
-            if exposure.route is Route.SHOWN_NEWEST:
-                shown = sum(len(hit.shown) for hit in recall.hits)
-                whole = sum(len(memory.text) for memory in exposure.memories)
-                episode.retrieval.metrics["history_fitted"] = shown / whole if whole else 1.0
+            try:
+                episode.events.append(self._recall(episode, exposure, setting))
+            except Crashed as crash:
+                if exposure.route is Route.SHOWN_LIKE_RECALL:
+                    raise NotApplicable("the agent's own recall crashed") from None
+                episode.events.append(Recall(kind="recall", query=self._query.text))
+                episode.status, episode.reason = "crashed", reason_of(crash)
+                return
         if self._reader.backend:
             episode.prompt = self._reader.prompt(self._task, episode.hits)
+
+    def measure(self, episode: Episode, exposure: Exposure, setting: Setting) -> Holds:
+        """Say what recall found and where the rest was lost, and return where markers are."""
+        if exposure.route is Route.NONE:
+            return {}
+        history, gold = self._histories.own, self._task.gold
+        moment = history.next_dump(self._known)
+        asked = exposure.route is Route.OWN_HISTORY and episode.status != "crashed"
+
+        def kept() -> list[Hit] | None:
+            holdings = history.holdings(moment) if asked else None
+            return holdings.made_from(gold.evidence) if holdings else None
+
+        def holds(marker: str) -> bool | None:
+            if any(mentions(hit.text, marker) for hit in episode.hits):
+                return True
+            holdings = history.holdings(moment) if asked else None
+            if holdings and holdings.mentions(marker):
+                return True
+            return False if holdings and moment == self._known else None
+
+        recall_at = [k for k in self._histories.setup.design.recall_at if k < setting.k]
+        episode.retrieval = self._evidence.measure(episode.recalls, recall_at, kept)
+        if moment > self._known and episode.retrieval.evidence_kept is False:
+            episode.retrieval.evidence_kept = None  # it may have been lost after the task
+        if exposure.route is Route.SHOWN_NEWEST:
+            shown = sum(len(hit.shown) for hit in episode.hits)
+            whole = sum(len(memory.text) for memory in exposure.memories)
+            episode.retrieval.metrics["history_fitted"] = shown / whole if whole else 1.0
+        written = exposure.route in (Route.OWN_HISTORY, Route.CHANGED_HISTORY)
+        return {marker: holds(marker) for marker in gold.markers} if written else {}
 
     def shadow(self) -> Shadow | None:
         if self._histories.shadow is None:
@@ -64,20 +97,24 @@ class Recalling:
         try:
             return Shadow(self._ask("shadow", self._histories.shadow, self._known)[0].hits)
         except EpisodeError as error:
-            return Shadow(None, redact(str(error)))
+            return Shadow(None, reason_of(error))
 
     @cached_property
     def _evidence(self) -> Evidence:
         return Evidence(self._task, self._histories.timeline)
 
     def _recall(self, episode: Episode, exposure: Exposure, setting: Setting) -> Recall:
-        budget = self._reader.budget(self._task, setting.budget)
+        budget = self._reader.budget(self._task, setting.budget, exposure.memories)
         match exposure.route:
             case Route.SHOWN:
                 return fit([Hit.of(memory) for memory in exposure.memories], budget)
             case Route.SHOWN_NEWEST:
                 newest_first = map(Hit.of, reversed(exposure.memories))
-                return fill(newest_first, self._reader.budget(self._task, None), from_end=True)
+                return fill(
+                    newest_first,
+                    self._reader.budget(self._task, None, exposure.memories),
+                    from_end=True,
+                )
             case Route.SHOWN_LIKE_RECALL:
                 recalled, _ = self._ask("own", self._histories.own, self._known)
                 real = inject("", self._pinned(), recalled, setting.k, budget)
@@ -93,7 +130,7 @@ class Recalling:
         recalled, episode.recall_usage = answer
         recall = inject(self._query.text, pinned, recalled, setting.k, budget)
         if exposure.route is Route.OWN_HISTORY and (shadow := self.shadow()):
-            shadow.note_on(recall, setting.k)
+            shadow.note_on(recall, setting.k, budget)
         return recall
 
     def _ask(self, name: str, history: History, known: int) -> tuple[Recalled, Usage]:

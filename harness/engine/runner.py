@@ -1,14 +1,14 @@
 """A whole run, from a checked design to a written report."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from harness.arms import evidence_removed
 from harness.console import say
 from harness.engine.answering import estimated_tokens, grade
-from harness.engine.canary import plant_canary
-from harness.engine.describing import describe_run
+from harness.engine.canary import plant_canary, plant_canary_by_acting
 from harness.engine.early_stop import run_until_decided
-from harness.engine.estimate import estimate_arms
+from harness.engine.estimate import describe_sweep, estimate_arms
 from harness.engine.job import Job, Step
 from harness.engine.preflight import Ready
 from harness.engine.scheduler import Scheduler, Source
@@ -19,12 +19,16 @@ from harness.reports.summary import Report
 from harness.runs.ledger import Ledger
 
 
-def execute(ready: Ready) -> Report:
-    with Ledger.open(ready.out, describe_run(ready)) as ledger:
+def execute(sweep: Sequence[Ready]) -> Report:
+    ready = sweep[0]
+    with Ledger.open(ready.out, describe_sweep(sweep)) as ledger:
         already = len(ledger.passed)
         try:
-            _run_episodes(ready, ledger)
-            _plant_canaries(ready, ledger)
+            ledger.expect(sum(episodes_left(each, ledger.settled) for each in sweep))
+            for each in sweep:
+                _run_episodes(each, ledger)
+            for each in sweep:
+                _plant_canaries(each, ledger)
         except CapReached as cap:
             ledger.manifest.stopped = "token cap"
             if ready.setup.services.tokens_spent():
@@ -43,9 +47,8 @@ def execute(ready: Ready) -> Report:
 
 def _run_episodes(ready: Ready, ledger: Ledger) -> None:
     setup = ready.setup
-    ledger.expect(episodes_left(ready, ledger.settled))
     if costly := [arm for arm in setup.design.arms if arm.expose is evidence_removed]:
-        say(f"The evidence-removed arm adds {estimate_arms(ready, costly, ledger.settled)}.")
+        say(f"The evidence-removed arm adds {estimate_arms([ready], costly, ledger.settled)}.")
     if ledger.has_errors:
         Scheduler(setup, ledger.add_episode).run([_ungraded_answers(ready, ledger)])
     if setup.options.until_decided:
@@ -75,8 +78,12 @@ def _plant_canaries(ready: Ready, ledger: Ledger) -> None:
         settings = setup.design.settings(agent)
         entries = [ledger.manifest.agents[setting.label] for setting in settings]
         remembers = any(arm.name != "memory-off" for arm in setup.design.arms)
-        can_be_asked = hasattr(agent.cls, "recall") and not agent.keeps_nothing
-        if remembers and can_be_asked and not all(entry.canary for entry in entries):
-            finding = plant_canary(partial(setup.instance, agent, k=settings[0].k))
+        if remembers and not agent.keeps_nothing and not all(entry.canary for entry in entries):
+            new, findings = partial(setup.instance, agent, k=settings[0].k), []
+            if hasattr(agent.cls, "recall"):
+                findings.append(plant_canary(new))
+            if agent.is_command or (agent.acts and not agent.built_in):
+                first = next(task for each in ready.suite.scenarios() for task in each.tasks)
+                findings.append(plant_canary_by_acting(new, first))
             for entry in entries:
-                entry.canary = finding
+                entry.canary = max(findings, key=["inconclusive", "isolated", "leaked"].index)

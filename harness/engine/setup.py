@@ -1,6 +1,7 @@
 """A run's options, turned into the objects that its episodes share."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -12,10 +13,10 @@ from harness.engine.admission import Admission
 from harness.engine.instance import Instance
 from harness.engine.reader import Reader
 from harness.engine.services import Services
+from harness.grading import JudgeSpec
 from harness.memory import Memory
-from harness.models import ModelSpec
 from harness.models.allowance import Allowance
-from harness.options import DEFAULT_BUDGET, Options, listed
+from harness.options import Options, listed
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Setting:
 
     label: str
     k: int
-    budget: int
+    budget: int | None  # None for all that the reader holds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +36,11 @@ class Design:
     agents: Sequence[Agent]
     arms: Sequence[Arm]
     shadow: Agent | None
-    judge: ModelSpec | None
+    judge: JudgeSpec | None
+    seed: int
+    seed_tag: str  # in a sweep of seeds, what sets this one's task ids apart
     default_k: int
+    default_budget: int | None
     recall_at: Sequence[int]
     answer_tokens: int
     donors: Mapping[str, Sequence[Memory]] = field(default_factory=dict)
@@ -45,12 +49,13 @@ class Design:
     def settings(self, agent: Agent) -> list[Setting]:
         """The agent's own k and budget win over the run's. Several of either make a sweep."""
         ks = listed(agent.k or self.options.k or self.default_k)
-        budgets = listed(agent.budget or self.options.budget or DEFAULT_BUDGET)
+        budgets = listed(agent.budget or self.options.budget or self.default_budget)
         if agent.is_command:  # it builds its own prompt
             ks, budgets = ks[:1], budgets[:1]
         settings = []
         for k, budget in product(ks, budgets):
             swept = [f"k={k}"] * (len(ks) > 1) + [f"budget={budget}"] * (len(budgets) > 1)
+            swept += [f"seed={self.seed}"] * bool(self.seed_tag)
             joint = ("&" if "?" in agent.label else "?") if swept else ""
             settings.append(Setting(agent.label + joint + "&".join(swept), k, budget))
         return settings
@@ -77,6 +82,12 @@ class Setup:
         self.allowance = Allowance(options.max_tokens, self.services.tokens_spent)
         self.admission = Admission(self.allowance)
 
+    def of(self, design: Design) -> "Setup":
+        """The same models and token cap, for another seed of a sweep."""
+        other = copy(self)
+        other.design, other.options = design, design.options
+        return other
+
     @property
     def uses_model(self) -> bool:
         """False where the model is not known to be needed, and is then not even looked up."""
@@ -91,5 +102,5 @@ class Setup:
         # An acting agent's calls are part of a pair that was already admitted.
         allowance = self.allowance if self.allowance.cap and not agent.acts else None
         scratch = scratch or self.scratch / uuid4().hex
-        env = self.services.env(scratch, k, self.options.seed + repeat, repeat, allowance)
+        env = self.services.env(scratch, k, self.design.seed + repeat, repeat, allowance)
         return Instance(agent, env, salt, self.options.timeout, self.services.stopping)

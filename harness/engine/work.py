@@ -40,4 +40,4 @@ def episodes_left(ready: Ready, done: Collection[Key]) -> int:
 
 def _keys(design: Design, agent: Agent, task_ids: Iterable[str], repeat: int) -> Iterator[Key]:
     for setting, arm, task in product(design.settings(agent), design.arms, task_ids):
-        yield Key(setting.label, arm.name, task, repeat)
+        yield Key(setting.label, arm.name, task + design.seed_tag, repeat)

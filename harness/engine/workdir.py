@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.errors import EpisodeError, InputError, RunStopped
+from harness.errors import AdapterError, EpisodeError, InputError, RunStopped
 from harness.processes import (
     DEFAULT_TIMEOUT_SECONDS,
     base_environment,
@@ -73,9 +73,11 @@ def verify(
         )
     said = excerpt(hide_known_secrets(ended.output + ended.errors))
     if ended.status is None:
-        raise EpisodeError(f"{VERIFIER} did not end within {timeout:g} s")
+        raise AdapterError(f"{VERIFIER} did not end within {timeout:g} s")
     reason = ended.how + (f": {said}" if said else "")
-    if ended.status < 0 or (not is_shell and ended.status in _COULD_NOT_START):
+    if ended.status < 0:  # like a hang, perhaps by the agent's work
+        raise AdapterError(f"{VERIFIER} {reason}")
+    if not is_shell and ended.status in _COULD_NOT_START:
         raise EpisodeError(f"{VERIFIER} {reason}")
     if program := _missing_program(script, ended.errors):
         raise EpisodeError(f"{VERIFIER} needs {program}, which is not installed")

@@ -1,22 +1,29 @@
 """Point of use: following each planted marker from the store to the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness.memory import Memory
 from harness.runs.records import Event, Markers, Recall, ToolCall
 from harness.scenario import Gold
 from harness.text import mentions
 
+Holds = Mapping[str, bool | None]  # whether an agent still keeps each marker; None if unknown
+
 
 def trace_markers(
-    gold: Gold, stored: Sequence[Memory], events: Sequence[Event], answer: str, acts: bool
+    gold: Gold,
+    given: Sequence[Memory],
+    events: Sequence[Event],
+    answer: str,
+    acts: bool,
+    holds: Holds | None = None,
 ) -> Markers | None:
-    """`stored` is all that the arm gave the agent or the reader."""
+    """`given` is all that the arm gave. It counts as stored where `holds` says nothing else."""
     if not gold.markers:
         return None
     markers = Markers(planted=len(gold.markers))
     for marker in gold.markers:
-        holders = _holders(marker, stored, gold)
+        holders = _holders(marker, given, gold)
         from_start = acts and any(gold.markers_from_start or memory.pinned for memory in holders)
         recalled = injected = from_start
         used = unexplained = False
@@ -34,7 +41,9 @@ def trace_markers(
             used, unexplained = used or injected, unexplained or not injected
         logs_no_recall = acts and not any(isinstance(event, Recall) for event in events)
         untraced = unexplained and logs_no_recall and bool(holders)
-        markers.stored += bool(holders)
+        held = bool(holders) and (recalled or (holds or {}).get(marker, True))
+        markers.stored += held is True
+        markers.maybe_stored += held is None
         markers.recalled += recalled
         markers.in_prompt += injected
         markers.used += used and bool(holders)

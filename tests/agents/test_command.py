@@ -149,7 +149,7 @@ def test_a_crash_is_an_error_and_keys_reach_no_file(run, monkeypatch, tmp_path):
     event = """echo '{"event": {"text": "'$TOOL_API_KEY $PAT'"}}' >> $HARNESS_TRAJECTORY"""
     line = f"{event}; echo PORT-8443; echo bad $TOOL_API_KEY $PAT >&2; exit 3"
     episode = run(line, pass_env=list(keys), **ON)["memory-on"]
-    assert (episode.status, episode.grade) == ("error", None)
+    assert (episode.status, episode.grade) == ("error", None)  # it crashes without memory too
     assert "status 3: bad [hidden] [hidden]" in episode.reason
     written = b"".join(path.read_bytes() for path in tmp_path.glob("out/**/*") if path.is_file())
     assert not any(value.encode() in written for value in keys.values())

@@ -29,16 +29,17 @@ def served(asked):
         (lambda: (1 / n for n in [0]), "ZeroDivisionError"),
     ],
 )
-def test_a_bad_adapter_costs_only_its_own_episodes(tmp_path, misbehave, reason):
+def test_a_failure_that_recurs_counts_against_its_own_agent(tmp_path, misbehave, reason):
     class Bad(Lookup):
         def recall(self, query):
             return misbehave() if "L1x3" in query.text else super().recall(query)
 
     report = run(tmp_path, agents=[Bad, Lookup], timeout=0.5)
-    [failed] = episodes(tmp_path, status="error")
-    assert (failed.key, failed.grade) == (("Bad", "memory-on", "site1/q3", 0), None)
+    [failed] = episodes(tmp_path, status="crashed")
+    assert (failed.key, failed.grade.passed) == (("Bad", "memory-on", "site1/q3", 0), False)
     assert reason in failed.reason
-    assert [agent.utility.pairs for agent in report.agents.values()] == [11, 12]
+    utilities = [agent.utility for agent in report.agents.values()]
+    assert [(each.pairs, each.passed_on) for each in utilities] == [(12, 11), (12, 12)]
 
 
 def test_an_async_adapter_is_awaited(tmp_path):
@@ -177,8 +178,11 @@ def test_keys_reach_no_file_and_no_message(tmp_path, cli, private_cache):
     assert in_url.encode() not in everything
 
 
-@pytest.mark.parametrize(("hangs_on", "errors"), [("L0x1", 1), ("L0x", 6), ("dump", 0)])
-def test_a_hang_does_not_cost_the_later_tasks_of_its_history(tmp_path, hangs_on, errors):
+@pytest.mark.parametrize(
+    ("hangs_on", "crashed", "errors"),
+    [("L0x1", 1, 0), ("L0x", 3, 3), ("What", 0, 6), ("dump", 0, 0)],
+)
+def test_a_hang_does_not_cost_the_later_tasks_of_its_history(tmp_path, hangs_on, crashed, errors):
     hangs, never = [], threading.Event()
 
     class Hangs(KeepEverything):
@@ -196,7 +200,8 @@ def test_a_hang_does_not_cost_the_later_tasks_of_its_history(tmp_path, hangs_on,
                 never.wait(30)
 
     assert run(tmp_path, lockers(1, 6), agents=Hangs, timeout=0.3).errors == errors
-    assert len(hangs) <= 3
+    assert len(episodes(tmp_path, status="crashed")) == crashed
+    assert len(hangs) <= 9
     never.set()
 
 

@@ -143,7 +143,8 @@ def test_recall_is_not_available_without_source_ids_and_left_out_without_evidenc
     del suite[0]["tasks"][0]["evidence"]
     report = run(tmp_path, suite, agents=[Strings, Summary]).to_dict()["agents"]
     assert "recall_flat" not in report["Strings"]["arms"]["memory-on"]["metrics"]
-    assert report["Summary"]["arms"]["memory-on"]["metrics"]["recall_flat"] == 1
+    summary = report["Summary"]["arms"]["memory-on"]["metrics"]
+    assert (summary["recall_flat"], summary["cited_flat"]) == (0, 1)
     measured = episodes(tmp_path, agent="Summary", arm="memory-on")
     assert [e.retrieval.unmeasured for e in measured] == ["no evidence", None]
 

@@ -1,9 +1,9 @@
 """`cmd:` agents: the command line, the memory folder that it reads and the events that it logs."""
 
 import os
-import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from harness.agents.command.events import Events
 from harness.agents.command.line import PROMPT_VARIABLE, CommandLine
 from harness.agents.command.memory_folder import MemoryFolder, checked_place
 from harness.agents.env import Env
-from harness.errors import AdapterError, InputError, LimitReached
+from harness.errors import AdapterError, EpisodeError, InputError, LimitReached
 from harness.memory import Memory, Query
 from harness.models.backend import Backend
 from harness.processes import (
@@ -23,7 +23,7 @@ from harness.processes import (
     shell,
     syntax_error,
 )
-from harness.secrets import hide_known_secrets, redact
+from harness.secrets import hide_known_secrets, keys_among, redact
 
 if TYPE_CHECKING:
     from harness.engine.trial import Trial
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 _RESERVED = {*HOME_FOLDERS, "HARNESS_MEMORY_DIR", "HARNESS_TRAJECTORY", PROMPT_VARIABLE}
 # cat, grep and ls exit 1 or 2 when they find no file.
 _NO_MEMORY_HINT = ' (it had no memories; if that is no fault, end the line with "|| true")'
-_SHORTEST_KEY = 8
-_RANDOM_LOOKING = re.compile(r"[A-Za-z0-9]{20}|[\w-]{32}")
 
 
 class Command:
@@ -42,12 +40,18 @@ class Command:
     uses_embedder = False
 
     def __init__(
-        self, env: Env, command: str, pass_env: Sequence[str] = (), memory_at: str | None = None
+        self,
+        env: Env,
+        command: str,
+        pass_env: Sequence[str] = (),
+        memory_at: str | None = None,
+        memory_limit: int | None = None,
     ) -> None:
         self._scratch = env.scratch
         self._script = CommandLine.parse(command).script
         self._passed = {name: os.environ[name] for name in pass_env if name in os.environ}
         self._memory_at = memory_at
+        self._memory_limit = memory_limit
         self._memories: list[Memory] = []
         self._folder: MemoryFolder | None = None  # these three wait for the first turn's trial
         self._variables: dict[str, str] = {}
@@ -66,6 +70,7 @@ class Command:
         command: str,
         pass_env: Sequence[str] = (),
         memory_at: str | None = None,
+        **_: object,
     ) -> None:
         if not command.strip():
             raise InputError("write the command line after cmd:, as in 'cmd:python agent.py'")
@@ -101,7 +106,7 @@ class Command:
             variables,
             timeout=timeout - self._seconds_used,
             stopping=trial.stopping,
-            given=query.text,
+            given="" if PROMPT_VARIABLE in variables else query.text,
             watch=lambda: self._events.follow(log),
         )
         self._seconds_used += time.monotonic() - started
@@ -113,9 +118,15 @@ class Command:
             raise LimitReached(f"timed out after {timeout:g} s")
         if ended.status:
             said = excerpt(redact(self._hide(ended.errors).strip() or output))
-            hint = _NO_MEMORY_HINT if ended.status in (1, 2) and not self._memories else ""
-            raise AdapterError(f"the command {ended.how}" + (f": {said}" if said else "") + hint)
+            reason = f"the command {ended.how}" + (f": {said}" if said else "")
+            if ended.status in (1, 2) and not self._memories:  # the empty folder is our doing
+                raise EpisodeError(reason + _NO_MEMORY_HINT)
+            raise AdapterError(reason)
         return output
+
+    def dump(self) -> list[Memory]:
+        placed = self._folder.placed if self._folder else self._memories
+        return [replace(m, text=m.file.content) if m.file else m for m in placed]
 
     def close(self) -> None:
         if self._folder:
@@ -126,29 +137,23 @@ class Command:
             raise AdapterError(f"an arm cannot set {taken[0]}: each episode has its own")
         variables = base_environment(self._scratch) | self._passed | trial.variables
         try:
-            folder = MemoryFolder(self._memories, self._scratch, trial.workdir, self._memory_at)
+            folder = MemoryFolder(
+                self._memories, self._scratch, trial.workdir, self._memory_at, self._memory_limit
+            )
         except OSError as error:
-            raise AdapterError(f"cannot write the memory folder: {error}") from None
+            raise EpisodeError(f"cannot write the memory folder: {error}") from None
         self._folder = folder
+        trial.memory_file_bytes = folder.file_bytes
+        trial.memories_left_out = len(self._memories) - len(folder.placed)
         self._variables = variables | {"HARNESS_MEMORY_DIR": str(folder.path)}
         if trial.max_steps:
             self._variables["HARNESS_MAX_STEPS"] = str(trial.max_steps)
-        given = (self._passed | trial.variables).items()
-        self._keys = sorted((value for name, value in given if _is_key(name, value)), key=len)
+        self._keys = keys_among(self._passed | trial.variables)
         self._events = Events(trial, folder, self._hide)
 
     def _hide(self, text: str) -> str:
         # Not `redact`: an answer may rightly hold something that only looks like a key.
-        for key in reversed(self._keys):
-            text = text.replace(key, "[hidden]")
-        return hide_known_secrets(text)
-
-
-def _is_key(name: str, value: str) -> bool:
-    """By its name or its shape. Hiding every passed value would garble answers."""
-    if redact(f"{name}={value}") != f"{name}={value}":
-        return len(value) >= _SHORTEST_KEY
-    return not value.startswith("/") and _RANDOM_LOOKING.search(value) is not None
+        return hide_known_secrets(text, self._keys)
 
 
 def _check_variable(name: str) -> None:

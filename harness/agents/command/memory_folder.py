@@ -32,8 +32,15 @@ class MemoryFolder:
     """The same folders and mapped file exist whether or not there is anything to remember."""
 
     def __init__(
-        self, memories: Sequence[Memory], private: Path, workdir: Path, memory_at: str | None
+        self,
+        memories: Sequence[Memory],
+        private: Path,
+        workdir: Path,
+        memory_at: str | None,
+        limit: int | None,
     ) -> None:
+        self.placed = memories
+        self.file_bytes = 0  # of the one file that holds them all, if there is one
         self.path = private / "memory"
         self._workdir = workdir
         self._files: list[Path] = []
@@ -44,6 +51,7 @@ class MemoryFolder:
             in_home = place.parts[:1] == ("~",)
             mapped = private.joinpath("home", *place.parts[1:]) if in_home else workdir / place
             if place.suffix.lower() == ".md":
+                self.placed = memories = _newest_that_fit(memories, mapped, limit)
                 self._join(memories, mapped)
             else:
                 self.path = mapped
@@ -106,6 +114,20 @@ class MemoryFolder:
         with path.open("ab") as file:
             file.write(added)
         self._joined = path, added, was_there
+        self.file_bytes = path.stat().st_size
+
+
+def _newest_that_fit(memories: Sequence[Memory], path: Path, limit: int | None) -> Sequence[Memory]:
+    """Pinned memories, then the newest, beside what the file holds already. In their own order."""
+    if limit is None:
+        return memories
+    room = limit - (path.stat().st_size + 1 if path.exists() else -1)
+    kept = set()
+    for place in sorted(range(len(memories)), key=lambda n: (memories[n].pinned, n), reverse=True):
+        if (size := len(memories[place].line.encode()) + 2) <= room:
+            kept.add(place)
+            room -= size
+    return [memories[place] for place in sorted(kept)]
 
 
 def _as_file(memory: Memory, number: int) -> MemoryFile:

@@ -23,6 +23,7 @@ def command(
     from harness.agents.check import check_agent
     from harness.agents.check.findings import describe_findings
     from harness.agents.loading import load_agent
+    from harness.console import emit
     from harness.engine.services import Services
     from harness.stores import check_store
 
@@ -31,5 +32,5 @@ def command(
     with Services(model=model, embedder=embedder, store=store) as services:
         loaded.preflight(services.calls.backend)
         findings = check_agent(loaded, services, timeout)
-    print(describe_findings(loaded.label, findings))
+    emit(describe_findings(loaded.label, findings))
     raise typer.Exit(1 if any(finding.failed for finding in findings) else 0)

@@ -15,6 +15,7 @@ def command(
 ) -> None:
     """Name the memories that caused an outcome."""
     from harness.causes import explain
+    from harness.console import emit
 
     result = explain(run, task, agent, limit, model, judge)
-    print(result.markdown() if format == "md" else result.model_dump_json(indent=2))
+    emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))

@@ -25,7 +25,7 @@ def command(
         str | None, Option(help="hf:NAME or provider:name. [default: hf:google/flan-t5-base]")
     ] = None,
     judge: Annotated[
-        str | None, Option(help="match, local or a model. [default: the suite's]")
+        str | None, Option(help="local, match, a model or FILE.py:FUNCTION. [default: the suite's]")
     ] = None,
     store: Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")] = None,
     embedder: Annotated[str | None, Option(help="A sentence-transformers model.")] = None,
@@ -35,7 +35,10 @@ def command(
     ] = None,
     limit: Annotated[int | None, Option(help="Run a seeded sample of this many tasks.")] = None,
     repeats: Annotated[int | None, Option(help="Run every episode this many times.")] = None,
-    seed: Annotated[int | None, Option(help="Decides generated suites and samples.")] = None,
+    seed: Annotated[
+        list[int] | None,
+        Option(help="Decides generated suites, samples and draws. Repeat it for a sweep."),
+    ] = None,
     sample: Annotated[int | None, Option(help="Tasks for evidence-removed. [default: 20]")] = None,
     workers: Annotated[int | None, Option(help="Model calls, or acting agents, at once.")] = None,
     retrieval_only: Annotated[
@@ -62,10 +65,15 @@ def command(
     memory_at: Annotated[
         str | None, Option(help="Where a cmd: agent looks for memory, such as AGENTS.md.")
     ] = None,
+    memory_limit: Annotated[
+        int | None,
+        Option(metavar="BYTES", help="Keep only the newest memories that fit that file."),
+    ] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster.")] = None,
 ) -> None:
     """Run a suite with memory on and off, and report the difference. Run it again to resume."""
     from harness.cli.ending import end_with
+    from harness.console import emit
     from harness.engine.estimate import estimate_run
     from harness.engine.preflight import prepared
     from harness.engine.runner import execute
@@ -74,9 +82,9 @@ def command(
     # What was not typed keeps the default that `Options` gives it.
     typed = {name: value for name, value in context.params.items() if value not in (None, (), [])}
     del typed["no_cache"], typed["dry_run"]
-    with prepared(Options(**typed, cache=not no_cache)) as ready:
+    with prepared(Options(**typed, cache=not no_cache)) as sweep:
         if dry_run:
-            print(f"This would run {estimate_run(ready)}.")
+            emit(f"This would run {estimate_run(sweep)}.")
             return
-        report = execute(ready)
-    end_with(report, ready.out)
+        report = execute(sweep)
+    end_with(report, out or Path("runs", sweep[0].out.name))
