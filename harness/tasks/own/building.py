@@ -51,9 +51,8 @@ class _Builder:
     def __init__(
         self, own: OwnScenario, day_first: bool | None, in_workdir: Callable[[str], bool]
     ) -> None:
-        self._clock = clock = Clock(
-            [*(it.time for it in own.memories), *(it.time for it in own.tasks)]
-        )
+        times = [memory.time for memory in own.memories] + [task.time for task in own.tasks]
+        self._clock = clock = Clock(times)
         for memory in own.memories:
             memory.time = clock.read(memory.time)
         memories = [Memory(**vars(memory)) for memory in own.memories]
@@ -85,10 +84,9 @@ class _Builder:
 
     def _can_see(self, task: Task, value: str) -> bool:
         as_typed = (memory.id for memory in self._history.of(value, task.gold.evidence))
-        holders = chain(as_typed, self._spellings.holders(value))
-        return any(self._timeline.pick([id_], task) for id_ in holders) or self._at_hand(
-            task, value
-        )
+        holders = chain(as_typed, self._spellings.holders(value, task.gold.evidence))
+        remembered = any(self._timeline.pick([id_], task) for id_ in holders)
+        return remembered or self._at_hand(task, value)
 
 
 def _time_repairs(own: OwnScenario, clock: Clock) -> Iterator[Repair]:

@@ -12,9 +12,8 @@ from harness.tasks.dates import is_time, naive
 _WHEN = "(?:at|on|ts|time|date|datetime|timestamp)(?:utc|ms)?"
 # Keys in their plain form: `create_time`, `createdAt` and `Date created` all say the same.
 _GIVEN = re.compile(f"(?:message|session)?{_WHEN}")
-_MADE = re.compile(
-    f"(?:date|time)?(?:creat(?:e|ed|ion)|sen[dt]|starttime|(?:start|insert|post|publish)ed)(?:{_WHEN})?"
-)
+_BEGUN = "creat(?:e|ed|ion)|sen[dt]|starttime|(?:start|insert|post|publish)ed"
+_MADE = re.compile(f"(?:date|time)?(?:{_BEGUN})(?:{_WHEN})?")
 _EDITED = re.compile(f"(?:date|time)?(?:last)?(?:updated?|modified|mod|edited)(?:{_WHEN})?")
 # Under these keys, what is not a time is a mistake. Under the others it may mean something else.
 _ALWAYS_TIMES = ("time", "timestamp", "date", "createdat", "created", "updatedat", "updated")

@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterator
 
 from Stemmer import Stemmer
 
+from harness.memory import Memory
 from harness.scenario import Task
 from harness.tasks.dates import MONTH, WRITTEN_DATE
 from harness.tasks.mentions import Mentions
 from harness.tasks.own.schema import OwnTask
 from harness.tasks.own.values import Spellings, readings
-from harness.text import fold
+from harness.text import UNSPACED, fold
 from harness.timeline import Timeline
 
 _LONGEST_VALUE = 3  # words. A longer answer is a sentence, which no memory need hold as it is
-_NEVER_QUOTED = re.compile(r"(?:yes|no|true|false|none|both|neither|1?\d|20)(?:$|[,.;]? |\.$)")
+_YES_OR_COUNT = re.compile(
+    r"(?:yes|no|true|false|none|both|neither|once|twice|1?\d|20|zero|one|two|three|four|five|six"
+    r"|seven|eight|nine|ten|eleven|twelve)(?:$|[,.;]? |\.$)"
+)
 _CALENDAR = re.compile(
     rf"{WRITTEN_DATE}|\b(?:(?:19|20)\d\d|(?:mon|tues|wednes|thurs|fri|satur|sun)day|{MONTH})\b",
     re.IGNORECASE,
@@ -65,20 +69,28 @@ def is_missing(task: Task, holds: Callable[[str], bool], history: Timeline) -> b
 
 def _may_be_derived(value: str, task: Task, history: Timeline) -> bool:
     """A yes or no, a count or a sum; or a day that a dated memory calls "yesterday"."""
-    if _NEVER_QUOTED.match(fold(value)):
+    if _YES_OR_COUNT.match(fold(value)):
         return True
-    if _CALENDAR.search(value) and any(memory.time for memory in history.memories):
+    prompt, cited = fold(task.prompt), history.pick(task.gold.evidence, task)
+    if _CALENDAR.search(value) and any(_may_imply(value, it) for it in cited or history.memories):
         return True
-    prompt, sources = fold(task.prompt), len(task.gold.evidence)
-    counts = not sources and len(history.memories) > 1 and re.search("how (?:many|much)", prompt)
-    return any(map(str.isdigit, value)) and bool(
-        sources > 1 or counts or _WORKED_OUT.search(prompt)
+    counts = not cited and len(history.memories) > 1 and re.search("how (?:many|much)", prompt)
+    computed = len(cited) > 1 or counts or _WORKED_OUT.search(prompt)
+    return bool(computed and re.search(r"\d", value))
+
+
+def _may_imply(day: str, memory: Memory) -> bool:
+    """A memory's own date may give the day, unless its text spells out another."""
+    if memory.time is None:
+        return False
+    return memory.time.date() in readings(day, None) or not re.search(
+        WRITTEN_DATE, memory.text, re.I
     )
 
 
 def _is_reworded(value: str, holds: Callable[[str], bool], history: Timeline) -> bool:
     words = [word.strip(".,;:!?()\"'") for word in value.split()]
-    if len(words) > _LONGEST_VALUE:
+    if len(words) > _LONGEST_VALUE or re.search(f"[{UNSPACED}]", value):
         return True
     # Numbers and names cannot be put otherwise. Any first word may have a capital.
     exact = [w for i, w in enumerate(words) if re.search(r"\d", w) or (i and w[:1].isupper())]

@@ -1,7 +1,7 @@
 """The numbers, dates and hours of a history, whichever way they are spelled."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
@@ -36,14 +36,11 @@ class Spellings:
 
     def of(self, typed: str, evidence: Sequence[str]) -> tuple[str | None, str | None]:
         """The value `typed` written plainly, and as the history writes it. None where unclear."""
-        values = readings(typed, self._day_first)
-        held = [value for value in values if value in self._index]
-        cited = [value for value in held if not self._index[value].keys().isdisjoint(evidence)]
-        if len(cited or held) == 1:
-            [value] = cited or held
+        if (value := self._meant(typed, evidence)) is not None:
             by_id = self._index[value]
             spelled = next(by_id[id_] for id_ in chain(evidence, by_id) if id_ in by_id)
             return spelled if _AS_IT_IS.search(spelled) else _plain(value), spelled
+        values = readings(typed, self._day_first)
         return _plain(values[0]) if len(values) == 1 and _FORMATTED.match(typed) else None, None
 
     def id_of(self, typed: str) -> str:
@@ -53,10 +50,16 @@ class Spellings:
         found = {id_ for number in _numbers(typed) for id_ in self._numbered.get(number, ())}
         return found.pop() if len(found) == 1 else typed
 
-    def holders(self, typed: str) -> Iterator[str]:
+    def holders(self, typed: str, evidence: Sequence[str]) -> Iterable[str]:
         """The ids of the memories that hold the value in any spelling."""
-        for value in readings(typed, self._day_first):
-            yield from self._index.get(value, ())
+        value = self._meant(typed, evidence)
+        return () if value is None else self._index[value]
+
+    def _meant(self, typed: str, evidence: Sequence[str]) -> Value | None:
+        """The only reading that the evidence holds, or else the only one that the history does."""
+        held = [value for value in readings(typed, self._day_first) if value in self._index]
+        cited = [value for value in held if not self._index[value].keys().isdisjoint(evidence)]
+        return (cited or held)[0] if len(cited or held) == 1 else None
 
     @cached_property
     def _numbered(self) -> dict[Decimal, list[str]]:

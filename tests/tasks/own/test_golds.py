@@ -76,6 +76,8 @@ def test_a_value_in_no_memory_is_missing(answer):
         ("No, it moved", {}),
         (None, {}),
         ("4", {}),
+        ("Twice", {}),
+        ("她改了端口", {}),
         ("35", {"prompt": "How many seats are there in total?"}),
         ("35", {"prompt": "How many days did it take?"}),
         ("Porto", {"choices": ["Porto", "Faro"]}),
@@ -92,6 +94,12 @@ def test_a_value_in_no_memory_is_missing(answer):
 )
 def test_what_is_worked_out_or_reworded_is_not(answer, task):
     assert not gold("Yesterday Ana set 8443 in Lisbon.", answer, **task).missing
+
+
+def test_a_wrong_or_unclear_date_is_missing():
+    assert gold("It is due on 14 March 2026.", "2026-03-15").missing
+    assert gold("On 2026-03-04 or 2026-04-03.", "3/4/2026").missing
+    assert not gold("It is due on 14 March 2026.", "2026-01-05", "When was I told?").missing
 
 
 def test_a_gold_that_only_a_later_memory_holds_is_missing():
