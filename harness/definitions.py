@@ -8,11 +8,12 @@ import inspect
 import linecache
 import marshal
 import re
+from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
 from harness.digest import digest
 from harness.reads import is_users_file
@@ -23,18 +24,26 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _KEY = re.compile("key|secret|password", re.IGNORECASE)
 _DEEPEST = 50
 
-_trees: dict[int, tuple[CodeType, ast.AST | None]] = {}  # keeping the code keeps its id its own
+
+class _Text(NamedTuple):
+    code: CodeType  # kept, so that no other gets its id
+    tree: ast.AST | None
+    assigned: dict[str, list[str]]  # what its file assigns to each name
+
+
+_texts: dict[int, _Text] = {}
 
 
 class Definition:
     """`digests` names each function that the object can reach, and each value that those read.
 
-    A value that the code itself changes, such as a counter or a log, is state and is left out.
+    A value that the code itself changes, such as a counter or a log, counts only by the
+    statement that starts it.
     """
 
     def __init__(self, root: object) -> None:
         self._root = root
-        self._state: set[str] = set()
+        self._state: set[str] = set()  # as `name`, `.attribute` or `[key]`
         self._walk()  # finds the functions, and so learns what they change
         self._state = {name for tree in self.functions.values() for name in _changed_by(tree)}
         self._walk()
@@ -51,7 +60,7 @@ class Definition:
 
     def _values(self, values: Iterable[tuple[str, object]], depth: int, owner: str = "") -> None:
         for name, value in values:
-            if name not in self._state:
+            if (f".{name}" if owner else name) not in self._state:
                 shape = self._shape(value, depth)
                 self._note(f"{'code' if callable(value) else 'value'} {owner}{name}", shape)
 
@@ -68,6 +77,10 @@ class Definition:
                 return None
             case FunctionType() if is_users_file(value.__code__.co_filename):
                 return self._function(value, depth + 1)
+            case FunctionType():  # a library's, which may wrap one of the user's
+                self.modules.add(value.__module__ or "")
+                held = [*_closure(value).values(), *vars(value).values()]
+                return value.__qualname__, inner([each for each in held if callable(each)])
             case MethodType():
                 return inner(value.__func__), inner(value.__self__)
             case partial():
@@ -75,17 +88,19 @@ class Definition:
             case property():
                 return inner((value.fget, value.fset))
             case cached_property():
-                self._state.add(value.attrname or "")
+                self._state.add(f".{value.attrname}")
                 return inner(value.func)
             case type():
                 return self._class(value, depth + 1)
             case Mapping():
-                kept = [item for item in list(value.items()) if item[0] not in self._state]
+                kept = [item for item in list(value.items()) if f"[{item[0]}]" not in self._state]
                 return [(inner(key), inner(item)) for key, item in kept]
+            case Namespace() | SimpleNamespace():
+                return inner(vars(value))
             case list() | tuple():
                 return [inner(item) for item in value]
             case set() | frozenset():
-                return sorted(ascii(inner(item)) for item in value)
+                return [inner(item) for item in sorted(value, key=repr)]
         attributes = _attributes(value)
         if _is_users(type(value)):
             self._values(attributes.items(), depth + 1, f"{type(value).__name__}.")
@@ -111,22 +126,33 @@ class Definition:
 
     def _function(self, function: FunctionType, depth: int) -> object:
         code = function.__code__
-        tree = self.functions[function] = _tree(code)
+        _, tree, assigned = _text(code)
+        self.functions[function] = tree
         self.modules.add(function.__module__ or "")
         names = dict.fromkeys(_names(code))
         values = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # not assigned yet
-                values[name] = cell.cell_contents
-        values |= _defaults(function)
+        values |= _closure(function) | _defaults(function)
+        for name in sorted({*names, *values} & assigned.keys()):
+            # Neither state nor a library's object shows all that it was made from.
+            is_outside = _is_outside(values.get(name))
+            if is_outside or f".{name}" in self._state or (name in values and name in self._state):
+                self._note(f"value {name}", assigned[name])
         self._values(sorted(values.items(), key=lambda item: item[0]), depth)
         modules = [value for _, value in sorted(values.items()) if is_users_module(value)]
         for module in modules:  # such as `config.PROMPT`
             used = [(name, vars(module)[name]) for name in names if name in vars(module)]
-            self._values(used, depth)
+            self._values((each for each in used if f".{each[0]}" not in self._state), depth)
             modules += [v for _, v in used if is_users_module(v) and v not in modules]
         # Code typed at a prompt or given to `python -c` has no text but its compiled form.
         return ast.unparse(tree) if tree else marshal.dumps(code, 2)
+
+
+def _closure(function: FunctionType) -> dict[str, object]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            values[name] = cell.cell_contents
+    return values
 
 
 def _defaults(function: FunctionType) -> dict[str, object]:
@@ -148,6 +174,10 @@ def _is_users(cls: type) -> bool:
     return is_users_module(module) or (not module.__spec__ and not hasattr(module, "__file__"))
 
 
+def _is_outside(value: object) -> bool:
+    return type(value).__module__ != "builtins" and not _is_users(type(value))
+
+
 def _attributes(value: object) -> dict[str, Any]:
     if isinstance(value, staticmethod | classmethod):
         return {"__wrapped__": value.__func__}
@@ -160,25 +190,25 @@ def _attributes(value: object) -> dict[str, Any]:
 
 def _outside(value: Any, levels: int) -> object:
     """A library's object, such as a client, by its kind and the settings that it shows."""
-    if isinstance(value, str | float | bool):
+    if isinstance(value, str | float | int):
         return value
     if inspect.isroutine(value):
         return getattr(value, "__qualname__", None)
     if hasattr(type(value), "tobytes"):  # an array, whose repr leaves out the middle
         return digest(value.tobytes().hex())
-    if isinstance(value, Iterator):
+    if isinstance(value, Iterator) or type(value).__module__ in ("threading", "_thread"):
         return type(value).__name__
     shown = {
         name: each
         for name, each in _attributes(value).items()
         if not (name.startswith("_") or _KEY.search(name))
     }
-    if not shown and type(value).__module__ != "_thread":  # a path, a date, a pattern
+    if not shown:  # a path, a date, a pattern
         return _ADDRESS.sub("", repr(value))
     settings = [
         (name, _outside(each, levels - 1))
         for name, each in sorted(shown.items())
-        if isinstance(each, str | float | bool) or (levels > 1 and hasattr(each, "__dict__"))
+        if isinstance(each, str | float | int) or (levels > 1 and hasattr(each, "__dict__"))
     ]
     return type(value).__name__, settings
 
@@ -190,17 +220,18 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _tree(code: CodeType) -> ast.AST | None:
+def _text(code: CodeType) -> _Text:
     """A function's source as it was when first seen, since its file may be edited later."""
-    if id(code) not in _trees:
+    if id(code) not in _texts:
         linecache.checkcache(code.co_filename)
         source = "".join(linecache.getlines(code.co_filename))
-        nodes = _functions(source).get((code.co_firstlineno, code.co_name), [])
+        functions, assigned = _index(source)
+        nodes = functions.get((code.co_firstlineno, code.co_name), [])
         # Of several lambdas on a line, the innermost one whose body holds all the instructions.
         places = [(line, start) for line, _, start, end in code.co_positions() if start and end]
         fitting = [node for node in nodes if len(nodes) == 1 or _holds(node.body, places)]
-        _trees[id(code)] = code, fitting[-1] if fitting else None
-    return _trees[id(code)][1]
+        _texts[id(code)] = _Text(code, fitting[-1] if fitting else None, assigned)
+    return _texts[id(code)]
 
 
 def _holds(body: Any, places: list[tuple[int | None, int]]) -> bool:
@@ -209,9 +240,10 @@ def _holds(body: Any, places: list[tuple[int | None, int]]) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _functions(source: str) -> dict[tuple[int, str], list[Any]]:
-    """By first line and name, outer ones first."""
+def _index(source: str) -> tuple[dict[tuple[int, str], list[Any]], dict[str, list[str]]]:
+    """A file's functions by first line and name, outer ones first, and its assignments."""
     found: dict[tuple[int, str], list[Any]] = {}
+    assigned: dict[str, list[str]] = {}
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Lambda):
@@ -219,11 +251,15 @@ def _functions(source: str) -> dict[tuple[int, str], list[Any]]:
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 first = min(each.lineno for each in (node, *node.decorator_list))
                 found[first, node.name] = [node]
-    return found
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+                if isinstance(target, ast.Name):
+                    assigned.setdefault(target.id, []).append(ast.unparse(node.value))
+    return found, assigned
 
 
 def _changed_by(function: ast.AST | None) -> Iterator[str]:
-    """The last name in each target that is counted up, added to or assigned from within."""
+    """The last part of each target that is counted up, added to or assigned from within."""
     nodes = list(ast.walk(function)) if function else []
     builds = getattr(function, "name", "") in ("__init__", "__post_init__")
     shared = {
@@ -241,15 +277,19 @@ def _changed_by(function: ast.AST | None) -> Iterator[str]:
                 pass
             case _:
                 continue
-        yield from _last_name(target, own)
+        root = target
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if getattr(root, "id", None) not in own:
+            yield _last_part(target)
 
 
-def _last_name(target: ast.expr, own: set[str]) -> list[str]:
+def _last_part(target: ast.expr) -> str:
     match target:
-        case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(value=str(name))):
-            return [name]
+        case ast.Attribute(attr=name):
+            return f".{name}"
+        case ast.Subscript(slice=ast.Constant(value=str(key))):
+            return f"[{key}]"
         case ast.Subscript(value=inner):
-            return _last_name(inner, own)
-        case ast.Name(id=name) if name not in own:
-            return [name]
-    return []
+            return _last_part(inner)
+    return ast.unparse(target)

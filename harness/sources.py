@@ -196,7 +196,8 @@ class Sources:
         if self._statements:
             self.digests[_BUILT_IN] = digest(sorted(self._statements))
         if tops := self._imports - sys.stdlib_module_names - {"harness", "__main__", ""}:
-            distributions = _distributions(tuple((path, reads.stamp(path)) for path in sys.path))
+            installed = (each for folder in sys.path for each in Path(folder).glob("*.*-info"))
+            distributions = _distributions(frozenset(installed))
             names = {name for top in tops for name in distributions.get(top, ()) if name}
             self.digests |= {PACKAGE + name: version(name) for name in sorted(names)}
         loaded = (name for name in list(sys.modules) if name.partition(".")[0] in self._imports)
@@ -242,8 +243,8 @@ def _file_of(module: str) -> str:
 
 
 @lru_cache(maxsize=1)
-def _distributions(_folders: object) -> dict[str, list[str]]:
-    """Slow, so it is made again only when a folder of sys.path has changed."""
+def _distributions(_installed: frozenset[Path]) -> dict[str, list[str]]:
+    """Slow, so it is made again only when what is installed has changed."""
     return dict(packages_distributions())
 
 

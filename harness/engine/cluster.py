@@ -64,9 +64,12 @@ class Worker:
         design = replace(design, agents=agents, shadow=shadow and _unpacked(shadow))
         self._setup = Setup(design, Path(self._folder.name))
 
-    def run(self, assignment: Assignment) -> tuple[list[Ingest], list[Episode], set[str], Any]:
+    def run(
+        self, assignment: Assignment
+    ) -> tuple[list[Ingest], list[Episode], set[str], str | None]:
+        agent = next(a for a in self._setup.design.agents if a.label == assignment.agent.label)
         ingests, episodes, services = list[Ingest](), list[Episode](), self._setup.services
-        job = Job(self._setup, assignment, ingests.append)
+        job = Job(self._setup, replace(assignment, agent=agent), ingests.append)
         Scheduler(self._setup, episodes.append).run([job.all_bundles()])
         return ingests, episodes, services.used, services.calls.served
 
@@ -93,7 +96,9 @@ def run_on_ray(ready: Ready, ledger: Ledger) -> None:
             if len(running) == len(workers) * _JOBS_ON_A_WORKER:
                 collect_one()
             idlest = min(range(len(workers)), key=list(running.values()).count)
-            running[workers[idlest].run.remote(assignment)] = idlest
+            # The worker has its own copy of the agent.
+            travelling = replace(assignment, agent=replace(assignment.agent, cls=None, options={}))
+            running[workers[idlest].run.remote(travelling)] = idlest
         while running:
             collect_one()
 

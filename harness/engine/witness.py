@@ -1,17 +1,21 @@
 """Keeping a manifest true to what its run really opens and uses."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness import stores
 from harness.cache import cache_folder
 from harness.engine.setup import Setup
 from harness.errors import RunStopped
+from harness.options import listed
 from harness.runs.manifest import Manifest, as_typed, installed_versions
 from harness.secrets import redact
 from harness.sources import FILE, PACKAGE, Sources
 from harness.specs import find_plugin, import_object, split_options
 
 _LOCAL_MODELS = ("ctranslate2", "sentence-transformers", "torch", "transformers")
+_IN_A_FILE = re.compile(r"[^+,?&=\s][^+,?&=]*\.py:\w+")
 
 
 class Witness:
@@ -20,11 +24,10 @@ class Witness:
         design, options = setup.design, setup.options
         self._agents = {agent.label: agent.sources for agent in design.agents}
         self._others = {"shadow": design.shadow.sources} if design.shadow else {}
-        for role, spec in (("model", options.model), ("judge", design.judge)):
-            if callable(spec):
-                self._others[role] = Sources.of_object(spec)
-            elif spec and spec.rpartition(":")[0].endswith(".py"):
-                self._others[role] = Sources.of_files(import_object(spec))
+        if callable(options.model):
+            self._others["model"] = Sources.of_object(options.model)
+        if graders := list(_functions(design.judge)):
+            self._others["judge"] = Sources.of_object(graders)
         self._used: set[str] = set()
         self._served: str | None = None
         own_folders = (out, cache_folder(), Path.home() / ".cache")
@@ -107,6 +110,14 @@ class Witness:
                 self._others["store"], manifest.sources["store"] = sources, dict(sources.digests)
                 versions = _packages(sources)
         manifest.versions = versions | manifest.versions
+
+
+def _functions(judge: object) -> Iterator[object]:
+    for member in listed(judge):
+        if callable(member):
+            yield member
+        elif member:
+            yield from map(import_object, _IN_A_FILE.findall(member))
 
 
 def _packages(sources: Sources) -> dict[str, str]:

@@ -31,7 +31,9 @@ import os, pathlib, signal
 
 class Mine:
     def __init__(self, env):
-        self.kept = []
+        import helper
+        assert os.environ["OMP_NUM_THREADS"] == "2"  # all that the node offers
+        self.kept = helper.empty()
     def remember(self, memories):
         self.kept += memories
     def recall(self, query):
@@ -40,6 +42,12 @@ class Mine:
             os.kill(os.getpid(), signal.SIGKILL)
         return self.kept
 """
+
+
+def test_the_recipe_asks_for_a_token_on_a_ray_that_checks_it():
+    root = Path(__file__).parents[2]
+    assert "export RAY_AUTH_MODE=token" in (root / "docs" / "long-runs.md").read_text()
+    assert '"ray>=2.61' in (root / "pyproject.toml").read_text()
 
 
 def end(node):
@@ -60,7 +68,7 @@ def cluster():
         Path(folder, "ray_bootstrap_config.yaml").write_text("max_workers: 1")
         head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
         for role in (head, [f"--address={HOST}:{port}"]):
-            small = ["--num-cpus=1", "--object-store-memory=100000000"]
+            small = ["--num-cpus=2", "--object-store-memory=100000000"]
             node = subprocess.Popen(
                 [RAY, "start", *role, *small, f"--node-ip-address={HOST}", "--block"],
                 env=os.environ | LOCAL | {"HOME": folder, "PYTHONUNBUFFERED": "1"},
@@ -75,14 +83,18 @@ def cluster():
 
 def test_a_cluster_gives_the_one_process_report_though_a_worker_is_killed(tmp_path, cli, cluster):
     suite, fuse = save(tmp_path / "tasks.jsonl", lockers(40, 4)), tmp_path / "fuse"
+    (tmp_path / "helper.py").write_text("empty = list")
     with Loopback(lambda asked: reader(asked.prompt), delay=0.02) as server:
         command = ["run", suite, "--agent", "mine.py:Mine", "--k", 3, "--model", server.spec()]
         for out, more in (("one", []), ("many", ["--ray", cluster])):
             (tmp_path / "mine.py").write_text(ADAPTER.format(fuse=str(fuse)))
-            done = cli(*command, "--no-cache", "--out", out, *more, **LOCAL)
+            done = cli(*command, "--no-cache", "--out", out, *more, **LOCAL, OMP_NUM_THREADS="2")
             assert done.returncode == 0, done.stderr
             assert not fuse.exists()
             fuse.touch()
+        stranger = LOCAL | {"RAY_AUTH_TOKEN": secrets.token_hex()}
+        refused = cli(*command, "--out", "refused", "--ray", cluster, **stranger)
+        assert (refused.returncode, "cannot reach Ray" in refused.stderr) == (2, True)
     one, many = (harness.load_report(tmp_path / out).to_dict() for out in ("one", "many"))
     assert one == many
     assert one["agents"]["mine.py:Mine"]["utility"]["delta_pp"] == 75

@@ -148,7 +148,7 @@ def test_a_run_names_only_what_it_used(tmp_path):
 def test_a_huge_memory_is_stored_once(tmp_path):
     text = "".join(f"Line {number} of the manual.\n" for number in range(40_000))
     suite = lockers(1, 12)
-    suite[0]["memories"][0]["text"] = text
+    text = suite[0]["memories"][0]["text"] = text + "key0z0"
     arms = ["memory-on", "full-context"]
     run(tmp_path, suite, agents=KeepEverything, shadow=KeepEverything, arms=arms, budget=50_000)
     written = [tmp_path / "episodes.jsonl", *tmp_path.glob("texts/*")]

@@ -118,10 +118,12 @@ def test_files_that_an_adapter_writes_do_not_block_a_resume():
 
 
 SCRIPT = """
-import functools, pathlib, re, harness
+import functools, json, pathlib, re, types, harness
 from scripted import KeepEverything, lockers
 ANSWERS, CALLS, STATS, calls = {"q": "first"}, [], {"n": 0, "mood": "calm"}, 0
 PATTERN = re.compile("pattern")
+ARGS = types.SimpleNamespace(**json.loads('{"top": 5}'))
+MESSAGES = ["Be kind"]
 
 class Mine(KeepEverything):
     depth, built = 3, 0
@@ -144,6 +146,9 @@ def make(limit, voice):
         CALLS.append(prompt)
         voice.said.append(prompt)
         STATS["n"] += 1
+        MESSAGES.append(prompt)
+        body = {}
+        body["q"] = ARGS.top
         text = pathlib.Path("prompt.txt").read_text()
         return f"{[ANSWERS[key] for key in 'q']}{limit}{voice.fixed()}{text}{PATTERN}"
     return model
@@ -166,6 +171,8 @@ for out in ("out", "other", "out"):
         ("script.py", '"decorated"', '"plain"', "code Voice.fixed"),
         ("script.py", '"!"', '"?"', "value suffix"),
         ("script.py", '"pattern"', '"other"', "value PATTERN"),
+        ("script.py", '"top": 5', '"top": 6', "value ARGS"),
+        ("script.py", "Be kind", "Be curt", "value MESSAGES"),
         ("helper.py", "1", "2", "file helper.py"),
         ("prompt.txt", "Be", "Do not be", "file prompt.txt"),
     ],
@@ -231,7 +238,20 @@ def test_a_command_is_known_by_what_its_script_imports_and_reads(edited):
         run("out", SUITE, **options)
 
 
-def test_an_edited_store_is_refused(monkeypatch):
+def test_an_edited_grader_or_a_file_that_it_reads_is_refused():
+    grader = "def grade(task, answer):\n with open('bar.txt') as f: return f.read() < answer\n"
+    write({"mine.py": grader, "bar.txt": "a"})
+    for _ in range(2):
+        run("out", SUITE, judge="mine.py:grade")
+    write({"bar.txt": "z"})
+    with pytest.raises(InputError, match=r"judge source \(file bar.txt\)"):
+        run("out", SUITE, judge="mine.py:grade")
+    write({"mine.py": grader.replace("<", ">"), "bar.txt": "a"})
+    with pytest.raises(InputError, match="judge"):
+        run("out", SUITE, judge="mine.py:grade")
+
+
+def test_an_edited_store_is_refused():
     shutil.copy(Path(harness.__file__).parent / "examples/stores/sqlite_file.py", "mine.py")
     options = {"agents": "flat", "store": "mine.py", "retrieval_only": True}
     run("out", SUITE, **options)
