@@ -204,3 +204,34 @@ def test_any_spec_parses_or_is_refused(name, options):
         provider = Provider(f"openai:{name}?" + "&".join(f"{k}={v}" for k, v in options.items()))
         assert provider.model
         assert provider.options.timeout > 0
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("option", ["", "&temperature=default"])
+@pytest.mark.parametrize("name", ["gemini-2.0-flash", "gemini-2.5-flash", "gemini-3.6-flash"])
+def test_geminis_temperature_is_recorded_only_if_it_is_sent(connect, monkeypatch, name, option):
+    pytest.importorskip("langchain_google_genai")
+    monkeypatch.setenv("GOOGLE_API_KEY", "key-0123456789")
+    with Loopback(gemini("STOP")) as server:
+        model = connect(f"google_genai:{name}?base_url={server.root}{option}")
+        recorded = model.backend.identity().get("temperature")
+        assert not server.requests
+        model("capital")
+    sent = server.requests[0].body["generationConfig"].get("temperature")
+    assert recorded == (None if sent is None else str(sent))
+    assert (sent == 0) == (name == "gemini-2.0-flash" and not option)
+
+
+@pytest.mark.parametrize("option", ["temperature", "top_p"])
+def test_a_setting_that_geminis_client_would_drop_is_refused(connect, monkeypatch, option):
+    pytest.importorskip("langchain_google_genai")
+    monkeypatch.setenv("GOOGLE_API_KEY", "key-0123456789")
+    with Loopback() as server, pytest.raises(InputError, match=f"takes no {option}"):
+        connect(f"google_genai:gemini-3.6-flash?base_url={server.root}&{option}=1").backend.identity()
+
+
+def test_two_deployments_whose_paths_look_like_keys_stay_apart(connect):
+    urls = [f"http://127.0.0.1:1/{name * 12}/v1" for name in ("a1", "b2")]
+    one, other = (connect(f"openai:m?base_url={url}").backend.identity() for url in urls)
+    assert one != other
+    assert "a1a1" not in str(one)

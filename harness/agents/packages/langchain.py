@@ -7,6 +7,7 @@ from harness.agents.packages.records import memory_from, metadata_of
 from harness.errors import AdapterError
 from harness.memory import Memory, Query
 from harness.models.backend import Backend
+from harness.stores.index import service_faults
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -29,6 +30,7 @@ class LangChainStore:
     def preflight(cls, backend: Backend, store: str) -> None:
         Factory(store, "documents")
 
+    @service_faults("the store")
     def remember(self, memories: list[Memory]) -> None:
         documents = [self._document(memory) for memory in memories]
         self._documents += documents
@@ -41,6 +43,7 @@ class LangChainStore:
             self._delete_ours()
             self._target = self._make()
 
+    @service_faults("the store")
     def recall(self, query: Query) -> list[Memory]:
         if self._target is None:
             return []
@@ -59,6 +62,7 @@ class LangChainStore:
     def close(self) -> None:
         self._delete_ours()
 
+    @service_faults("the store")
     def _make(self) -> Any:
         target = self._factory(self._env, documents=list(self._documents))
         searches = hasattr(target, "similarity_search") or hasattr(target, "invoke")
@@ -79,6 +83,7 @@ class LangChainStore:
             metadata=metadata_of([memory]) | {"namespace": namespace},
         )
 
+    @service_faults("the store")
     def _delete_ours(self) -> None:
         store = getattr(self._target, "vectorstore", self._target)
         ids = [document.id for document in self._documents]

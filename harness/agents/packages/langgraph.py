@@ -8,6 +8,7 @@ from harness.agents.packages.records import memory_from, metadata_of
 from harness.errors import AdapterError
 from harness.memory import Memory, Query
 from harness.models.backend import Backend
+from harness.stores.index import service_faults
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore, SearchItem
@@ -39,7 +40,8 @@ class LangGraphStore:
     def dump(self) -> list[Memory]:
         from langgraph.store.base import GetOp, Item
 
-        found = self._store.batch([GetOp(self._namespace, key) for key in self._keys])
+        with service_faults("the store"):
+            found = self._store.batch([GetOp(self._namespace, key) for key in self._keys])
         values = [item.value for item in found if isinstance(item, Item)]
         return [memory_from(value["content"], value) for value in values]
 
@@ -47,9 +49,11 @@ class LangGraphStore:
         with self._exits:
             self._write(dict.fromkeys(self._keys))
 
+    @service_faults("the store")
     def _search(self, text: str, limit: int) -> "list[SearchItem]":
         return self._store.search(self._namespace, query=text, limit=limit)
 
+    @service_faults("the store")
     def _write(self, values: Mapping[str, dict[str, str] | None]) -> None:
         """None deletes."""
         from langgraph.store.base import PutOp
@@ -61,6 +65,7 @@ class LangGraphStore:
         for batch in [puts] if len(set(texts)) == len(texts) else [[put] for put in puts]:
             self._store.batch(batch)
 
+    @service_faults("the store")
     def _open(self, env: Env, reference: str) -> "BaseStore":
         from langgraph.store.base import BaseStore
 

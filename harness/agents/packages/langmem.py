@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 from harness.agents.env import Env
 from harness.agents.packages.langgraph import LangGraphStore
 from harness.agents.packages.records import as_message, batches, metadata_of
+from harness.errors import ModelError
 from harness.memory import Memory, spell_date
 from harness.models.backend import Backend
 from harness.specs import require_extra
@@ -17,6 +18,9 @@ _RELATED_MEMORIES = 5  # as in LangMem's own store manager
 
 # LangMem draws a tag at random for each prompt, so no reply would be found in the cache.
 _SESSION_TAG = re.compile(r"(?<=session)_[0-9a-f-]{36}(?=>)")
+_CALL_AS_TEXT = re.compile(r'<tool_call>|\[TOOL_CALLS]|"name": ?"(Memory|PatchDoc|RemoveDoc)"')
+_PLAINLY_WORTH_KEEPING = "Please remember this: my name is Odile, and I am allergic to walnuts."
+_NEEDS_TOOLS = "LangMem stores only through tools: use a model and a server that can call them"
 
 
 class LangMem(LangGraphStore):
@@ -34,6 +38,8 @@ class LangMem(LangGraphStore):
         super().__init__(env, store)
         self._batch = batch
         self._facts_made = 0
+        self._asked = False
+        self._model_name = env.model.backend.name
         model = chat_model_for(
             env.model, edit=lambda text: _SESSION_TAG.sub("", text), objection=_unusable_call
         )
@@ -49,7 +55,14 @@ class LangMem(LangGraphStore):
 
     def remember(self, memories: list[Memory]) -> None:
         for batch in batches(memories, self._batch):
+            self._asked = True
             self._write(self._changes(batch))
+
+    def flush(self) -> None:
+        """With nothing stored, either nothing was worth keeping or the model calls no tools."""
+        said = [{"role": "user", "content": _PLAINLY_WORTH_KEEPING}]
+        if self._asked and not self._facts_made and not self._manager.invoke({"messages": said}):
+            raise ModelError(f"{self._model_name} never called a tool. {_NEEDS_TOOLS}")
 
     def _changes(self, batch: list[Memory]) -> dict[str, dict[str, str] | None]:
         # LangMem's store manager does the same, but keeps no sources and drops failed writes.
@@ -74,7 +87,11 @@ class LangMem(LangGraphStore):
 
 def _unusable_call(message: "AIMessage") -> str | None:
     """LangMem would skip such a call, and the fact in it, without a word."""
+    if not message.tool_calls and _CALL_AS_TEXT.search(message.text):
+        return f"wrote a tool call as text, which its server did not parse. {_NEEDS_TOOLS}"
     for call in message.tool_calls:
+        if call["name"] not in ("Memory", "PatchDoc", "RemoveDoc", "PatchFunctionErrors"):
+            return f"called a tool {call['name']}, which LangMem does not have"
         needed = "content" if call["name"] == "Memory" else "json_doc_id"
         if not isinstance(call["args"].get(needed), str):
             return f"called LangMem's tool {call['name']} without {needed}"

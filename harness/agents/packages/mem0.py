@@ -14,6 +14,7 @@ from harness.errors import InputError
 from harness.memory import Memory, Query, Silence
 from harness.models.backend import Backend
 from harness.specs import require_extra
+from harness.stores.index import service_faults
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
@@ -57,6 +58,7 @@ class Mem0:
                 "keeps memories as they are, or a larger --model"
             )
 
+    @service_faults("Mem0")
     def remember(self, memories: list[Memory]) -> None:
         if not self._infer:  # Mem0 embeds one at a time; this fills the cache in one batch
             self._embeddings.embed_documents([memory.attributed for memory in memories])
@@ -70,10 +72,12 @@ class Mem0:
             )
             self._count += len(added["results"])
 
+    @service_faults("Mem0")
     def recall(self, query: Query) -> list[Memory] | Silence:
         found = self._mem0.search(query.text, top_k=self._k, filters=self._user)
         return _memories(found) or Silence("nothing reached Mem0's threshold")
 
+    @service_faults("Mem0")
     def dump(self) -> list[Memory]:
         kept = _memories(self._mem0.get_all(top_k=self._count + 1, filters=self._user))
         return sorted(kept, key=lambda memory: memory.text)  # Mem0's order is that of random ids

@@ -18,7 +18,7 @@ from harness.agents.packages.langgraph import LangGraphStore
 from harness.agents.packages.mem0 import PROMPT_TOKENS
 from harness.agents.packages.records import batches
 from harness.engine.instance import Instance
-from harness.errors import AdapterError, InputError, ModelError
+from harness.errors import AdapterError, InputError, ModelError, ServiceError
 from harness.memory import Query
 from harness.models import DEFAULT_MODEL, open_backend
 from harness.specs import import_object
@@ -68,6 +68,16 @@ def shared_graph(env, embeddings):
 
 def no_index():
     return InMemoryStore()
+
+class Down(InMemoryStore):
+    def batch(self, ops):
+        raise ConnectionError("the database went away")
+
+def down(embeddings):
+    return Down(index={"dims": 2, "embed": embeddings})
+
+def down_vectors():
+    raise ConnectionError("the database went away")
 
 def needs_more(password):
     pass
@@ -148,6 +158,8 @@ def test_a_vector_store_that_histories_share_is_an_error(build):
         ("langchain?store=mine.py:needs_more", InputError, "may take: env, embeddings"),
         ("langchain?store=mine.py:KEPT", InputError, "not a function"),
         ("langchain?store=mine.py", InputError, "file.py:function"),
+        ("langgraph?store=mine.py:down", ServiceError, "went away"),
+        ("langchain?store=mine.py:down_vectors", ServiceError, "went away"),
         ("langchain", InputError, "store"),
         ("langmem", InputError, "can call tools"),
         ("mem0?batch=0", InputError, "batch=0"),
@@ -219,6 +231,35 @@ def test_langmem_adds_updates_and_deletes_with_prompts_that_repeat(build):
 def test_langmem_loses_no_fact_silently(build, reply):
     with Loopback(reply) as server, pytest.raises(ModelError):
         build("langmem", model=server.spec()).remember(HISTORY)
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ("Noted!", "never called a tool"),
+        ('<tool_call>{"name": "Memory", "arguments": {}}</tool_call>', "tool call as text"),
+        (ToolCall("remember", {"json_doc_id": "1"}), "does not have"),
+    ],
+)
+def test_langmem_on_a_server_that_calls_none_of_its_tools_is_an_error(build, reply, said):
+    with Loopback(reply) as server, pytest.raises(ModelError, match=said):
+        build("langmem", model=server.spec()).remember(HISTORY)
+
+
+def test_langmem_may_find_nothing_worth_keeping(build):
+    keep = ToolCall("Memory", {"content": "Allergic to walnuts"})
+    with Loopback(lambda asked: keep if "allergic" in asked.prompt else "Nothing.") as server:
+        agent = build("langmem", model=server.spec())
+        agent.remember(session(0, "Ok."))
+    assert agent.dump() == []
+
+
+def test_a_fault_of_mem0s_index_is_not_the_agents(build, monkeypatch):
+    agent = build("mem0?infer=false")
+    agent.remember(HISTORY[:1])
+    monkeypatch.setattr("qdrant_client.QdrantClient.query_points", None)
+    with pytest.raises(ServiceError, match="Mem0 raised"):
+        agent.recall(PORT)
 
 
 def test_mem0_writes_nothing_to_home_and_opens_no_connection(tmp_path):

@@ -1,0 +1,52 @@
+import threading
+import time
+
+import pytest
+
+from harness.agents.loading import load_agent
+from harness.engine.instance import Instance
+from harness.engine.services import Services
+from harness.errors import AdapterError
+from harness.memory import Memory, Query
+from harness.models.engines.ctranslate import CTranslateEmbedder
+
+
+class Stuck:
+    def __init__(self, env):
+        pass
+
+    def remember(self, memories):
+        pass
+
+    def recall(self, query):
+        time.sleep(2)
+        return []
+
+
+def test_a_clock_stops_for_the_adapters_own_embedding_and_for_no_other(tmp_path, monkeypatch):
+    embedding, finish = threading.Event(), threading.Event()
+    run = CTranslateEmbedder.run
+
+    def slowly(*arguments):
+        embedding.set()
+        finish.wait(9)
+        return run(*arguments)
+
+    with Services(store="exact") as services:
+        services.embedder.documents(["loads the model"])
+        monkeypatch.setattr(CTranslateEmbedder, "run", slowly)
+        busy, stuck = (
+            Instance(load_agent(spec), services.env(tmp_path / str(n)), timeout=0.5)
+            for n, spec in enumerate(["flat", Stuck])
+        )
+        writing = threading.Thread(target=busy.remember, args=[[Memory(id="1", text="Bees")]])
+        writing.start()
+        assert embedding.wait(9)
+        try:
+            with pytest.raises(AdapterError, match="did not return"):
+                stuck.recall(Query("what"))
+            time.sleep(0.3)
+        finally:
+            finish.set()
+            writing.join()
+        assert [hit.text for hit in busy.recall(Query("Bees")).hits] == ["Bees"]
