@@ -107,6 +107,8 @@ def test_a_chat_keeps_its_token_limit(server, connect):
 )
 def test_thinking_is_a_boolean_or_a_level_and_cutting_is_off(server, connect, effort, sent):
     pytest.importorskip("langchain_ollama")
-    connect(f"ollama:m?base_url={server.root.removeprefix('http://')}&reasoning_effort={effort}")("Hi")
+    connect(f"ollama:m?base_url={server.root.removeprefix('http://')}&reasoning_effort={effort}")(
+        "Hi"
+    )
     body = server.requests[0].body
     assert (body["think"], body["truncate"], body["shift"]) == (sent, False, False)

@@ -227,7 +227,9 @@ def test_a_setting_that_geminis_client_would_drop_is_refused(connect, monkeypatc
     pytest.importorskip("langchain_google_genai")
     monkeypatch.setenv("GOOGLE_API_KEY", "key-0123456789")
     with Loopback() as server, pytest.raises(InputError, match=f"takes no {option}"):
-        connect(f"google_genai:gemini-3.6-flash?base_url={server.root}&{option}=1").backend.identity()
+        connect(
+            f"google_genai:gemini-3.6-flash?base_url={server.root}&{option}=1"
+        ).backend.identity()
 
 
 def test_two_deployments_whose_paths_look_like_keys_stay_apart(connect):

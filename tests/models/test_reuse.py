@@ -68,7 +68,9 @@ def test_a_model_that_changes_midway_stops_the_run(tmp_path):
     with Loopback() as server:
         server.script = lambda asked: completion(n := "new" if next(calls) else "old", model=n)
         with suppress(InputError, RunStopped):
-            harness.run(asking(), agents=["no-memory"], model=server.spec(), out=tmp_path, workers=1)
+            harness.run(
+                asking(), agents=["no-memory"], model=server.spec(), out=tmp_path, workers=1
+            )
     assert '"answer":"new"' not in (tmp_path / "episodes.jsonl").read_text()
 
 
