@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 
 from harness.errors import InputError
 from harness.memory import Memory, MemoryFile
-from harness.tasks.memory_files import SCOPES, front_matter
+from harness.tasks.memory_files import SCOPES
+from harness.tasks.own.notes import front_matter
 
 
 def checked_place(memory_at: str) -> PurePosixPath:
