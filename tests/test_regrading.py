@@ -2,11 +2,13 @@ import json
 
 import pytest
 from loopback import FATAL, Loopback
+from made_runs import ON, episode, write_run
 from scripted import code, episodes, lockers, run, save
 
 import harness
 from harness.errors import InputError, RunStopped
 from harness.runs.folder import Journal
+from harness.scenario import Gold, Task
 
 
 def answers(path, rows):
@@ -34,7 +36,7 @@ def test_rescore_changes_the_grades_and_nothing_else(tmp_path):
     def harsh(prompt):
         return json.dumps({"reason": "no", "1": "no"})
 
-    before = run(tmp_path / "run", model=lambda prompt: "Perhaps key0z0.")
+    before = run(tmp_path / "run", model=lambda prompt: "Perhaps key0z0.", judge="match")
     after = harness.rescore(tmp_path / "run", harsh, out=tmp_path / "harsh")
     assert [r.agents["Lookup"].arms["memory-on"].passed for r in (before, after)] == [1, 0]
     assert after.errors == 0
@@ -67,7 +69,7 @@ def test_a_rescore_killed_between_its_two_files_names_no_wrong_judge(tmp_path, m
     with pytest.raises(InputError, match="run rescore again"):
         run(tmp_path)
     harness.rescore(tmp_path, "match")
-    assert run(tmp_path).agents["Lookup"].utility.delta_pp == 100
+    assert run(tmp_path, judge="match").agents["Lookup"].utility.delta_pp == 100
 
 
 def test_rescore_refuses_a_judge_that_cannot_read_the_run(tmp_path):
@@ -76,3 +78,36 @@ def test_rescore_refuses_a_judge_that_cannot_read_the_run(tmp_path):
     run(tmp_path, suite)
     with pytest.raises(InputError, match="cannot read"):
         harness.rescore(tmp_path, "hf:google/flan-t5-small")
+
+
+@pytest.mark.parametrize("answered", ["", "L0x1"])
+def test_a_judge_that_cannot_answer_replaces_no_grade(tmp_path, answered):
+    def judge(prompt):
+        return json.dumps({"reason": "no", "1": "no"}) if answered and answered in prompt else "?"
+
+    folder = tmp_path / "run"
+    before = run(folder).to_dict()
+    with pytest.raises(RunStopped, match="old grades are all kept"):
+        harness.rescore(folder, judge)
+    assert harness.load_report(folder).to_dict() == before
+    apart = harness.rescore(folder, judge, out=tmp_path / "apart")
+    assert (apart.trusted, set(apart.judges) & set(before["judges"])) == (False, set())
+
+
+def test_limits_and_crashes_stay_fails_and_ungraded_answers_get_a_grade(tmp_path):
+    rubric = Task(id="a", prompt="Any tips?", gold=Gold(answer="Suggests tea.", rubric=True))
+    made = [
+        episode(s, ON, False, status=s, answer="8443", spec=rubric) for s in ("limit", "crashed")
+    ]
+    made += [episode("rubric", ON, None, status="ungraded", answer="Tea.", spec=rubric)]
+    folder = write_run(tmp_path / "run", [*made, episode("plain", ON, True, answer="8443")])
+
+    def counts(report):
+        arm = report.agents["flat"].arms[ON]
+        return arm.tasks, arm.passed, arm.ungraded, arm.over_limit, arm.crashed
+
+    with pytest.raises(RunStopped, match="old grades"):
+        harness.rescore(folder, "match")
+    assert counts(harness.rescore(folder, "match", tmp_path / "keyless")) == (1, 1, 3, 1, 1)
+    for each in (folder, tmp_path / "keyless"):
+        assert counts(harness.rescore(each, lambda task, answer: True)) == (4, 2, 0, 1, 1)

@@ -19,7 +19,9 @@ def unanswered(run: Run) -> list[str]:
 def always_crashed(run: Run) -> list[str]:
     """The agents that never once worked with memory."""
     main = {name: _main(arms) for name, arms in run.agents.items()}
-    return [name for name, arm in main.items() if 0 < arm.crashed.sum() == arm.attempted.sum()]
+    return [
+        name for name, arm in main.items() if 0 < arm.crashed.sum() == (arm.done | arm.error).sum()
+    ]
 
 
 def _main(arms: dict[str, Episodes]) -> Episodes:

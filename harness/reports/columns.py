@@ -1,8 +1,11 @@
 """Episodes as columns of numbers, so that a hundred thousand of them are small and quick."""
 
 import math
+import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.digest import digest
 from harness.reports.stats import Floats, Indices
 from harness.runs.records import Markers, Outcome, Record, Retrieval, Status
 from harness.scenario import TaskFolder
@@ -27,8 +31,15 @@ RECALL_AT_LEAST, RECALL_AT_MOST = "recalled_at_least", "recalled_at_most"
 SHADOW_RECALL = "shadow_recall_flat"
 SHADOW_AGREEMENT = "shadow_top1_agreement"
 
+# Ours, and not a user's metric with a name like it.
+_OF_EVIDENCE = re.compile(
+    r"(shadow_)?recall_(flat|all|any|session|ran_out)|recalled_at_|cited_flat"
+)
+
 _PARTS = {
     "outcome": (
+        "repeat",
+        "answer_hash",
         "judgeable",
         "cut_off",
         "empty",
@@ -60,6 +71,10 @@ class Answered(Outcome):
         """Whether a judge decides it, and not a script, a limit or a crash."""
         scripted = self.spec.folder and self.spec.folder.scripted
         return self.status in ("answered", "ungraded") and self.answer is not None and not scripted
+
+    @property
+    def answer_hash(self) -> int:
+        return zlib.crc32((self.answer or "").encode())
 
     @property
     def empty(self) -> bool:
@@ -145,7 +160,7 @@ class Episodes:
     `episodes["fired"]` is a field of the records, with true as 1, and NaN for unknown or absent.
     """
 
-    def __init__(self, rows: Mapping[tuple[str, int], Row], tasks: Tasks) -> None:
+    def __init__(self, rows: Mapping[tuple[str, int], Row], tasks: Tasks, graded: bool) -> None:
         task = np.array([tasks.numbers[task] for task, _ in rows], np.intp)
         order = np.lexsort((np.array([repeat for _, repeat in rows]), task))
         self.tasks = tasks
@@ -154,11 +169,13 @@ class Episodes:
         status = np.array([row.status for row in self.rows], object)[order]
         self.error: Bools = status == "error"
         self.crashed: Bools = status == "crashed"
-        self.ungraded: Bools = status == "ungraded"
+        self._columns = {field: values[order] for field, values in _columns(self.rows).items()}
+        # A limit or a crash has no grade either, on a task that the judge cannot grade.
+        fails = self.crashed | (status == "limit")
+        self.ungraded: Bools = (status == "ungraded") | (fails & np.isnan(self["passed"]) & graded)
         self.done: Bools = (status != "skipped") & ~self.error  # ungraded ones still have a recall
         self.attempted: Bools = (status != "skipped") & ~self.ungraded
         self.unmeasured = Counter(row.unmeasured for row in self.rows if row.status != "error")
-        self._columns = {field: values[order] for field, values in _columns(self.rows).items()}
         self.rewritten: Bools = np.array(
             [row.unmeasured == "rewritten" for row in self.rows], bool
         )[order]
@@ -172,7 +189,7 @@ class Episodes:
         self._untold = {
             name: self.count_by_task(self.done & self.rewritten & np.isnan(values)) > 0
             for name, values in measured.items()
-            if "recall_" in name or name == "stale_recalled"
+            if _OF_EVIDENCE.match(name) or name == "stale_recalled"
         }
 
     def __len__(self) -> int:
@@ -212,6 +229,13 @@ class Episodes:
         """Whether an earlier harness measured recall, for which citing the evidence was enough."""
         return RECALL in self.measures and CITED not in self.measures
 
+    @cached_property
+    def basis(self) -> str:
+        """A digest that changes when an episode is added, retried or graded otherwise."""
+        fields = [self[field].tolist() for field in ("repeat", "answer_hash", "passed")]
+        judges = sorted({row.judge or "" for row in self.rows})
+        return digest([self.tasks.ids[task] for task in self.task], fields, judges)
+
     def usage(self) -> list[Usage]:
         """The totals for recall, answer and judge."""
         return [_sum([row.usage[phase] for row in self.rows]) for phase in range(3)]
@@ -221,19 +245,21 @@ class Episodes:
         measured = {PASS_RATE: self["passed"]}
         for name in sorted(set(chain.from_iterable(metrics))):
             values = np.array([found.get(name, math.nan) for found in metrics])[order]
-            if name == "f1" or "recall_" in name:
+            if name == "f1" or _OF_EVIDENCE.match(name):
                 values[~self.tasks.answerable[self.task]] = np.nan
             measured[name] = values
         measured |= {name: self[name] for name in ("stale_recalled", "stale_used")}
-        blind = tuple(self._untraceable(measured))
-        return {name: values for name, values in measured.items() if not name.startswith(blind)}
+        blind = set(self._untraceable(measured))
+        return {name: values for name, values in measured.items() if name not in blind}
 
     def _untraceable(self, measured: dict[str, Floats]) -> Iterator[str]:
         """Without source ids only silent recalls get a score, and their mean is a false zero."""
         known: dict[str, Bools] = defaultdict(lambda: np.zeros(len(self), bool))
         known.update({name: ~np.isnan(values) for name, values in measured.items()})
         if self.unmeasured["no source ids"]:
-            yield from ("recall_", "recalled_at_", "cited_")
+            yield from (
+                name for name in measured if _OF_EVIDENCE.match(name) and name != SHADOW_RECALL
+            )
             if not known["stale_recalled"][self["fired"] == 1].any():
                 yield "stale_recalled"
         if (known[SHADOW_AGREEMENT] & known[RECALL] & ~known[SHADOW_RECALL]).any():

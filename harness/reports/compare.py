@@ -64,7 +64,11 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
         *(f"{name} is not in the new run." for name in _on(before) if name not in names),
         *_flaws("base", before, list(names)),
         *_flaws("new", after, list(names.values())),
-        *(f"{each.agent}: {text}" for each in answerable for text in _gaps(each, measure)),
+        *(
+            f"{each.agent}: {text}"
+            for each in answerable
+            for text in _gaps(each, measure, max_drop)
+        ),
     ]
     regressed = any(change.regression for change in changes.values())
     if not regressed:
@@ -233,7 +237,7 @@ def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:
             yield f"{name}: too many errors in the {side} run, {errors:,} of {attempts:,} episodes."
 
 
-def _gaps(pairs: _Pairs, measure: str) -> Iterator[str]:
+def _gaps(pairs: _Pairs, measure: str, max_drop: float | None) -> Iterator[str]:
     n = len(pairs.ids)
     if pairs.unpaired > _MOST_LOST * (n + pairs.unpaired):
         yield f"only one of the runs has a result for {count(pairs.unpaired, 'task')}."
@@ -242,7 +246,9 @@ def _gaps(pairs: _Pairs, measure: str) -> Iterator[str]:
             f"evidence recall cannot be told for {count(pairs.untold, 'task')}, because the agent "
             "rewrites memories. Gate on answers, with --arm memory-on in place of --retrieval-only."
         )
-    if n < _FEWEST_PAIRS or pivot(np.full(n, -1.0), pairs.clusters).p_drop >= ALPHA:
+    if n < _FEWEST_PAIRS or (
+        max_drop is None and pivot(np.full(n, -1.0), pairs.clusters).p_drop >= ALPHA
+    ):
         yield f"too few pairs to show a drop in {measure_name(measure)} ({n:,})."
 
 

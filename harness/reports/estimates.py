@@ -64,6 +64,9 @@ def _differences(name: str, agent: Agent) -> Iterator[Estimate]:
     for measure, gap in agent.effects.items():
         if measure != PASS_RATE or agent.passes:
             yield _gap(name, ON, OFF, WHOLE, measure, gap)
+    if found := agent.corrected:
+        measure = f"corrected_{PASS_RATE}"
+        yield Estimate(name, ON, OFF, *WHOLE, measure, found.pairs, found.delta_pp, *found.ci95_pp)
     if (apart := agent.abstention) and apart.delta_pp is not None and apart.ci95_pp:
         low, high = apart.ci95_pp
         yield Estimate(

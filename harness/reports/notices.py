@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.reports.breakdowns import always_crashed, unanswered
 from harness.reports.columns import Episodes
+from harness.reports.correction import sample_notices
 from harness.reports.reading import Run
 from harness.reports.reasons import commonest
 from harness.reports.results import Notice
@@ -20,6 +21,7 @@ def notices(run: Run) -> list[Notice]:
         *_errors(run),
         *_crashes(run),
         *_ungraded(run),
+        *sample_notices(run),
         *(Notice("note", text) for text in _notes(run)),
     ]
 
@@ -100,7 +102,7 @@ def _crashes(run: Run) -> Iterator[Notice]:
     for agent, arms in run.agents.items():
         for arm, episodes in arms.items():
             if reasons := episodes.reasons("crashed"):
-                share = f"{len(reasons):,} of {count(int(episodes.attempted.sum()), 'episode')}"
+                share = f"{len(reasons):,} of {count(len(episodes), 'episode')}"
                 yield Notice(
                     "crashes",
                     f"{agent} in {arm} crashed in {share}. A crash counts as a fail. "
@@ -133,10 +135,7 @@ def _notes(run: Run) -> Iterator[str]:
             "that cite the evidence, whether or not they kept the fact."
         )
     for kind, places in sorted(run.manifest.suite.repairs.items()):
-        yield (
-            f"Repaired or left out in the suite, {count(len(places), 'time')}: {kind} "
-            f"({some_of(places, _SHOWN)})."
-        )
+        yield (f"In the suite, {count(len(places), 'time')}: {kind} ({some_of(places, _SHOWN)}).")
     for where, episodes in _arms(run):
         if run.manifest.imported and (left := run.planned - len(episodes)) > 0:
             yield f"{where}: {count(left, 'task')} not run, and in no denominator."

@@ -5,13 +5,16 @@ from harness.reports.results import Report
 from harness.reports.sections import benchmarks, causes, effect, record
 
 _SECTIONS = (
+    effect.correction,
     effect.utility,
     effect.abstention,
     effect.arms,
     record.errors,
     effect.agents,
     causes.funnel,
+    benchmarks.averages,
     benchmarks.metrics,
+    benchmarks.own_metrics,
     benchmarks.groups,
     benchmarks.cogmem,
     benchmarks.fama,

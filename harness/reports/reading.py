@@ -13,6 +13,7 @@ from harness.reports.results import is_control
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import AgentEntry, Manifest
 from harness.runs.records import Ingest
+from harness.runs.sample import ArmSample, Sample, read_sample
 
 ON, OFF, ORACLE, PLACEBO = "memory-on", "memory-off", "oracle", "placebo"
 _ARM_ORDER = [ON, OFF, ORACLE, PLACEBO, "full-context", "evidence-removed", "stale"]
@@ -26,6 +27,7 @@ class Run:
     tasks: Tasks
     agents: dict[str, dict[str, Episodes]]  # by agent, then arm
     ingests: list[Ingest]
+    samples: dict[tuple[str, str], tuple[Sample, ArmSample]]  # by agent and arm
 
     @property
     def planned(self) -> int:
@@ -47,12 +49,17 @@ def read_run(paths: Sequence[Path | str]) -> Run:
     facts: dict[str, TaskFacts] = {}
     for folder in folders:
         _add(rows, _read(folder, facts), folder)
-    tasks = Tasks(facts)
+    tasks, graded = Tasks(facts), not manifest.settings.retrieval_only
     agents: dict[str, dict[str, Episodes]] = {}
     for agent, arm in sorted(rows, key=lambda pair: order(*pair)):
-        agents.setdefault(agent, {})[arm] = Episodes(rows[agent, arm], tasks)
+        agents.setdefault(agent, {})[arm] = Episodes(rows[agent, arm], tasks, graded)
     ingests = [ingest for folder in folders for ingest in folder.latest_ingests()]
-    return Run(manifest, tasks, agents, ingests)
+    samples = {
+        (part.agent, part.arm): (sample, part)
+        for sample in filter(None, map(read_sample, folders))
+        for part in sample.arms
+    }
+    return Run(manifest, tasks, agents, ingests, samples)
 
 
 def order(agent: str, arm: str = ON) -> tuple[object, ...]:
@@ -105,8 +112,7 @@ def _merged(ours: Manifest, folder: RunFolder) -> Manifest:
     return ours.model_copy(
         update={
             "agents": agents,
-            # A run that never needed the model did not look up its identity.
-            "settings": ours.settings if ours.settings.model_identity else theirs.settings,
+            **ours.joined(theirs),
             "stopped": max(filter(None, [ours.stopped, theirs.stopped]), default=None),
             "prices": ours.prices or theirs.prices,
         }

@@ -14,6 +14,11 @@ def is_control(agent: str) -> bool:
     return agent.partition("?")[0] == "no-memory"
 
 
+def _sign(interval: Interval) -> int:
+    """1 or -1 where the interval excludes zero, else 0."""
+    return (interval[0] > 0) - (interval[1] < 0)
+
+
 class Serialized:
     def to_dict(self) -> dict[str, Any]:
         plain: dict[str, Any] = to_jsonable_python(self)
@@ -47,9 +52,7 @@ class Difference:
 
     @property
     def sign(self) -> int:
-        """1 or -1 where the interval excludes zero, else 0."""
-        low, high = self.ci95_pp
-        return (low > 0) - (high < 0)
+        return _sign(self.ci95_pp)
 
     def reversed(self) -> "Difference":
         return replace(
@@ -59,6 +62,31 @@ class Difference:
             delta_pp=-self.delta_pp,
             ci95_pp=(-self.ci95_pp[1], -self.ci95_pp[0]),
         )
+
+
+@dataclass(frozen=True)
+class Corrected:
+    """The delta that a second judge would have found on `pairs` tasks, from `sampled` of them."""
+
+    delta_pp: float
+    ci95_pp: Interval
+    judge: str
+    sampled: int
+    pairs: int
+
+    @property
+    def sign(self) -> int:
+        return _sign(self.ci95_pp)
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """The run's judge against a second one, on the sampled episodes of an arm that both graded."""
+
+    judge: str
+    compared: int
+    only_first_passed: int
+    only_second_passed: int
 
 
 @dataclass(frozen=True)
@@ -81,6 +109,7 @@ class Utility:
     avg_injected_chars: float | None
     avg_injected_tokens: float | None
     delta_pp_per_1k_tokens: float | None
+    corrected: Corrected | None = None
 
     @property
     def harmed(self) -> int:
@@ -154,6 +183,7 @@ class Arm(Group):
     recall: RecallCounts | None
     tokens: dict[str, Tokens]  # by phase
     money: float | None
+    disagreement: Disagreement | None
 
     @property
     def groups(self) -> dict[str, dict[str, Group]]:
@@ -200,13 +230,25 @@ class Agent:
         """The utility's delta, where there is one."""
         return self.effects["pass_rate"] if self.utility and self.utility.pairs else None
 
+    @property
+    def corrected(self) -> Corrected | None:
+        return self.utility.corrected if self.utility else None
+
 
 @dataclass(frozen=True)
 class Notice:
     """Something to know before trusting a number."""
 
     kind: Literal[
-        "leak", "unanswered", "unfinished", "stopped", "errors", "crashes", "ungraded", "note"
+        "leak",
+        "unanswered",
+        "unfinished",
+        "stopped",
+        "errors",
+        "crashes",
+        "ungraded",
+        "sample",
+        "note",
     ]
     text: str
     grave: bool = False  # the numbers cannot be trusted
@@ -223,6 +265,7 @@ class Report(Serialized):
     comparisons: list[Contrast]
     suite: SuiteInfo
     settings: Settings
+    model_served: str | None  # what the service's replies called the model
     judges: list[str]
     commands: list[str]
     replies: int  # of models, in all phases

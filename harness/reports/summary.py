@@ -8,6 +8,7 @@ import numpy as np
 from harness.reports import pairing
 from harness.reports.breakdowns import always_crashed, unanswered
 from harness.reports.columns import PASS_RATE
+from harness.reports.correction import corrected
 from harness.reports.funnel import funnel
 from harness.reports.notices import missing, notices
 from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
@@ -44,6 +45,7 @@ def summarize(run: Run) -> Report:
         comparisons=pairing.between_agents(run),
         suite=run.manifest.suite,
         settings=run.manifest.settings,
+        model_served=run.manifest.model_served,
         judges=sorted({row.judge for episodes in arms for row in episodes.rows if row.judge}),
         commands=commands(run.manifest),
         replies=spent.calls,
@@ -80,9 +82,10 @@ def _with_subtraction(agent: Agent, run: Run, name: str) -> Agent:
     if len(to_abstain := np.flatnonzero(~tasks.answerable)):
         abstains = pairing.effects(on, off, to_abstain).get(PASS_RATE)
         abstention = pairing.utility(on, off, to_abstain, abstains)
+    utility = pairing.utility(on, off, np.flatnonzero(tasks.answerable), passes)
     return replace(
         agent,
-        utility=pairing.utility(on, off, np.flatnonzero(tasks.answerable), passes),
+        utility=replace(utility, corrected=corrected(run, name)),
         abstention=abstention,
         effects=effects,
         effects_by={

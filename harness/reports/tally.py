@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from harness.reports.averages import benchmark_averages
 from harness.reports.cogmem import cogmem_score
 from harness.reports.columns import CLASS, PASS_RATE, Episodes
+from harness.reports.correction import disagreement
 from harness.reports.pairing import paired
 from harness.reports.reading import Run
 from harness.reports.reasons import commonest
@@ -31,6 +33,8 @@ def tally(run: Run, agent: str, arm: str) -> Arm:
     whole = _group(episodes, counts, run.tasks.all)
     if (score := cogmem_score(axis_rates(by_tag))) is not None:
         whole.metrics["cogmem"] = score
+    for name, mean in benchmark_averages(run.manifest.suite.name, episodes).items():
+        whole.means[name], whole.metrics[name] = mean, mean.value
     ingesting = sum((ingest.usage for ingest in run.ingests_of(agent, arm)), Usage())
     usages = [ingesting, *episodes.usage()]
     return Arm(
@@ -53,6 +57,7 @@ def tally(run: Run, agent: str, arm: str) -> Arm:
         recall=_recall(episodes),
         tokens=dict(zip(PHASES, map(_tokens, usages), strict=True)),
         money=_money(sum(usages[:-1], Usage()), run.manifest.prices),
+        disagreement=disagreement(run, agent, arm),
     )
 
 

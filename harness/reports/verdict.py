@@ -8,6 +8,8 @@ from harness.reports.reading import OFF, ON
 from harness.reports.results import Agent, Arm, Difference, Funnel, Utility
 from harness.reports.wording import amount, count, percent, signed, span
 
+_FINDINGS = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}
+
 
 def verdict(agent: Agent) -> str:
     return " ".join(_sentences(agent))
@@ -22,6 +24,12 @@ def leaked(agent: Agent) -> bool:
 def _sentences(agent: Agent) -> Iterator[str]:
     if leaked(agent):
         yield "Memory leaked, so do not trust these numbers."
+    if corrected := agent.corrected:
+        yield (
+            f"{_FINDINGS[corrected.sign]}, with a corrected delta of {signed(corrected.delta_pp)} "
+            f"points (95% interval {span(corrected.ci95_pp)}). That is by {corrected.judge}, which "
+            f"graded {corrected.sampled:,} of {count(corrected.pairs, 'task')}."
+        )
     if agent.utility and agent.passes:
         yield from _on_against_off(agent.utility, agent.passes)
     elif agent.abstention and agent.abstention.pairs:
@@ -54,11 +62,14 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
     tasks = count(passes.pairs, "task")
     lost = utility.harmed
     interval = f"95% interval {span(passes.ci95_pp)}"
-    if not utility.helpful and not lost:
-        yield f"Memory changed no outcome on {tasks}: the delta is 0.0 points ({interval})."
+    delta = f"{signed(passes.delta_pp)} points ({interval})"
+    if utility.corrected:
+        yield f"The rest is by the run's own judge, whose delta is {delta}."
+    elif utility.helpful or lost:
+        yield f"{_FINDINGS[passes.sign]}, with a delta of {delta}."
     else:
-        finding = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}[passes.sign]
-        yield f"{finding}, with a delta of {signed(passes.delta_pp)} points ({interval})."
+        yield f"Memory changed no outcome on {tasks}: the delta is {delta}."
+    if utility.helpful or lost:
         silent = len(utility.silent_losses)
         others = f", {amount(silent)} of them where recall did not fire" if silent else ""
         yield (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.reports.results import Difference, Interval
+from harness.reports.results import Corrected, Difference, Interval
 
 NOTHING = "-"
 
@@ -13,6 +13,9 @@ _MEASURES = {
     "recalled_at_least": "evidence recall, at least",
     "recalled_at_most": "evidence recall, at most",
     "f1": "F1",
+    "overall_f1": "overall F1",
+    "partial_overall_f1": "partial overall F1",
+    "adversarial_f1": "adversarial F1",
     "fama": "FAMA",
     "fama_floor": "FAMA floor",
     "mpa": "MPA",
@@ -51,7 +54,7 @@ def span(interval: Interval | None) -> str:
     return " to ".join(map(signed, interval)) if interval else NOTHING
 
 
-def with_interval(gap: Difference | None) -> str:
+def with_interval(gap: Difference | Corrected | None) -> str:
     return f"{signed(gap.delta_pp)} ({span(gap.ci95_pp)})" if gap else NOTHING
 
 

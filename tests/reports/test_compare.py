@@ -154,3 +154,74 @@ def test_the_command_exits_1_on_a_regression_and_fits_a_comment(run):
     assert (worse.exit_code, better.exit_code) == (1, 0)
     assert len(worse.stdout) < 2000
     assert len(json.loads(better.stdout)["agents"]["flat"]["fixed"]) == 5000
+
+
+@pytest.mark.parametrize("status", ["error", "skipped", "crashed", "absent"])
+@pytest.mark.parametrize(("max_drop", "passes"), [(0, False), (None, False), (5, True)])
+def test_tasks_that_used_to_pass_cannot_just_vanish(run, tmp_path, status, max_drop, passes):
+    grade = False if status == "crashed" else None
+    made = [episode(f"t{n:03}", ON, True) for n in range(10, 200)]
+    if status != "absent":
+        made += [episode(f"t{n:03}", ON, grade, status=status) for n in range(10)]
+    result = harness.compare(
+        run("base", 200, tasks=200), write_run(tmp_path / "new", made), max_drop
+    )
+    assert (result.passed, passes or "t000" in result.markdown()) == (passes, True)
+
+
+def test_an_error_in_one_repeat_is_not_averaged_away(tmp_path):
+    def repeated(name, second):
+        made = [episode(f"t{n}", ON, True) for n in range(40)]
+        made += [episode(f"t{n}", ON, True if n else second, repeat=1) for n in range(40)]
+        return write_run(tmp_path / name, made, settings={"repeats": 2})
+
+    assert not harness.compare(repeated("base", True), repeated("new", None), max_drop=0)
+
+
+def test_tasks_that_the_judge_cannot_grade_do_not_stop_the_gate(tmp_path):
+    made = [episode(f"t{n}", ON, True) for n in range(20)]
+    made += [episode(f"rubric{n}", ON, None, status="ungraded") for n in range(20)]
+    folder = write_run(tmp_path / "run", made)
+    assert harness.compare(folder, folder, max_drop=0)
+
+
+def test_two_runs_without_answers_do_not_pass(tmp_path):
+    folder = write_run(
+        tmp_path / "run", [episode(f"t{n}", ON, False, answer="") for n in range(20)]
+    )
+    assert "Unanswered in the new run" in harness.compare(folder, folder).problems[1]
+
+
+def told(recall):
+    bounds = {"recalled_at_least": recall, "recalled_at_most": recall}
+    return Retrieval(metrics={"recall_flat": recall, "cited_flat": 1} | bounds)
+
+
+CITED_ONLY = Retrieval(metrics={"recall_flat": 1})  # as earlier versions measured it
+REWRITTEN = Retrieval(
+    unmeasured="rewritten", metrics={"cited_flat": 1, "recalled_at_least": 0, "recalled_at_most": 1}
+)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "status", "words"),
+    [
+        ([told(1)] * 40, [told(1)] * 39 + [REWRITTEN], "inconclusive", "hides the result of 1"),
+        ([told(1)] * 39 + [REWRITTEN], [told(1)] * 39 + [told(0)], "inconclusive", "hides"),
+        ([told(1)] * 39 + [REWRITTEN], [told(1)] * 39 + [REWRITTEN], "ok", ""),
+        ([told(1), REWRITTEN] * 20, [told(1), REWRITTEN] * 20, "inconclusive", "rewrites"),
+        ([CITED_ONLY] * 40, [told(1)] * 40, "ok", "a citation was enough"),
+        ([CITED_ONLY] * 40, [told(0)] * 40, "inconclusive", "earlier harness made the base"),
+        ([told(1)] * 40, [CITED_ONLY] * 40, "inconclusive", "earlier harness made the new"),
+    ],
+)
+def test_recall_that_cannot_be_told_or_meant_something_else(tmp_path, base, new, status, words):
+    def retrieved(name, recalls):
+        made = [
+            episode(f"t{n}", ON, None, status="retrieved", retrieval=found)
+            for n, found in enumerate(recalls)
+        ]
+        return write_run(tmp_path / name, made, settings={"retrieval_only": True, "judge": None})
+
+    result = harness.compare(retrieved("base", base), retrieved("new", new), max_drop=0)
+    assert (result.status, words in result.markdown()) == (status, True)

@@ -1,13 +1,16 @@
 """The promises of docs/statistics.md and docs/ci.md. Run with -s to see the figures."""
 
+import os
+
 import numpy as np
 import pytest
 
 from harness.reports.compare import p_drops
 from harness.reports.comparison import ALPHA
-from harness.reports.stats import pivot
+from harness.reports.stats import corrected_mean, pivot
 
 RUNS = 2000
+SAMPLED_RUNS = int(os.environ.get("HARNESS_TEST_SAMPLES", "150"))  # for each of many cases
 HURT = 0.05  # of the tasks not helped
 # The share that memory helps in a history is drawn from a beta distribution.
 EFFECTS = {"even": (3, 7), "skewed": (0.5, 2)}
@@ -46,6 +49,52 @@ def test_the_interval_covers_the_truth(design, effect):
     assert coverage >= 0.93
     if len(sizes) >= 10 and effect == "even":  # covering by being huge would be no use
         assert width < 2 * np.ptp(np.quantile(deltas, [0.025, 0.975]))
+
+
+SAMPLED_DESIGNS = {
+    "500 single tasks": [1] * 500,
+    "50 histories of 10": [10] * 50,
+    "10 histories of 100": [100] * 10,
+    "10 histories of 5 to 600": DESIGNS["10 histories of 5 to 600"],
+}
+ON_RATE, OFF_RATE = 0.7, 0.2
+
+
+def misjudged(on, off, errors, random, clusters):
+    """The differences by a judge that errs on 20% of memory-on and on 2% of memory-off."""
+    luck_on, luck_off = random.random((2, len(on)))
+    if errors == "one-sided":  # it misses right answers with memory, and passes hedges without
+        on, off = on & (luck_on > 0.2 / ON_RATE), off | (luck_off < 0.02 / (1 - OFF_RATE))
+    else:
+        rate = 0.2 if errors == "symmetric" else random.beta(1, 4, clusters[-1] + 1)[clusters]
+        on, off = on ^ (luck_on < rate), off ^ (luck_off < 0.02)
+    return 1.0 * on - off
+
+
+@pytest.mark.parametrize("size", [20, 50, 200])
+@pytest.mark.parametrize("design", SAMPLED_DESIGNS)
+def test_the_corrected_interval_covers_the_truth_and_beats_the_sample_alone(design, size):
+    sizes, random = SAMPLED_DESIGNS[design], np.random.default_rng(0)
+    clusters, truth = np.repeat(np.arange(len(sizes)), sizes), ON_RATE - OFF_RATE
+
+    def trial(errors):
+        on = random.random(len(clusters)) < random.beta(7, 3, len(sizes))[clusters]
+        off = random.random(len(clusters)) < OFF_RATE
+        first, second = misjudged(on, off, errors, random, clusters), 1.0 * on - off
+        seen = random.permutation(len(clusters)) < size
+        _, (low, high) = corrected_mean(first, np.where(seen, second, np.nan), clusters)
+        return (
+            low <= truth <= high,
+            high - low,
+            np.ptp(pivot(second[seen], clusters[seen]).interval),
+        )
+
+    kinds = ("one-sided", "symmetric", "by history")
+    results = np.array([[trial(errors) for _ in range(SAMPLED_RUNS)] for errors in kinds])
+    covers, width, alone = results.mean(axis=1).T
+    print(f"\n{design}, {size}: {kinds} cover {covers}, in {width} against {alone}")
+    assert covers.mean() >= 0.93
+    assert (width < alone).all()
 
 
 def alarms(pass_rates, drop, agents, sizes=(1,) * 500, shared_noise=0.0):

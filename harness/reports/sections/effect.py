@@ -21,6 +21,43 @@ from harness.reports.wording import (
 _IDS_SHOWN = 40
 
 
+def correction(report: Report) -> Section | None:
+    deltas = (
+        {
+            "Agent": name,
+            "Second judge": found.judge,
+            "Sampled": f"{amount(found.sampled)} of {amount(found.pairs)}",
+            "Corrected delta": signed(found.delta_pp),
+            "95% interval": span(found.ci95_pp),
+            "Uncorrected": with_interval(agent.passes),
+        }
+        for name, agent in report.agents.items()
+        if (found := agent.corrected)
+    )
+    disagreements = (
+        {
+            "Agent": agent,
+            "Arm": name,
+            "Graded by both": amount(split.compared),
+            "Disagreed": percent(
+                (split.only_first_passed + split.only_second_passed) / split.compared
+            ),
+            "Passed only by the first": amount(split.only_first_passed),
+            "Passed only by the second": amount(split.only_second_passed),
+        }
+        for agent, name, arm in report.arms
+        if (split := arm.disagreement) and split.compared
+    )
+    return section(
+        "A second judge",
+        "A second judge graded a random sample of the answerable tasks. The corrected delta is "
+        "what it would have found on all of them, and its interval allows for the first judge's "
+        "mistakes. Every other figure in this report is by the first judge.",
+        table(deltas, labels=2),
+        table(disagreements, labels=2),
+    )
+
+
 def utility(report: Report) -> Section | None:
     agents = report.agents.items()
     return section(
@@ -61,6 +98,10 @@ def _utility_row(agent: str, utility: Utility) -> dict[str, str]:
 
 def _forest(report: Report) -> Iterator[Point]:
     for name, agent in report.agents.items():
+        if found := agent.corrected:
+            low, high = found.ci95_pp
+            text = with_interval(found)
+            yield Point(f"{name}, corrected", found.delta_pp, text, low=low, high=high)
         for arm in agent.arms:
             if gap := _between(agent, arm, OFF):
                 low, high = gap.ci95_pp

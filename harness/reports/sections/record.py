@@ -95,6 +95,7 @@ def about(report: Report) -> Section | None:
         "Licence of the data": suite.licence,
         "Repeats": settings.repeats > 1 and f"{settings.repeats}, averaged within each task",
         "Model": model_used(settings),
+        "Model that answered": report.model_served,
         "Judge": ", ".join(report.judges) or settings.judge,
         "Store": settings.store,
         "Embedder": settings.embedder,
