@@ -41,9 +41,6 @@ class Judge:
             for key, value in member.identity().items()
         }
 
-    def preflight(self, sample_text: str) -> None:
-        """Replaced by `require_gradable`."""
-
     def cannot_grade(self, task: Task) -> str:
         """Why no answer to the task gets a grade, if none does."""
         return "" if self._seated(task) else _objection(self.members[0], task)

@@ -83,7 +83,10 @@ def averages(report: Report) -> Section | None:
         for name, agent in report.studied.items()
         for measure in meanings
     )
-    key = " ".join(f"{heading(measure_name(m))} is {text}." for m, text in meanings.items())
+    key = " ".join(
+        f"{heading(measure_name(measure.removeprefix(PARTIAL)))} is {text}."
+        for measure, text in meanings.items()
+    )
     if any(measure.startswith(PARTIAL) for measure in meanings):
         key += " A partial figure lacks some classes, so it cannot be set beside a published one."
     judged = f"Pass rates are by {', '.join(report.judges)}, and differ from judge to judge."

@@ -163,7 +163,7 @@ PROTOCOL = Protocol(
             _ALL,
             measures=("f1", "adversarial_f1"),
         ),
-        "accuracy_without_adversarial": Average("the pass rate on the other four", _ALL[:-1]),
+        "accuracy_without_adversarial": Average("the pass rate on four classes", _ALL[:-1]),
         "accuracy_with_adversarial": Average("the pass rate on all five", _ALL),
     },
     metrics=("f1", "adversarial_f1"),

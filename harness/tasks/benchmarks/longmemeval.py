@@ -163,7 +163,7 @@ PROTOCOL = Protocol(
     averages={
         "overall_accuracy": Average("the pass rate, abstention included", [*_RULES]),
         "task_averaged_accuracy": Average(
-            "the mean of that over the question types", [*_RULES], of_classes=True
+            "the mean of the six types' pass rates", [*_RULES], of_classes=True
         ),
         "abstention_accuracy": Average(
             "the pass rate on questions that have no answer", [*_RULES], of_abstentions=True
