@@ -33,10 +33,6 @@ def fingerprint(function: object) -> dict[str, str]:
     return Sources.of_object(function).digests
 
 
-def source_digest(definition: object) -> str:
-    return digest(fingerprint(definition))
-
-
 class Sources:
     """`digests` holds what can be told before a run, and `newly_opened` what only running it shows.
 

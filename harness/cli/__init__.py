@@ -12,7 +12,7 @@ import typer
 from harness.cli import commands
 from harness.errors import InputError, RunStopped
 
-_RUN_USERS_CODE = {"audit", "calibrate"}
+_RUN_USERS_CODE = {"run", "check", "rescore", "import", "explain", "audit", "calibrate"}
 
 
 def build_app() -> typer.Typer:

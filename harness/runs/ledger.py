@@ -2,14 +2,15 @@
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.console import Progress, say
 from harness.errors import InputError
 from harness.runs.folder import RunFolder
-from harness.runs.manifest import Manifest
+from harness.runs.manifest import AgentEntry, Manifest
 from harness.runs.records import Episode, Ingest, Key, Outcome
 from harness.scopes import held
 from harness.sources import PACKAGE
@@ -19,6 +20,28 @@ _ARMS_WITHOUT_RECALL = ("memory-off", "oracle", "full-context", "stale")
 
 class _Answered(Outcome):
     answer: str | None = None
+
+
+@dataclass
+class _Stock:
+    """What each agent has given so far."""
+
+    results: dict[str, set[str]] = field(default_factory=dict)  # the arms in which it gave any
+    crashed: set[str] = field(default_factory=set)
+    timed_out: set[str] = field(default_factory=set)
+    judged: bool = False
+
+    def add(self, outcome: _Answered) -> None:
+        self.judged |= outcome.status != "error" and outcome.answer is not None
+        if outcome.status == "crashed":
+            self.crashed.add(outcome.agent)
+            if "--timeout" in (outcome.reason or ""):
+                self.timed_out.add(outcome.agent)
+        elif outcome.status not in ("error", "skipped") or outcome.answer is not None:
+            self.results.setdefault(outcome.agent, set()).add(outcome.arm)
+
+    def worked(self, name: str, entry: AgentEntry) -> bool:
+        return bool(self.results.get(name, set()) - set(() if entry.acts else _ARMS_WITHOUT_RECALL))
 
 
 class Ledger:
@@ -95,40 +118,23 @@ class Ledger:
 
     def _resume(self, wanted: Manifest) -> Manifest:
         """Take stock of the episodes on disk, and return a manifest that covers old and new."""
-        found = self.folder.manifest()
-        results: dict[str, set[str]] = {}  # by agent, the arms in which it gave any
-        crashed, judged = set[str](), False
+        found, stock = self.folder.manifest(), _Stock()
         for outcome in self.folder.episodes.read(_Answered):
             self._note(outcome)
-            judged |= outcome.status != "error" and outcome.answer is not None
-            if outcome.status == "crashed":
-                crashed.add(outcome.agent)
-            elif outcome.status not in ("error", "skipped") or outcome.answer is not None:
-                results.setdefault(outcome.agent, set()).add(outcome.arm)
-        if wanted.witness and (results or crashed):
+            stock.add(outcome)
+        if wanted.witness and (stock.results or stock.crashed):
             wanted.witness.recheck(found, wanted)
-        # Whatever has never worked may be mended, and then starts afresh.
-        kept, failed = results.keys() | crashed, {key.agent for key in self._failed}
-        packages = _packages(found)
-        for name in (failed | crashed) & found.agents.keys() & wanted.agents.keys():
-            entry, mended = found.agents[name], wanted.agents[name]
-            worked = results.get(name, set()) - set(() if entry.acts else _ARMS_WITHOUT_RECALL)
-            if not worked and entry.edits(mended):
-                entry.source_hash, entry.sources = mended.source_hash, {}
-                if name in crashed:
-                    kept.remove(name)
-            if name in failed and entry.canary == "inconclusive":  # perhaps for the same fault
-                entry.canary = None
+        failed = {key.agent for key in self._failed}
+        kept = _mend(found, wanted, stock, failed)
         if found.agents.keys() - kept:
             self._forget_all_but(kept)
         found.agents = {name: entry for name, entry in found.agents.items() if name in kept}
-        for package in packages - _packages(found):
-            found.versions.pop(package, None)
-        if not (judged or found.settings.retrieval_only or wanted.settings.retrieval_only):
-            found.settings.judge = wanted.settings.judge
-            found.settings.judge_identity = wanted.settings.judge_identity
-            found.sources.pop("judge", None)
-        return _merged(found, wanted, self.folder.path) if kept else wanted
+        if not kept:
+            return wanted
+        differences = []
+        if found.timeout != wanted.timeout and stock.timed_out & kept:
+            differences = [f"timeout ({found.timeout} → {wanted.timeout}), which some calls met"]
+        return _merged(found, wanted, self.folder.path, differences)
 
     def _forget_all_but(self, agents: set[str]) -> None:
         self._worth_keeping = agents
@@ -147,13 +153,36 @@ class Ledger:
         self.folder.save_manifest(self.manifest)
 
 
-def _merged(found: Manifest, wanted: Manifest, path: Path) -> Manifest:
+def _mend(found: Manifest, wanted: Manifest, stock: _Stock, failed: set[str]) -> set[str]:
+    """Let whatever has never worked be replaced. Returns the agents whose episodes still stand."""
+    kept, packages = stock.results.keys() | stock.crashed, _packages(found.agents.values())
+    for name in (failed | stock.crashed) & found.agents.keys() & wanted.agents.keys():
+        entry, mended = found.agents[name], wanted.agents[name]
+        has_more_time = name in stock.timed_out and found.timeout != wanted.timeout
+        if not stock.worked(name, entry) and (entry.edits(mended) or has_more_time):
+            entry.source_hash, entry.sources = mended.source_hash, {}
+            kept -= {name} & stock.crashed
+        if name in failed and entry.canary == "inconclusive":  # perhaps for the same fault
+            entry.canary = None
+    for package in packages - _packages(found.agents[name] for name in kept & found.agents.keys()):
+        found.versions.pop(package, None)
+    old, new = found.settings, wanted.settings
+    if not (stock.judged or old.retrieval_only or new.retrieval_only):
+        old.judge, old.judge_identity = new.judge, new.judge_identity
+        found.sources.pop("judge", None)
+    if not (stock.crashed & kept or any(stock.worked(*each) for each in found.agents.items())):
+        old.store = None
+        found.sources.pop("store", None)
+    return kept
+
+
+def _merged(found: Manifest, wanted: Manifest, path: Path, differences: list[str]) -> Manifest:
     old, new = found.settings, wanted.settings
     # More tasks or more repeats only add episodes, so they continue a run.
     old.repeats = max(old.repeats, new.repeats)
     if wanted.suite.selected >= found.suite.selected:
         old.limit = new.limit
-    if differences := found.differences(wanted):
+    if differences := differences + found.differences(wanted):
         raise InputError(
             f"{path} holds a run that differs in:\n"
             + "".join(f"  {difference}\n" for difference in differences)
@@ -172,6 +201,6 @@ def _merged(found: Manifest, wanted: Manifest, path: Path) -> Manifest:
     return wanted.model_copy(update=both | {"agents": found.agents, "prices": prices})
 
 
-def _packages(manifest: Manifest) -> set[str]:
-    names = (name for entry in manifest.agents.values() for name in entry.sources)
+def _packages(agents: Iterable[AgentEntry]) -> set[str]:
+    names = (name for entry in agents for name in entry.sources)
     return {name.removeprefix(PACKAGE) for name in names if name.startswith(PACKAGE)}

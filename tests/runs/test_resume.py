@@ -87,7 +87,7 @@ def test_a_failed_judge_is_asked_again_and_the_agent_is_not(tmp_path):
     assert (report.errors, report.agents["Actor"].arms["memory-on"].passed) == (2, 0)
     verdicts[0] = json.dumps({"reason": "same code", "1": "yes"})
     assert run(tmp_path, **options).errors == 0
-    assert len(acts) == 2
+    assert sum("locker" in query.text for query in acts) == 2
 
 
 def test_a_torn_last_line_is_unfinished_and_then_mended(tmp_path):
@@ -137,16 +137,23 @@ def test_a_changed_adapter_or_helper_is_refused_unless_it_never_worked(tmp_path,
 
 def test_a_suite_that_is_edited_during_its_run_stops_it(tmp_path):
     suite = lockers(9, 1)
-    readings = iter(
-        [
-            suite,
-            [*suite[:8], suite[8] | {"memories": [suite[8]["memories"][0] | {"speaker": "Al"}]}],
-        ]
-    )
-    edited = Suite(name="edited", scenarios=lambda: load_suite(next(readings)).scenarios())
+    later = [*suite[:8], suite[8] | {"memories": [suite[8]["memories"][0] | {"speaker": "Al"}]}]
+    readings = iter([suite])
+    edited = Suite(name="edited", scenarios=lambda: load_suite(next(readings, later)).scenarios())
     with pytest.raises((RunStopped, InputError), match="'site8' was edited during the run"):
         run(tmp_path, edited)
     assert not episodes(tmp_path, task="site8/q0")
+
+
+def test_calls_that_met_one_time_limit_are_not_mixed_with_another(tmp_path):
+    class Slow(Lookup):
+        def recall(self, query):
+            time.sleep(0.5 * ("L0x0" in query.text))
+            return super().recall(query)
+
+    run(tmp_path, lockers(2, 1), agents=Slow, timeout=0.2)
+    with pytest.raises(InputError, match=r"timeout \(0.2 → 5"):
+        run(tmp_path, lockers(2, 1), agents=Slow, timeout=5)
 
 
 def test_a_larger_limit_continues_the_run(tmp_path):
