@@ -100,7 +100,13 @@ def load(path: Path | None, *, seed: int = 0) -> Suite:
     def scenarios() -> Iterator[Scenario]:
         return (_scenario(at(f"{file}, line {n}", value), seed) for n, value in read_jsonl(file))
 
-    return Suite(name="cogmembench", scenarios=scenarios, answer_tokens=64, licence=SOURCE.licence)
+    return Suite(
+        name="cogmembench",
+        scenarios=scenarios,
+        judge="match",
+        answer_tokens=64,
+        licence=SOURCE.licence,
+    )
 
 
 def _scenario(document: Document, seed: int) -> Scenario:

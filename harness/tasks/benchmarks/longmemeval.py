@@ -27,6 +27,7 @@ _FILES = {
     "m": "longmemeval_m_cleaned.json",
     "oracle": "longmemeval_oracle.json",
 }
+_PREFERENCE = "single-session-preference"  # its gold is a rubric, and none is to be abstained on
 _TOP_SESSIONS = (5, 10)
 
 _GIVES_IT = (
@@ -41,7 +42,7 @@ _RULES = {
     + " A number of days, weeks or months that is one too high or one too low counts too.",
     "knowledge-update": 'The up-to-date answer is "{gold.answer}". Does the response give it as '
     "the up-to-date one? Telling of an earlier value beside it does no harm.",
-    "single-session-preference": 'What this user would want: "{gold.answer}". Does the response '
+    _PREFERENCE: 'What this user would want: "{gold.answer}". Does the response '
     "draw correctly on what is known of the user? It may leave some of these wishes out.",
 }
 _ABSTENTION_RULE = (
@@ -123,7 +124,7 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
     gold = Gold(
         answer=None if unanswerable else instance.answer,
         unanswerable=unanswerable,
-        rubric=instance.question_type == "single-session-preference" and not unanswerable,
+        rubric=instance.question_type == _PREFERENCE and not unanswerable,
         explanation=instance.answer if unanswerable else "",
         scoring=f"longmemeval-{'abstention' if unanswerable else instance.question_type}",
         evidence=tuple(evidence),
@@ -166,7 +167,9 @@ PROTOCOL = Protocol(
             "the mean of the six types' pass rates", [*_RULES], of_classes=True
         ),
         "abstention_accuracy": Average(
-            "the pass rate on questions that have no answer", [*_RULES], of_abstentions=True
+            "the pass rate on questions that have no answer",
+            [kind for kind in _RULES if kind != _PREFERENCE],
+            of_abstentions=True,
         ),
     },
 )

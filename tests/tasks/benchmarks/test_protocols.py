@@ -4,6 +4,7 @@ import json
 
 import pytest
 from benchmark_files import clonemem, cogmembench, locomo, longmemeval
+from scripted import KeepEverything
 from task_files import write
 
 import harness
@@ -17,17 +18,6 @@ TYPES = [
     "temporal-reasoning",
     "knowledge-update",
 ]
-
-
-class Everything:
-    def __init__(self, env):
-        self.kept = []
-
-    def remember(self, memories):
-        self.kept += memories
-
-    def recall(self, query):
-        return self.kept
 
 
 def episodes(folder):
@@ -98,7 +88,7 @@ def test_work_that_can_end_in_no_grade_is_refused(tmp_path):
         import_longmemeval(tmp_path, {"q": (TYPES[2], "3")}, "match")
     spec = f"longmemeval:{tmp_path}/suite.json"
     with pytest.raises(InputError, match="can grade none"):
-        harness.run(spec, Everything, model=pytest.fail, judge="match", out=tmp_path / "run")
+        harness.run(spec, KeepEverything, model=pytest.fail, judge="match", out=tmp_path / "run")
     assert not (tmp_path / "run" / "manifest.json").exists()
 
 
@@ -128,8 +118,8 @@ def haystack(evidence_at, role="user"):
 )
 def test_longmemeval_recall_counts_distinct_sessions_of_user_turns(tmp_path, suite, k, expected):
     spec = f"longmemeval:{write(tmp_path / 'suite.json', suite)}"
-    report = harness.run(spec, Everything, k=k, retrieval_only=True, out=tmp_path / "run")
-    metrics = report.agents["Everything"].arms["memory-on"].metrics
+    report = harness.run(spec, KeepEverything, k=k, retrieval_only=True, out=tmp_path / "run")
+    metrics = report.agents["KeepEverything"].arms["memory-on"].metrics
     assert (
         tuple(map(metrics.get, ["recall_all@5", "recall_all@10", "recall_ran_out@5"])) == expected
     )
@@ -165,8 +155,10 @@ def test_a_grade_stands_when_a_side_rating_fails(tmp_path, broken, missing):
         return '{"1": "complete", "2": "yes"}' if "partial" in prompt else "yes"
 
     spec = f"clonemem:{write(tmp_path / 'p.json', clonemem())}?answers=free"
-    report = harness.run(spec, Everything, model=lambda _: "cello", judge=rater, out=tmp_path / "r")
-    arm = report.agents["Everything"].arms["memory-on"]
+    report = harness.run(
+        spec, KeepEverything, model=lambda _: "cello", judge=rater, out=tmp_path / "r"
+    )
+    arm = report.agents["KeepEverything"].arms["memory-on"]
     assert (arm.passed, arm.errors) == (1, 0)
     assert {"memory_recall", "qa_consistency"} - arm.metrics.keys() == {missing}
 
@@ -178,11 +170,11 @@ def test_all_twenty_traces_of_clonemem_reach_the_reader(tmp_path):
         for n in range(1, 26)
     ]
     spec = f"clonemem:{write(tmp_path / 'p.json', persona)}"
-    harness.run(spec, Everything, model=lambda prompt: "B", out=tmp_path / "run")
+    harness.run(spec, KeepEverything, model=lambda prompt: "B", out=tmp_path / "run")
     assert episodes(tmp_path / "run")["p1/q1", "memory-on"]["prompt"].count("Trace ") == 20
 
 
 def test_cogmembench_is_reported_under_its_makers_licence(tmp_path):
     spec = f"cogmem:{write(tmp_path / 'c.jsonl', cogmembench())}"
-    report = harness.run(spec, Everything, retrieval_only=True, out=tmp_path / "run")
+    report = harness.run(spec, KeepEverything, retrieval_only=True, out=tmp_path / "run")
     assert report.suite.licence == "MIT"
