@@ -34,7 +34,7 @@ def exchange_labels(path: Path, episodes: Iterable[Episode]) -> dict[str, bool]:
     wanted = {key_of(episode): episode for episode in episodes}
     for episode in wanted.values():
         places.setdefault(episode.task, len(places))
-    header, rows, labels = _read(path) if path.exists() else ([], [], {})
+    header, rows, labels = _read(path) if path.exists() and path.stat().st_size else ([], [], {})
     if labels and labels.keys().isdisjoint(wanted):
         raise InputError(f"{path} labels none of this run's sampled answers. Name a new file")
     # Within a task, the order of the digests is a shuffle.

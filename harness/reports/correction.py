@@ -101,7 +101,8 @@ def sample_notices(run: Run) -> Iterator[Notice]:
         yield Notice(
             "sample",
             f"No second judge's grades are used for {some_of(lacking, _SHOWN)}: the episodes or "
-            "their grades are not those that were sampled. Run harness rescore --sample again.",
+            "their grades are not those that were sampled. Run harness rescore --sample again, or "
+            "delete sample.json.",
         )
     used = [opinions for opinions in found.values() if opinions]
     if any(not _same_judge(used[0].sample, each.sample) for each in used):

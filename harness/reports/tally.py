@@ -107,8 +107,8 @@ def _recall(episodes: Episodes) -> RecallCounts | None:
 
 
 def _tokens(usage: Usage) -> Tokens:
-    counts = (None, None) if usage.unmetered else (usage.input, usage.output)
-    return Tokens(usage.calls, *counts, usage.input + usage.output, usage.cached)
+    sent, received = (None, None) if usage.unmetered else (usage.input, usage.output)
+    return Tokens(usage.calls, sent, received, usage.input + usage.output, usage.cached)
 
 
 def _money(usage: Usage, prices: Prices | None) -> float | None:

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import scripted
 from made_runs import OFF, ON, episode, write_run
 from typer.testing import CliRunner
 
@@ -225,3 +226,18 @@ def test_recall_that_cannot_be_told_or_meant_something_else(tmp_path, base, new,
 
     result = harness.compare(retrieved("base", base), retrieved("new", new), max_drop=0)
     assert (result.status, words in result.markdown()) == (status, True)
+
+
+@pytest.mark.parametrize("retrieval_only", [False, True])
+def test_a_new_version_that_raises_on_ten_of_200_tasks_does_not_pass(tmp_path, retrieval_only):
+    class Raises(scripted.Lookup):
+        def recall(self, query):
+            if "x3?" in query.text:
+                raise KeyError("locker")
+            return super().recall(query)
+
+    options = {"arms": [ON], "judge": "match", "retrieval_only": retrieval_only}
+    for name, agent in {"base": scripted.Lookup, "new": Raises}.items():
+        scripted.run(tmp_path / name, scripted.lockers(10, 20), agents=agent, **options)
+    result = harness.compare(tmp_path / "base", tmp_path / "new", max_drop=0)
+    assert (result.passed, "site0/q3" in result.markdown()) == (False, True)

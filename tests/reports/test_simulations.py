@@ -97,6 +97,17 @@ def test_the_corrected_interval_covers_the_truth_and_beats_the_sample_alone(desi
     assert (width < alone).all()
 
 
+@pytest.mark.parametrize("missed", [0.03, 0.1])
+def test_the_corrected_interval_covers_errors_that_the_sample_may_not_hold(missed):
+    random, tasks, covered = np.random.default_rng(0), np.arange(2000), []
+    for _ in range(SAMPLED_RUNS):
+        second = 1.0 * (random.random(len(tasks)) < 0.5)
+        first = second * (random.random(len(tasks)) > 2 * missed)
+        _, (low, high) = corrected_mean(first, np.where(tasks < 20, second, np.nan), tasks)
+        covered.append(low <= 0.5 <= high)
+    assert np.mean(covered) >= 0.93
+
+
 def alarms(pass_rates, drop, agents, sizes=(1,) * 500, shared_noise=0.0):
     """How often the gate fires when the first agent drops. Every grade is drawn anew."""
     random, fired = np.random.default_rng(0), 0

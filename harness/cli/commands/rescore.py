@@ -18,8 +18,10 @@ def command(
     """Grade a run again, without running any agent."""
     from harness.cli.ending import end_with
     from harness.regrading import rescore
+    from harness.sampling import is_label_file
 
     report = rescore(run, judge, out, sample)
-    # With no label yet, all that was written is the file to label.
-    if sample is None or any(arm.disagreement for _, _, arm in report.arms):
+    second_judges = {arm.disagreement.judge for _, _, arm in report.arms if arm.disagreement}
+    # Until a file has its first label, nothing else is written.
+    if not is_label_file(judge) or Path(judge).name in second_judges:
         end_with(report, out or run)
