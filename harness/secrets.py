@@ -36,9 +36,9 @@ _PLACES = [
         r"""['"](?=[\w-]{0,40}\d)(?=[\w-]{0,40}?[a-z\d]{20})(?P<key>[\w-]{20,200})['"]""",
     )
 ]
-# Where such a name is followed by an ordinary word, as in `sort_key=time` or "missing key: name".
-_EVERYDAY_NAME = re.compile(r"(?!.*(?:api|access|secret))[\w-]*key|token|basic", re.IGNORECASE)
-_ORDINARY = re.compile(r".{1,7}|[a-z]{1,12}(?:[_. -][a-z]{1,12})*\.?", re.IGNORECASE)
+# After these, a word may be no key, as in `sort_key=time` and "missing key: user_name".
+_EVERYDAY_NAME = re.compile(r"(?!.*(?:api|access|secret))[\w-]*key", re.IGNORECASE)
+_WORDS = re.compile(r".{1,7}|[a-z]{1,12}(?:[_. -][a-z]{1,12})*\.?", re.IGNORECASE)
 _URL_PATH = re.compile(r"(?:://[^/\s]*|\burl: )(/[^\s?#&'\"]*)")
 _RANDOM = re.compile(
     r"[a-z\d]{20}|(?=[a-z]{0,9}\d)[a-z\d]{10}|[a-f\d]{8}-[a-f\d]{4}-[a-f\d]{4}-", re.IGNORECASE
@@ -109,10 +109,11 @@ def _is_key(place: re.Match[str]) -> bool:
     if name is None:
         return True
     between = place.string[place.end("name") : place.start("key")]
+    everyday = _EVERYDAY_NAME.fullmatch(name)
     if between == "=":
-        return not (_EVERYDAY_NAME.fullmatch(name) and name != "token" and len(value) < 8)
-    in_prose = not re.search(r"[=:,]", between) or (between == ": " and name.isalpha())
-    return not ((in_prose or _EVERYDAY_NAME.fullmatch(name)) and _ORDINARY.fullmatch(value))
+        return not (everyday and len(value) < _SHORTEST_KEY)
+    in_prose = not re.search(r"[=:,]", between) or (name + between).lower() == "token: "
+    return not ((everyday or in_prose) and _WORDS.fullmatch(value))
 
 
 def _in_path(path: str) -> list[str]:

@@ -16,6 +16,8 @@ def connect(monkeypatch):
     monkeypatch.setattr(retries, "FIRST_PAUSE", 0.002)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
     backends = []
 
     def open_model(spec, workers=None, cache=None):

@@ -65,6 +65,11 @@ def test_a_key_is_hidden_wherever_it_stands_and_once_is_enough(place, key):
     assert redact(hidden) == hidden
 
 
+@pytest.mark.parametrize("place", ["password: {}", "{{'token': '{}'}}", *PLACES[:11]])
+def test_a_key_of_plain_letters_is_known_by_its_place(place):
+    assert "opensesame" not in redact(place.format("opensesame"))
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -90,8 +90,8 @@ class HostedBackend(Backend):
 
     def proves(self, served: str) -> bool:
         # A server of one's own repeats the name that it was asked for, whatever it has loaded.
-        provider = self._provider
-        return bool(served) and not (provider.own_server and served == provider.model)
+        asked_for = hide(self._provider.model, self._keys)
+        return bool(served) and not (self._provider.own_server and served == asked_for)
 
     def submit(self, request: Request) -> Future[Reply]:
         future: Future[Reply] = Future()
@@ -139,7 +139,7 @@ class HostedBackend(Backend):
 
     @property
     def _window(self) -> int | None:
-        known = (self._provider.window, self._ollama and self._ollama.window)
+        known = (self._provider.window, self._ollama.window if self._ollama else None)
         return min(filter(None, known), default=None)
 
     @cached_property

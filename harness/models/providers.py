@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 _URL_VARIABLES = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "anthropic": ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"),
     "ollama": ("OLLAMA_HOST",),
 }
 _URL_FIELDS = ("azure_endpoint", "openai_api_base", "anthropic_api_url", "api_base", "base_url")
@@ -76,8 +77,9 @@ class Provider:
         if "://" in self.base_url:
             return self.base_url
         address, slash, path = self.base_url.partition("/")
-        host, port = re.fullmatch(r"(.*?)(:\d+)?", address, re.DOTALL).groups()  # type: ignore[union-attr]
-        return f"http://{host or '127.0.0.1'}{port or f':{_OLLAMA_PORT}'}{slash}{path}"
+        port = "" if re.search(r":\d+$", address) else f":{_OLLAMA_PORT}"
+        host = "127.0.0.1" if address[:1] in ("", ":") else ""
+        return f"http://{host}{address}{port}{slash}{path}"
 
     def parameters(self, takes_temperature: bool = True) -> dict[str, Any]:
         """The settings that shape a reply, by their names in OpenAI's API."""

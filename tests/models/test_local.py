@@ -10,6 +10,7 @@ from harness.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
 from harness.models.chat_template import find_chat_template
+from harness.models.engines.ctranslate import CTranslateGenerator
 from harness.models.engines.generation import Prompt
 from harness.models.local import _Format
 from harness.models.snapshot import find_snapshot
@@ -78,6 +79,30 @@ def test_lower_precision_runs_and_is_another_model():
     assert "4471" in replies(f"{T5}?precision=int8")[1].text
     specs = [T5, f"{T5}?precision=int8", f"{T5}?max_tokens=2", f"{T5}?engine=transformers"]
     assert len({str(open_backend(f"hf:{spec}").identity()) for spec in specs}) == len(specs)
+
+
+@pytest.mark.parametrize("name", [T5, CHAT])
+def test_a_precision_at_which_the_model_writes_gibberish_is_refused(name, monkeypatch):
+    build = CTranslateGenerator.__init__
+
+    def as_on_some_processors(self, *arguments):
+        build(self, *arguments)
+        if arguments[-1] == "int8":
+            self.run = lambda jobs: [[99] * job.max_tokens for job in jobs]
+
+    monkeypatch.setattr(CTranslateGenerator, "__init__", as_on_some_processors)
+    with pytest.raises(RunStopped, match="precision=int8 on this machine"):
+        replies(f"{name}?precision=int8&device=cpu")
+
+
+def test_reasoning_between_special_tokens_is_not_decoded_into_the_answer(tmp_path):
+    folder = copy_of(CHAT, tmp_path / "m")
+    vocabulary = tmp_path / "m" / "tokenizer.json"
+    renamed = vocabulary.read_text().replace("<repo_name>", "<|channel>")
+    vocabulary.write_text(renamed.replace("<reponame>", "<channel|>"))
+    form = _Format(find_snapshot(folder))
+    ids = form.tokenizer.ids("<|channel>thought\n8080<channel|>8443<file_sep>", controls=True)
+    assert form.reply(Prompt(form.ids("Which?"), 99), ids).text == "8443"
 
 
 def test_max_tokens_option_replaces_the_callers():

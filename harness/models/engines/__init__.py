@@ -11,6 +11,7 @@ from harness.models.batching import Engine
 from harness.models.device import best_device
 from harness.models.engines.converted import NotConvertible, converted
 from harness.models.engines.generation import Prompt
+from harness.models.engines.precision import copies_facts
 from harness.models.snapshot import Snapshot, read_json
 
 if TYPE_CHECKING:
@@ -24,6 +25,22 @@ _LOADING = threading.Lock()
 
 @lru_cache(maxsize=2)  # a reader and a judge
 def load_generator(
+    snapshot: Snapshot, engine: str, device: str, precision: str
+) -> Engine[Prompt, list[int]]:
+    generator = _generator(snapshot, engine, device, precision)
+    if (
+        precision != "float32"
+        and not copies_facts(generator, snapshot)
+        and copies_facts(_generator(snapshot, engine, device, "float32"), snapshot)
+    ):
+        raise ValueError(
+            f"at precision={precision} on this machine it cannot repeat a fact from its prompt, "
+            "as it can at float32. Choose another precision"
+        )
+    return generator
+
+
+def _generator(
     snapshot: Snapshot, engine: str, device: str, precision: str
 ) -> Engine[Prompt, list[int]]:
     required = engine == "ctranslate2" or precision == "int8"
