@@ -12,7 +12,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from harness.digest import digest
@@ -22,7 +22,7 @@ _CHANGES = {"append", "appendleft", "extend", "add", "update", "setdefault", "pu
 _FILLED_IN_BY_PYTHON = re.compile(r"__(?!doc__)\w+__|_abc_impl")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _KEY = re.compile("key|secret|password", re.IGNORECASE)
-_DEEPEST = 50
+_DEEPEST = 100  # levels of data within data
 
 
 class _Text(NamedTuple):
@@ -53,7 +53,10 @@ class Definition:
         self.functions: dict[FunctionType, ast.AST | None] = {}  # the user's own
         self.modules: set[str] = set()  # where all that it uses comes from
         self._seen: dict[int, tuple[int, object]] = {}
-        self._note("value of the object itself", self._shape(self._root, 0))
+        self._unread: list[FunctionType] = []
+        self._note("code", self._shape(self._root, 0))
+        while self._unread:
+            self._values_of(self._unread.pop())
 
     def _note(self, name: str, shape: object) -> None:
         self.digests[name] = digest(self.digests.get(name), ascii(shape))
@@ -76,11 +79,15 @@ class Definition:
                 self.modules.add(value.__name__)
                 return None
             case FunctionType() if is_users_file(value.__code__.co_filename):
-                return self._function(value, depth + 1)
+                self._unread.append(value)
+                tree = self.functions[value] = _text(value.__code__).tree
+                return ast.unparse(tree) if tree else marshal.dumps(_bare(value.__code__), 2)
             case FunctionType():  # a library's, which may wrap one of the user's
                 self.modules.add(value.__module__ or "")
                 held = [*_closure(value).values(), *vars(value).values()]
                 return value.__qualname__, inner([each for each in held if callable(each)])
+            case BuiltinMethodType() if value.__name__ not in _CHANGES:  # such as `ANSWERS.get`
+                return value.__name__, inner(value.__self__)
             case MethodType():
                 return inner(value.__func__), inner(value.__self__)
             case partial():
@@ -107,9 +114,7 @@ class Definition:
             return inner(type(value))
         if wrapped := attributes.get("__wrapped__"):  # a library's decorator
             return inner(wrapped)
-        self.modules.add(
-            (value.__module__ or "") if inspect.isroutine(value) else type(value).__module__
-        )
+        self.modules.add(type(value).__module__)
         return _outside(value, levels=2)
 
     def _class(self, cls: type, depth: int) -> str:
@@ -124,27 +129,27 @@ class Definition:
             self._note(f"code {cls.__name__}", [self._shape(b, depth) for b in cls.__bases__])
         return cls.__name__
 
-    def _function(self, function: FunctionType, depth: int) -> object:
+    def _values_of(self, function: FunctionType) -> None:
         code = function.__code__
         _, tree, assigned = _text(code)
-        self.functions[function] = tree
         self.modules.add(function.__module__ or "")
-        names = dict.fromkeys(_names(code))
-        values = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+        names = dict.fromkeys(_names(code))  # of attributes too
+        named = set(names)
+        if tree:
+            named &= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        values = {name: function.__globals__[name] for name in named & function.__globals__.keys()}
         values |= _closure(function) | _defaults(function)
         for name in sorted({*names, *values} & assigned.keys()):
             # Neither state nor a library's object shows all that it was made from.
             is_outside = _is_outside(values.get(name))
             if is_outside or f".{name}" in self._state or (name in values and name in self._state):
                 self._note(f"value {name}", assigned[name])
-        self._values(sorted(values.items(), key=lambda item: item[0]), depth)
+        self._values(sorted(values.items(), key=lambda item: item[0]), 0)
         modules = [value for _, value in sorted(values.items()) if is_users_module(value)]
         for module in modules:  # such as `config.PROMPT`
             used = [(name, vars(module)[name]) for name in names if name in vars(module)]
-            self._values((each for each in used if f".{each[0]}" not in self._state), depth)
+            self._values((each for each in used if f".{each[0]}" not in self._state), 0)
             modules += [v for _, v in used if is_users_module(v) and v not in modules]
-        # Code typed at a prompt or given to `python -c` has no text but its compiled form.
-        return ast.unparse(tree) if tree else marshal.dumps(code, 2)
 
 
 def _closure(function: FunctionType) -> dict[str, object]:
@@ -211,6 +216,14 @@ def _outside(value: Any, levels: int) -> object:
         if isinstance(each, str | float | int) or (levels > 1 and hasattr(each, "__dict__"))
     ]
     return type(value).__name__, settings
+
+
+def _bare(value: object) -> Any:
+    """Code typed at a prompt has no text but its compiled form, here without where it stood."""
+    if not isinstance(value, CodeType):
+        return value
+    constants = tuple(map(_bare, value.co_consts))
+    return value.replace(co_consts=constants, co_firstlineno=1, co_linetable=b"", co_filename="")
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -17,7 +17,8 @@ Stamp = tuple[int, int] | None  # the time of a file's last change and its size;
 
 _OURS = f"{PACKAGE}{os.sep}"
 _IMPORTER = str(PACKAGE / "scopes.py")
-_LIBRARIES = (_OURS, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+_STANDARD = str(Path(sysconfig.get_path("stdlib")).with_name("python3"))  # its folder and its zip
+_LIBRARIES = (_OURS, _STANDARD, "<frozen ")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/", "/usr/bin/")
 
 

@@ -201,8 +201,8 @@ def test_lambdas_on_one_line_and_code_without_a_file_are_told_apart():
     run("line", SUITE, model=one)
     with pytest.raises(InputError, match="model"):
         run("line", SUITE, model=two)
-    for _ in range(2):
-        run("typed", SUITE, model=eval("lambda prompt: 'one'"))
+    for lines_before in range(2):
+        run("typed", SUITE, model=eval("\n" * lines_before + "lambda prompt: 'one'"))
     with pytest.raises(InputError, match="model"):
         run("typed", SUITE, model=eval("lambda prompt: 'two'"))
 
