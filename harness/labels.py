@@ -25,7 +25,8 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 def key_of(episode: Episode) -> str:
     """Equal answers to a task share a row. The prefix keeps it from being read as a number."""
-    return f"r-{digest(episode.task, episode.spec.question, episode.answer)[:12]}"
+    task = episode.spec
+    return f"r-{digest(episode.task, task.question, task.gold.answer, episode.answer)[:12]}"
 
 
 def exchange_labels(path: Path, episodes: Iterable[Episode]) -> dict[str, bool]:
@@ -49,11 +50,10 @@ def _row(key: str, episode: Episode) -> dict[str, str]:
         heading: " / ".join("".join(text for text, _ in entry.spans) for entry in entries)
         for heading, entries in task_parts(episode.spec).items()
     }
+    expected = (parts.get(heading) for heading in ("Right answer", "Criteria"))
     texts = {
         "question": parts["Question"],
-        "expected": " / ".join(
-            parts.get(heading, "") for heading in ("Right answer", "Criteria") if heading in parts
-        ),
+        "expected": " / ".join(filter(None, expected)),
         "also right": " / ".join(episode.spec.gold.aliases),
         "must not use": " / ".join([*episode.spec.gold.stale, *episode.spec.gold.rivals]),
         "response": (episode.answer or "").strip() or "(empty)",

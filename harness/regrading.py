@@ -37,7 +37,7 @@ def rescore(
         return correct(source, target, judge, sample)
     if isinstance(judge, Path) or is_label_file(judge):
         raise InputError("a file of labels needs --sample N, the number of tasks to label")
-    with Services(cache_path=target.path / "calls.sqlite") as services:
+    with Services() as services:
         grader = services.open_judge(judge)
         grader.require_gradable(episode.spec for episode in source.latest_episodes())
         identity = grader.identity()

@@ -51,7 +51,7 @@ def correct(source: RunFolder, target: RunFolder, judge: JudgeSpec | Path, size:
         if isinstance(judge, Path) or is_label_file(judge):
             sample = _by_person(source, Path(str(judge)), size)
         else:
-            with Services(cache_path=target.path / "calls.sqlite") as services:
+            with Services() as services:
                 sample = _by_judge(source, services, judge, size)
         if not sample:
             return load_report(source.path)

@@ -183,6 +183,7 @@ def _matching_agents(base: Run, new: Run) -> dict[str, str]:
 
 
 def _pair(base: Run, then: str, new: Run, now: str, measure: str, abstention: bool) -> _Pairs:
+    """A task that only one run can tell is taken at its best in the base, and its worst now."""
     old, current = base.agents[then][ON], new.agents[now][ON]
 
     def values(arm: Episodes, by_task: Floats) -> dict[str, float]:

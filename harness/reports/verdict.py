@@ -38,6 +38,8 @@ def _sentences(agent: Agent) -> Iterator[str]:
         yield from _unpaired(agent)
     if crashes := [f"{amount(arm.crashed)} in {n}" for n, arm in agent.arms.items() if arm.crashed]:
         yield f"Crashes count against the agent: {', '.join(crashes)}."
+    if (on := agent.arms.get(ON)) and 2 * on.cut_off > on.tasks:
+        yield f"With memory, {on.cut_off:,} of {count(on.tasks, 'answer')} hit the token limit."
     # Where every task has criteria, few answers meet them all, and FAMA is the finer measure.
     if (fama := agent.effects.get("fama")) and agent.passes and fama.pairs == agent.passes.pairs:
         yield (

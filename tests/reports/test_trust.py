@@ -60,6 +60,7 @@ def test_a_reader_that_cannot_answer_is_told_from_a_talkative_one(report_of, on,
     ]
     report = report_of(made)
     assert (report.trusted, report.agents["flat"].worked) == (trusted, trusted)
+    assert ("20 answers hit the token" in report.verdicts["flat"]) == (trusted and "cut" in on)
 
 
 def test_a_leak_exits_1(tmp_path, cli):
