@@ -26,8 +26,10 @@ _PLACES = [
         r"://(?P<key>[^/\s]+)(?=@)",
         # name="KEY", 'name': 'KEY', ["name"] = "KEY", ("name", "KEY") and name: str = "KEY"
         rf"""{_NAME}(?:\\?['"]\]? ?[:=,]|(?:: \w+)? ?[:=]) ?(?:\w+\(|[bfr])?\\?(?P<quote>['"])"""
-        rf"(?:{_SCHEME})?(?P<key>[^'\"\\\n]{{1,4000}})\\?(?P=quote)",
-        rf"{_NAME}=(?:{_SCHEME})?(?P<key>[^&\s'\"\\]++)(?<![(=])",
+        rf"(?:{_SCHEME})?(?P<key>(?:(?!(?P=quote))[^\\\n]){{1,4000}})\\?(?P=quote)",
+        rf"{_NAME}=(?!=|[bfr]['\"])(?:{_SCHEME})?(?P<key>[^&\s'\"\\]++)(?<![(\[])",
+        r"""(?:auth ?=? ?\(['"][^'"]*['"], ?['"]|\s(?:-u|--user) ['"]?\w+:)(?P<key>[^\s'"]+)""",
+        r"[?&]code=(?P<key>[\w%+/=-]{16,})",  # as Azure Functions name their keys
         rf"{_NAME}(?::| =) *(?:{_SCHEME})?(?P<key>{_VALUE}{{8,}})",
         rf"(?:\bbearer |--[\w-]{{0,40}}?(?:{_WORD}) ['\"]?)(?P<key>\w{_VALUE}{{7,}})",
         rf"(?P<name>\b(?:{_WORD}|basic))(?: is| provided:)? ['\"]?(?P<key>\w[\w.~+=-]{{11,}})",
@@ -41,7 +43,8 @@ _EVERYDAY_NAME = re.compile(r"(?!.*(?:api|access|secret))[\w-]*key", re.IGNORECA
 _WORDS = re.compile(r".{1,7}|[a-z]{1,12}(?:[_. -][a-z]{1,12})*\.?", re.IGNORECASE)
 _URL_PATH = re.compile(r"(?:://[^/\s]*|\burl: )(/[^\s?#&'\"]*)")
 _RANDOM = re.compile(
-    r"[a-z\d]{20}|(?=[a-z]{0,9}\d)[a-z\d]{10}|[a-f\d]{8}-[a-f\d]{4}-[a-f\d]{4}-", re.IGNORECASE
+    r"[a-z\d]{20}|(?=[a-z]{0,9}\d)[a-z\d]{10}|(?:\d[a-z]{1,3}\d?){3}|[a-f\d]{8}(?:-[a-f\d]{4}){3}",
+    re.IGNORECASE,
 )
 _RANDOM_VALUE = re.compile(r"[A-Za-z0-9]{20}|[\w-]{32}")
 

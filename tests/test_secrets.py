@@ -53,6 +53,10 @@ PLACES = [
     "Max retries exceeded with url: /{}/search (refused)",
     "https://memory.example/blob?sv=1&sig={}",
     "http?url=https%3A%2F%2Fmemory.example%2F{}",
+    "https://memory.example/search?apikey={}==&k=2",
+    "https://memory.example/api/search?code={}",
+    "get(url, auth=('me', '{}'))",
+    "cmd:curl -u me:{} localhost",
     "postgresql://me:{}@db/memories",
 ]
 
@@ -82,6 +86,7 @@ def test_a_key_of_plain_letters_is_known_by_its_place(place):
         "https://huggingface.co/meta-llama/Meta-Llama-3-8B-Instruct/resolve/main/config.json",
         "https://me.example/openai/deployments/gpt-4o-mini-2024-07-18?api-version=2024-10-21",
         "hf:/models/hf_converted_checkpoint_folder",
+        "Client(api_key=os.environ['MINE'])",
         "100%25 sure",
     ],
 )
