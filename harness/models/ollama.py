@@ -73,7 +73,7 @@ class Ollama:
             return False
         self.ask_window()
         window, read = self.window or SMALLEST_WINDOW, completion.input_tokens or 0
-        # It keeps a whole window of the prompt or half of one, depending on the model.
+        # It keeps a whole window of the prompt or half of one, depending on its version.
         halved = abs(read - window / 2) <= 4 and most_tokens(prompt) > 0.75 * window
         return halved or completion.tokens >= window
 
