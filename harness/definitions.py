@@ -19,6 +19,7 @@ from harness.digest import digest
 from harness.reads import is_users_file
 
 _CHANGES = {"append", "appendleft", "extend", "add", "update", "setdefault", "put", "write"}
+_CALLED_BY_THE_HARNESS = ("remember", "flush", "recall", "dump", "act", "close")
 _FILLED_IN_BY_PYTHON = re.compile(r"__(?!doc__)\w+__|_abc_impl")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _KEY = re.compile("key|secret|password", re.IGNORECASE)
@@ -45,7 +46,11 @@ class Definition:
         self._root = root
         self._state: set[str] = set()  # as `name`, `.attribute` or `[key]`
         self._walk()  # finds the functions, and so learns what they change
-        self._state = {name for tree in self.functions.values() for name in _changed_by(tree)}
+        called = {name for each in self.functions for name in _names(each.__code__)}
+        called |= {*_CALLED_BY_THE_HARNESS, getattr(root, "__name__", "")}
+        # What only a method such as `configure` changes, the user changed between runs.
+        running = (tree for each, tree in self.functions.items() if _may_run(each, called))
+        self._state = {name for tree in running for name in _changed_by(tree)}
         self._walk()
 
     def _walk(self) -> None:
@@ -150,6 +155,12 @@ class Definition:
             used = [(name, vars(module)[name]) for name in names if name in vars(module)]
             self._values((each for each in used if f".{each[0]}" not in self._state), 0)
             modules += [v for _, v in used if is_users_module(v) and v not in modules]
+
+
+def _may_run(function: FunctionType, called: set[str]) -> bool:
+    owner, _, name = function.__code__.co_qualname.rpartition(".")
+    is_method = owner and not owner.endswith("<locals>")
+    return not is_method or name in called or name.startswith("__")
 
 
 def _closure(function: FunctionType) -> dict[str, object]:

@@ -66,6 +66,7 @@ class Sources:
                 sources._add_file(file, scope.path if scope else ())
             else:
                 sources._add_library(module)
+                sources._follow(_parsed(file), file, ())  # an installed adapter wraps a package
         return sources._finished(modules)
 
     @classmethod

@@ -14,7 +14,7 @@ from harness.errors import InputError
 from harness.models.backend import Backend
 from harness.secrets import redact
 from harness.sources import Sources
-from harness.specs import find_plugin, import_object, split_options, typed_options
+from harness.specs import describe, find_plugin, import_object, split_options, typed_options
 
 AgentSpec = str | type
 
@@ -36,7 +36,10 @@ class Agent:
 
     def preflight(self, backend: Backend) -> None:
         if hasattr(self.cls, "preflight"):
-            self.cls.preflight(backend, **self.options)
+            try:
+                self.cls.preflight(backend, **self.options)
+            except SystemExit as error:
+                raise InputError(f"{self.label}: preflight() raised {describe(error)}") from None
 
     @property
     def acts(self) -> bool:

@@ -35,7 +35,7 @@ class FunctionBackend(Backend):
     def _complete(self, prompt: str) -> Reply:
         try:
             text: object = self._function(prompt)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ModelError(f"{self.name} raised {describe(error)}") from error
         if not isinstance(text, str):
             raise ModelError(f"{self.name} returned {type(text).__name__}, not text")

@@ -145,6 +145,10 @@ class Ledger:
 
     def _begin(self) -> None:
         episodes, ingests = self.folder.episodes, self.folder.ingests
+        if not self.folder.manifest_path.exists():
+            # Nothing says any longer which experiment these replies belong to.
+            for path in self.folder.path.glob("calls.sqlite*"):
+                path.unlink()
         episodes.drop_torn_line()
         ingests.drop_torn_line()
         if (agents := self._worth_keeping) is not None:

@@ -78,6 +78,13 @@ def test_printing_and_changing_folder_harm_nothing(start, command, tmp_path):
     assert command == CHECK or len(episodes(tmp_path / "out", status="retrieved")) == 2
 
 
+def test_an_adapter_that_exits_before_the_run_is_no_success(start):
+    top = "class Quits:\n remember = recall = __init__ = preflight = lambda *_: exit(0)"
+    process = start(["check", "mine.py:Quits"], top)
+    assert "preflight() raised SystemExit" in process.communicate()[1]
+    assert process.returncode == 2
+
+
 def test_changing_folder_harms_nothing_in_python(tmp_path, monkeypatch):
     class Wanders(KeepEverything):
         def remember(self, memories):

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import py_compile
 import runpy
 import shutil
 import sys
@@ -99,8 +100,6 @@ def test_a_version_does_not_borrow_the_helper_that_it_lacks():
 
 
 def test_cached_bytecode_is_not_believed():
-    import py_compile
-
     version(".", "constant", "old")
     unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
     py_compile.compile("retrieval.py", invalidation_mode=unchecked)
@@ -196,6 +195,20 @@ def test_a_script_resumes_with_its_counters_but_not_after_an_edit(file, old, new
         assert len(episodes("out")) == 4
 
 
+def test_a_setting_changed_through_a_method_is_no_counter():
+    class Tuned:
+        def configure(self, word):
+            self.word = word
+            return self
+
+        def __call__(self, prompt):
+            return self.word
+
+    run("out", SUITE, model=Tuned().configure("one"))
+    with pytest.raises(InputError, match=r"value Tuned\.word"):
+        run("out", SUITE, model=Tuned().configure("two"))
+
+
 def test_lambdas_on_one_line_and_code_without_a_file_are_told_apart():
     one, two = (lambda prompt: "one"), (lambda prompt: "two")
     run("line", SUITE, model=one)
@@ -280,6 +293,25 @@ def test_an_upgraded_package_is_refused_and_its_old_version_stays(monkeypatch):
         harness.load_report("out", "later")
     run("out", SUITE, agents=Lookup)
     assert RunFolder("out").manifest().versions["any-memory"] == "1.0"
+
+
+def test_replies_left_behind_by_a_deleted_run_are_not_reused():
+    def model(prompt):
+        return Path("reply.txt").read_text()
+
+    for reply in ("old", "new"):
+        for name in (
+            "manifest.json",
+            "episodes.jsonl",
+            "ingests.jsonl",
+            "report.md",
+            "report.json",
+        ):
+            Path("out", name).unlink(missing_ok=True)
+        shutil.rmtree("out/plots", ignore_errors=True)
+        write({"reply.txt": reply})
+        run("out", SUITE, model=model)
+        assert {episode.answer for episode in episodes("out")} == {reply}
 
 
 def test_a_folder_measured_by_older_rules_is_not_extended():
