@@ -20,8 +20,8 @@ WRITTEN_DATE = (
 
 _FIX = "Write it as YYYY-MM-DD, with HH:MM if needed"
 _LONGEST = 100
-# Seconds, or thousandths, millionths or billionths of one, from 1973 on.
-_UNIX_TIME = re.compile(r"(\d{9,10})((?:\d{3}){0,3})(?:[.,](\d+))?")
+# Seconds, or thousandths, millionths or billionths of one, from 1973 on. Not 202603140900.
+_UNIX_TIME = re.compile(r"(?!(?:19|20)\d{10}$)(\d{9,10})((?:\d{3}){0,3})(?:[.,](\d+))?")
 _SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2119
 _SERIAL_START = datetime(1899, 12, 30)
 _SHORT_YEAR = re.compile(r"(\d\d?)([-/.])(\d\d?|[a-z]{3})\2(\d\d)(?= |$)", re.IGNORECASE)
@@ -40,12 +40,16 @@ class AmbiguousDate(ValueError):
     """Day and month could be either way round."""
 
 
+class Inferred(str):
+    """A time that we picked out, as from a file's name. Whatever it says, no file is refused."""
+
+
 def read_time(value: object, day_first: bool | None = None) -> date:
     """A date, or with an hour a datetime, in its own zone. `day_first` settles 03/04/2026."""
     try:
         time = value if isinstance(value, date) else _parse(str(value).strip(), day_first)
-        if isinstance(time, datetime) and time.tzinfo and not 1 < time.year < date.max.year:
-            raise OverflowError  # as it would in another zone
+        if isinstance(time, datetime) and time.tzinfo:
+            time.astimezone(UTC)  # overflows at the calendar's ends
     except (parser.ParserError, ArithmeticError):
         raise ValueError(f"cannot read the date {str(value)[:_LONGEST]!r}. {_FIX}") from None
     return time

@@ -7,8 +7,8 @@ from pathlib import Path
 from harness import limits
 from harness.errors import InputError
 from harness.memory import MemoryFile
-from harness.tasks.dates import is_time, read_time
-from harness.tasks.own.clock import time_key
+from harness.tasks.dates import Inferred, is_time, read_time
+from harness.tasks.own.clock import inferred, time_key
 from harness.tasks.own.histories import inside
 from harness.tasks.own.notes import as_memory, front_matter
 from harness.tasks.reading import read_text
@@ -60,8 +60,11 @@ def _memory(path: Path, name: Path) -> Written | None:
     if not is_time(header.get("time")):  # such as how long a recipe takes
         header.pop("time", None)
     memory = as_memory(name, header, body)
+    if time_key(header) in ("time", "timestamp"):  # not among the keys of a memory file
+        memory["time"] = inferred(memory["time"])
     try:
-        memory["time"] = memory["time"] and read_time(memory["time"])
+        if memory["time"] and not isinstance(memory["time"], Inferred):
+            read_time(memory["time"])
     except ValueError as error:
         raise mistake(time_key(header) or "", error) from None
     memory["scope"] = name.parts[0]

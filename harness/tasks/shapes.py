@@ -21,7 +21,7 @@ from pydantic import (
 from harness import limits
 from harness.errors import InputError
 from harness.scenario import Repair
-from harness.tasks.dates import AmbiguousDate, parse_time, read_time
+from harness.tasks.dates import AmbiguousDate, Inferred, parse_time, read_time
 from harness.tasks.reading import load_json, load_yaml, read_text
 from harness.tasks.yaml_values import compose
 
@@ -55,8 +55,8 @@ def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _as_time(value: object, info: ValidationInfo) -> date:
-    return read_time(value, **(info.context or {}))
+def _as_time(value: object, info: ValidationInfo) -> date | Inferred:
+    return value if isinstance(value, Inferred) else read_time(value, **(info.context or {}))
 
 
 # A bound on length also makes pydantic refuse text that cannot be encoded.
@@ -64,7 +64,7 @@ String = Annotated[str, Field(max_length=limits.RECORD_BYTES)]
 Text = Annotated[String, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
 Listed = Annotated[list[Text], BeforeValidator(as_list)]
 Time = Annotated[datetime, BeforeValidator(lambda value: parse_time(value))]
-TimeAsTyped = Annotated[date, PlainValidator(_as_time, json_schema_input_type=str | float)]
+TimeAsTyped = Annotated[date | str, PlainValidator(_as_time, json_schema_input_type=str | float)]
 
 
 class BadKey(ValueError):

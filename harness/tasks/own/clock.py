@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime, timezone
+from collections.abc import Container, Iterable, Mapping
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timezone
 from itertools import pairwise
 from typing import Any
 
-from harness.tasks.dates import is_time, naive
+from harness.tasks.dates import Inferred, is_time, naive
 
 _WHEN = "(?:at|on|ts|time|date|datetime|timestamp)(?:utc|ms)?"
 # Keys in their plain form: `create_time`, `createdAt` and `Date created` all say the same.
@@ -29,6 +29,16 @@ def said_at(fields: Mapping[str, Any]) -> Any:
 def time_key(header: Mapping[str, Any]) -> str | None:
     """The key that dates a note. Its text is that of its last edit, so no earlier task sees it."""
     return _key(header, re.compile("time|timestamp"), _EDITED, _GIVEN, _MADE)
+
+
+def is_stated(fields: Mapping[str, Any], keys: Container[str] = _ALWAYS_TIMES) -> bool:
+    """Whether one plain key alone dates a record, so that a fault in it is its author's."""
+    dating = [key for key, value in fields.items() if value and names_a_time(key)]
+    return len(dating) == 1 and dating[0] in keys
+
+
+def inferred(time: object) -> Inferred | None:
+    return Inferred(time) if time else None
 
 
 def names_a_time(key: str) -> bool:
@@ -68,7 +78,7 @@ class Clock:
                 self.zone = timezone(offsets.most_common(1)[0][0])
 
     def read(self, time: date | None) -> datetime | None:
-        if self.zone and isinstance(time, datetime):
+        if self.zone and isinstance(time, datetime) and MINYEAR < time.year < MAXYEAR:
             return naive(_zoned(time).astimezone(self.zone))
         return naive(time) if time else None
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from Stemmer import Stemmer
 
-from harness.memory import Memory
 from harness.scenario import Task
 from harness.tasks.dates import MONTH, WRITTEN_DATE
 from harness.tasks.mentions import Mentions
@@ -53,7 +52,13 @@ def respell(task: OwnTask, history: Mentions, spellings: Spellings) -> Iterator[
                 yield f"{typed} as {forms[0]}"
 
 
-def is_missing(task: Task, holds: Callable[[str], bool], history: Timeline) -> bool:
+def is_missing(
+    task: Task,
+    holds: Callable[[str], bool],
+    history: Timeline,
+    words: Mentions,
+    spellings: Spellings,
+) -> bool:
     """Whether the answer is a value to be quoted, which `holds` finds nowhere.
 
     An answer that may be worked out, or put in other words, is never called missing.
@@ -62,33 +67,26 @@ def is_missing(task: Task, holds: Callable[[str], bool], history: Timeline) -> b
     if not (gold.answer and history.memories) or gold.choice or any(map(holds, gold.aliases)):
         return False
     return not all(
-        holds(value) or _may_be_derived(value, task, history) or _is_reworded(value, holds, history)
+        holds(value)
+        or _may_be_derived(value, task, history, spellings)
+        or _is_reworded(value, holds, words)
         for value in gold.parts or [gold.answer]
     )
 
 
-def _may_be_derived(value: str, task: Task, history: Timeline) -> bool:
+def _may_be_derived(value: str, task: Task, history: Timeline, spellings: Spellings) -> bool:
     """A yes or no, a count or a sum; or a day that a dated memory calls "yesterday"."""
     if _YES_OR_COUNT.match(fold(value)):
         return True
     prompt, cited = fold(task.prompt), history.pick(task.gold.evidence, task)
-    if _CALENDAR.search(value) and any(_may_imply(value, it) for it in cited or history.memories):
+    if _CALENDAR.search(value) and spellings.may_imply(value, cited):
         return True
     counts = not cited and len(history.memories) > 1 and re.search("how (?:many|much)", prompt)
     computed = len(cited) > 1 or counts or _WORKED_OUT.search(prompt)
     return bool(computed and re.search(r"\d", value))
 
 
-def _may_imply(day: str, memory: Memory) -> bool:
-    """A memory's own date may give the day, unless its text spells out another."""
-    if memory.time is None:
-        return False
-    return memory.time.date() in readings(day, None) or not re.search(
-        WRITTEN_DATE, memory.text, re.I
-    )
-
-
-def _is_reworded(value: str, holds: Callable[[str], bool], history: Timeline) -> bool:
+def _is_reworded(value: str, holds: Callable[[str], bool], history: Mentions) -> bool:
     words = [word.strip(".,;:!?()\"'") for word in value.split()]
     if len(words) > _LONGEST_VALUE or re.search(f"[{UNSPACED}]", value):
         return True
@@ -97,4 +95,4 @@ def _is_reworded(value: str, holds: Callable[[str], bool], history: Timeline) ->
     if exact:
         return all(map(holds, exact))
     stem = Stemmer("english").stemWord(fold(words[0])).removesuffix("i")  # "city" becomes "citi"
-    return len(words) > 1 or bool(re.search(rf"\b{re.escape(stem)}", history.folded_text))
+    return len(words) > 1 or history.has_stem(stem)

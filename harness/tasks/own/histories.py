@@ -1,12 +1,12 @@
 """Histories kept outside the task file: where they may lie, and chat exports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
 from harness.scenario import Repair
-from harness.tasks.own.clock import said_at
+from harness.tasks.own.clock import inferred, is_stated, said_at
 from harness.tasks.shapes import Document, plain_key, with_repairs
 
 _NOT_SPOKEN = ("system", "developer")
@@ -31,16 +31,14 @@ def read_chats(documents: list[Document]) -> list[Document]:
     for number, (message, chat) in enumerate(_messages(documents), 1):
         fields = _fields(message)
         role = _role(fields)
-        if role is None and "text" in fields:
+        if "text" in fields and "role" not in fields and not _role(_without_comments(message)):
             memories.append(message)  # already a memory in our own format
             continue
-        if role is None or not any(key in fields for key in (*_TEXTS, "toolcalls")):
+        if not (role or "role" in fields) or not any(
+            key in fields for key in (*_TEXTS, "toolcalls")
+        ):
             raise InputError(f"{message.locate(())}: a message needs a role and content")
-        parts = list(
-            _parts(
-                next((fields[key] for key in _TEXTS if fields.get(key) not in (None, "", [])), "")
-            )
-        )
+        parts = list(_parts(_first(fields, _TEXTS)))
         text = "\n".join(part for part in parts if part is not None).strip()
         if not text or str(role).lower() in _NOT_SPOKEN:
             repairs.append(Repair("system or textless message left out", f"message {number}"))
@@ -64,7 +62,9 @@ def _messages(documents: list[Document]) -> Iterator[tuple[Document, dict[str, A
             yield from ((message, {"session": number}) for message in document.each())
             continue
         fields = _fields(document)
-        key = next((key for key in document.value if plain_key(key) in _LISTS), None)
+        keys = {plain_key(key): key for key in document.value}
+        is_message = any(key in fields for key in _TEXTS)
+        key = _first(keys, ("messages",) if is_message else _LISTS)
         if key is None:
             yield document, {}
             continue
@@ -93,7 +93,16 @@ def _role(fields: dict[str, Any]) -> Any:
 def _time(fields: dict[str, Any]) -> Any:
     metadata = fields.get("metadata")
     inner = metadata.items() if isinstance(metadata, dict) else ()
-    return said_at({plain_key(key): value for key, value in inner} | fields)
+    both = {plain_key(key): value for key, value in inner} | fields
+    return said_at(both) if is_stated(fields) and is_stated(both) else inferred(said_at(both))
+
+
+def _first(fields: dict[str, Any], keys: Iterable[str]) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) not in (None, "", [])), None)
+
+
+def _without_comments(message: Document) -> dict[str, Any]:
+    return {plain_key(key): it for key, it in message.value.items() if not str(key).startswith("_")}
 
 
 def _parts(content: object) -> Iterator[str | None]:
@@ -102,7 +111,7 @@ def _parts(content: object) -> Iterator[str | None]:
         for part in content:
             yield from _parts(part)
     elif isinstance(content, dict):
-        yield from _parts(next((content[key] for key in _TEXTS if key in content), None))
+        yield from _parts(_first(content, ("text", *_TEXTS)))
     else:
         yield None if content is None else str(content)
 

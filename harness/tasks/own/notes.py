@@ -11,7 +11,7 @@ from harness import limits
 from harness.errors import InputError
 from harness.scenario import Repair
 from harness.tasks.dates import WRITTEN_DATE, is_time
-from harness.tasks.own.clock import time_key, with_whole_time
+from harness.tasks.own.clock import inferred, is_stated, time_key, with_whole_time
 from harness.tasks.own.histories import inside
 from harness.tasks.reading import load_yaml, read_text
 from harness.tasks.shapes import Document, at, plain_key, with_repairs
@@ -71,7 +71,8 @@ def as_memory(name: Path, header: dict[str, Any], body: str) -> dict[str, object
             text = f"{line}\n{text}".strip()
     id_, dated_by = name.with_suffix("").as_posix(), time_key(header)
     time = with_whole_time(header)[dated_by] if dated_by else _date_in(id_)
-    return {"id": id_, "text": text, "time": time}
+    stated = dated_by and body.strip() and is_stated(header)  # with no body it may be a template
+    return {"id": id_, "text": text, "time": time if stated else inferred(time)}
 
 
 def _date_in(path: str) -> str | None:

@@ -13,7 +13,7 @@ from typing import Any
 from harness import limits
 from harness.errors import InputError
 from harness.scenario import Repair
-from harness.tasks.dates import is_time
+from harness.tasks.dates import Inferred, is_time
 from harness.tasks.own.clock import names_a_time, said_at
 from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
 from harness.tasks.own.workbooks import NoValue, Row, read_sheets
@@ -74,8 +74,9 @@ def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
             raise InputError(f"{where}: a cell has no column. {fix}")
         row = row + [""] * (len(header) - len(row))
         cells = {key: _cell(key, row[index], where) for key, index in columns.items()}
-        if (time := said_at({key: row[index] for key, index in dating.items()})) and is_time(time):
-            cells["time"] = time
+        time, typed = said_at({key: row[index] for key, index in dating.items()}), cells.get("time")
+        if time and (not typed or is_time(time)):
+            cells["time"] = time if typed and time.endswith(typed) else Inferred(time)
             used.update(dating.values())
         table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
     ignored = tuple(

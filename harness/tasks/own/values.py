@@ -55,6 +55,15 @@ class Spellings:
         value = self._meant(typed, evidence)
         return () if value is None else self._index[value]
 
+    def may_imply(self, day: str, cited: Sequence[Memory]) -> bool:
+        """A memory's own date may give the day, unless its text spells out another."""
+        days = _days_implied(cited) if cited else self._all_days_implied
+        return not days.isdisjoint([None, *readings(day, None)])
+
+    @cached_property
+    def _all_days_implied(self) -> set[date | None]:
+        return _days_implied(self._memories)
+
     def _meant(self, typed: str, evidence: Sequence[str]) -> Value | None:
         """The only reading that the evidence holds, or else the only one that the history does."""
         held = [value for value in readings(typed, self._day_first) if value in self._index]
@@ -78,6 +87,15 @@ class Spellings:
                 for value in readings(found[0], self._day_first)[:1]:
                     index.setdefault(value, {}).setdefault(memory.id, found[0])
         return index
+
+
+def _days_implied(memories: Sequence[Memory]) -> set[date | None]:
+    """None stands for any day."""
+    return {
+        memory.time.date() if re.search(WRITTEN_DATE, memory.text, re.IGNORECASE) else None
+        for memory in memories
+        if memory.time
+    }
 
 
 def _plain(value: Value) -> str:
