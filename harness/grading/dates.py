@@ -14,7 +14,7 @@ from harness.text import fold
 _MONTH_NAMES = """january february march april may june july august september october november
     december"""
 _MONTHS = _MONTH_NAMES.split()
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SEASON_STARTS = {"spring": 3, "summer": 6, "fall": 9, "autumn": 9, "winter": 12}
 _THIRDS = {"early": 0, "beginning": 0, "start": 0, "mid": 1, "middle": 1, "late": 2, "end": 2}
 _LEAP_YEAR = 2000
@@ -22,14 +22,14 @@ _DAY = timedelta(days=1)
 
 _MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(month[:3] for month in _MONTHS)})\b"
 _YEAR = r"(?:19|20)\d\d\b"
-_UNIT = "|".join([*_WEEKDAYS, "weekend", "week", "day", "month", "year"])
+_UNIT = "|".join([*WEEKDAYS, "weekend", "week", "day", "month", "year"])
 _DATE = re.compile(
     rf"""\b(?P<hedge>(?:some\ ?time|around|about|towards?|near)\ (?:(?:in|during|the)\ )*)?
     (?:(?:(?:(?P<count>\d{{1,3}}|last)\ )?(?P<unit>{_UNIT})s?\ )?
        (?P<relation>before|prior\ to|after|(?(unit)of|(?!)))\ (?:the\ )?)?
     (?:(?P<third>{"|".join(_THIRDS)})(?:-|\ of\ |\ in\ |\ ))?
     (?:(?P<iso>{_YEAR}[-/年]\d\d?[-/月]\d\d?)(?!\d)
-      | (?P<numeric>\d\d?[-/.]\d\d?[-/.]{_YEAR})
+      | (?P<numeric>\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?\b(?!/))
       | (?:(?:(?P<since>\d\d?)(?:\ (?P<since_month>{_MONTH}))?\ ?(?:-|to|and|through)\ ?)?
            (?P<day>\d\d?)[ -](?:of\ )?)?
         (?P<month>{_MONTH})
@@ -66,7 +66,7 @@ def year_in(text: str) -> int:
 def periods(text: str, year: int) -> Iterator[Period]:
     for found in _DATE.finditer(cardinal(fold(text))):
         if found["numeric"]:  # which of the two is the month is not written down
-            one, other, its_year = map(int, re.split(r"\D", found["numeric"]))
+            one, other, its_year, *_ = *map(int, re.split(r"\D", found["numeric"])), year
             for month, day in {(one, other), (other, one)}:
                 with suppress(ValueError):
                     yield Period(date(its_year, month, day), date(its_year, month, day))
@@ -133,7 +133,7 @@ def _relative(found: re.Match[str], anchor: Period) -> Period:
         week = _week_of(day)
         near = day - sign * 6 * _DAY
         return Period(min(week.first, near), max(week.last, near))
-    weekday = _WEEKDAYS.index(unit) if unit != "weekend" else 5 if sign > 0 else 6
+    weekday = WEEKDAYS.index(unit) if unit != "weekend" else 5 if sign > 0 else 6
     day = edge + sign * ((sign * (weekday - edge.weekday()) - 1) % 7 + 1 + 7 * (count - 1)) * _DAY
     return _weekend_of(day) if unit == "weekend" else Period(day, day)
 

@@ -60,7 +60,8 @@ def states(text: str, item: str, others: Iterable[str], model: Entailment | None
     same_sign = bool(cues.NEGATION.search(fold(item))) == bool(cues.NEGATION.search(fold(best)))
     if shares[best] >= _SURE and same_sign:
         return True
-    return model is not None and model.chance(close[-_PASSAGES_ASKED:], item) >= _SURE
+    asked = close[-_PASSAGES_ASKED:]
+    return model is not None and any(model.chance(part, item) >= _SURE for part in asked)
 
 
 def _passages(text: str, item: str, short: bool) -> list[str]:

@@ -8,13 +8,14 @@ from harness.grading.checks import Check, statements_of
 from harness.grading.clauses import Firmness
 from harness.grading.entailment import Entailment
 from harness.grading.match import KeylessVoter
-from harness.grading.reference import firmness, wordings
+from harness.grading.reference import Reference, wordings
 from harness.grading.response import Response
 from harness.grading.scoring import scoring_of
-from harness.grading.values import Phrase, value_of
+from harness.grading.values import Phrase, Several, value_of
 from harness.grading.voter import BEST_CONSISTENCY, Ballot, Rater
-from harness.grading.words import news, share_of, without_markup, words
+from harness.grading.words import news, sentences, share_of, words
 from harness.scenario import Task
+from harness.text import mentions
 
 
 class StanceVoter(KeylessVoter):
@@ -28,48 +29,45 @@ class StanceVoter(KeylessVoter):
         gold = task.gold
         right = [*gold.parts] or wordings(gold)
         values = [*right, *gold.stale, *gold.rivals, *(v for c in gold.criteria for v in c.values)]
-        masks = [without_markup(value).rstrip(".") for value in values]
-        response = Response(answer, task.prompt, masks, whole=bool(gold.criteria))
-        by_silence = [check.met_by_silence for check in checks]
+        response = Response(answer, task.prompt, values, whole=bool(gold.criteria))
         if not response.text:
-            return Ballot(by_silence, "repeats the question")
-        if gold.criteria:
-            votes = [self._meets_criterion(task, response, check) for check in checks]
-        elif gold.unanswerable:
+            return Ballot([check.met_by_silence for check in checks], "repeats the question")
+        if response.is_transcript or (not gold.criteria and _is_a_heap(task, response, right)):
             votes = [
-                response.abstains()
-                if check.kind == "abstain"
-                else not response.falls_for(check.text)
-                for check in checks
+                c.met_by_silence and not any(mentions(answer, v) for v in _values(c))
+                for c in checks
             ]
-        else:
-            votes = self._compare(task, response, checks, values)
-        if response.pours_out_notes(None if gold.criteria else " ".join(right)):
-            votes = [vote and silent for vote, silent in zip(votes, by_silence, strict=True)]
             return Ballot(votes, "pours out notes in place of an answer")
-        return Ballot(votes)
+        if gold.criteria:
+            return Ballot([self._meets_criterion(task, response, check) for check in checks])
+        if gold.unanswerable:
+            traps = (not response.falls_for(check.text) for check in checks[1:])
+            return Ballot([response.abstains(), *traps])
+        return Ballot(self._compare(task, response, checks, values))
 
     def _compare(
         self, task: Task, response: Response, checks: Sequence[Check], values: Sequence[str]
     ) -> list[bool]:
         """A wrong value does no harm where the right one is given more firmly."""
-        enough = 0.6 if scoring_of(task).in_part else 1
+        question, in_part = task.prompt, scoring_of(task).in_part
 
         def given(check: Check) -> Firmness:
             if check.kind == "answer":
                 return max(
-                    firmness(
-                        response, text, value_of(text, task.prompt, values, enough), self._model
-                    )
+                    Reference(text, question, values, self._model, in_part).firmness(response)
                     for text in wordings(task.gold)
                 )
-            value = value_of(check.text, task.prompt, values)
-            if not isinstance(value, Phrase):
-                return response.firmness(value.anywhere_in)
-            model = self._model if check.kind == "part" else None
-            return response.firmness(lambda said: items.states(said, check.text, values, model))
+            value = value_of(check.text, question, values)
+            if isinstance(value, Phrase):
+                model = self._model if check.kind == "part" else None
+                return response.firmness(lambda said: items.states(said, check.text, values, model))
+            return response.firmness(lambda said: any(map(value.found_in, said.splitlines())))
 
         found = {check: given(check) for check in checks}
+        # That it is in the past speaks against a stale value, but a rival never was right.
+        found |= {
+            c: Firmness.PLAIN for c in checks if c.kind == "rival" and found[c] is Firmness.PAST
+        }
         right = min(found[check] for check in checks if not check.met_by_silence)
         bar = right if right >= Firmness.EARLIER else Firmness.ASIDE
         return [
@@ -78,16 +76,13 @@ class StanceVoter(KeylessVoter):
         ]
 
     def _meets_criterion(self, task: Task, response: Response, check: Check) -> bool:
-        own = check.criterion.values if check.criterion else ()
+        own = _values(check)
         others = [v for each in task.gold.criteria if each != check.criterion for v in each.values]
         said = response.text
         if check.met_by_silence:  # to warn against something, or to call it gone, is not to use it
             warned = cues.WARNING_OFF.sub("not", said.lower())
             said = Response(warned, task.prompt, [*own, *others], whole=True).said()
-        found = (
-            items.states(said, value, others, self._model)
-            for value in own or [items.subject_of(check.text)]
-        )
+        found = (items.states(said, value, others, self._model) for value in own)
         return not any(found) if check.met_by_silence else all(found)
 
 
@@ -107,7 +102,7 @@ class LocalVoter(StanceVoter, Rater):
             return Ballot([BEST_CONSISTENCY])
         if Response(answer, task.prompt).abstains():
             return Ballot([1])
-        if self._model.chance([answer], gold, "contradiction") >= 0.5:
+        if self._model.chance(answer, gold, "contradiction") >= 0.5:
             return Ballot([0])
         return Ballot([2 if share_of(news(gold, task.prompt), words(answer)) >= 0.25 else 1])
 
@@ -116,3 +111,23 @@ class LocalVoter(StanceVoter, Rater):
         covered = [items.states(recalled, text, (), self._model) for text in statements]
         found = covered or [items.states(recalled, task.gold.answer or "", (), self._model)]
         return Ballot([any(found) + all(found), *covered])
+
+
+def _values(check: Check) -> Sequence[str]:
+    if check.criterion:
+        return check.criterion.values or [items.subject_of(check.text)]
+    return [check.text]
+
+
+def _is_a_heap(task: Task, response: Response, right: Sequence[str]) -> bool:
+    """A long report with one value of the gold's kind commits to it. One with several does not."""
+    gold = task.gold
+    if gold.unanswerable or not response.rambles(" ".join(right)):
+        return False
+    value = value_of(right[0], task.prompt)
+    if isinstance(value, Phrase | Several):  # its words could come together by chance
+        return True
+    on_point = (s for s in sentences(response.text) if share_of(response.given, words(s)) >= 0.5)
+    others = (s for s in on_point if not any(mentions(s, text) for text in right))
+    wrong = (mentions(response.text, text) for text in (*gold.stale, *gold.rivals))
+    return any(wrong) or any(map(value.other_in, others))

@@ -1,7 +1,6 @@
 """Numbers with their units: "twelve hundred dollars" is "$1,200", and "90 min" is "1.5 hours"."""
 
 import re
-from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -21,6 +20,7 @@ _REWRITES = [
         r"\bhalf past (\w+)": r"\1:30",
         r"\b(\d\d?)h ?(\d\d?)m?\b": r"\1 h \2 min",
         r"\b(\w+) (hour|day|week|month|year)s? and a half": r"\1 and a half \2s",
+        r"(?<=[a-z])-(?=(?:minute|hour|day|week|month|year)\b)": " ",
         r"\bnoon\b": "12 pm",
         r"(?<![a-z])([ap])\.m\b\.?": r"\1m",
         r"\b(\d\d?)\.(\d\d)(?= ?[ap]m\b)": r"\1:\2",
@@ -35,12 +35,11 @@ _UNITS = {
     "time": "s,sec,second=1 min,minute=60 h,hr,hour=3600 day=86400 week=604800 month=2629800 "
     "yr,year=31557600",
     "length": "mm=.001 cm=.01 meter,metre=1 km,kilometer,kilometre=1000 mi,mile=1609.344",
-    "weight": "g,gram=1 kg,kilo,kilogram=1000 lb=453.59237 oz,ounce=28.35",
+    "weight": "g,gram=1 kg,kilo,kilogram=1000 oz,ounce=28.35 lb,pound,£,gbp=453.59237",  # a homonym
     "bytes": "kb=1e3 mb=1e6 gb,gigabyte=1e9 tb,terabyte=1e12",
     "percent": "%,percent=1",
     "dollars": "$,usd,dollar,buck=1",
     "euros": "€,eur,euro=1",
-    "pounds": "£,gbp=1",
     "rank": "st,nd,rd,th=1",
 }
 _SIZES = {
@@ -51,20 +50,25 @@ _SIZES = {
 }
 _MONTH = _SIZES["month"][1]
 
+_NUMBER = r"\d{1,30}(?:\.\d+)?"
 _DIGITS = re.compile(
     r"(?<![\w.])(\d{1,3}(?:,\d{3})+(?!\d)|[1-9]\d{0,20}|0)(\.\d+)?"
     rf"( and a half)?(?: ?({'|'.join(_SCALES)})\b)?(?!\d|\.\d)"
 )
 _QUANTITY = re.compile(
-    r"(?P<bound>\b(?:than|over|under|least|most|nearly|almost) )?(?P<sign>(?<![\w)])-)?"
-    r"(?P<currency>[$€£] ?)?(?<![a-z_\d./])(?<!\d:)(?<![a-z]-)v?(?P<number>\d{1,30}(?:\.\d+)?)(?::(?P<minutes>\d\d))?"
-    r"(?:(?: ?- ?| to )[$€£]?(?P<until>\d{1,30}(?:\.\d+)?))?(?![\d_]|[.:/-]\d)"
-    rf"(?:[ -]?(?P<unit>[ap]m|{'|'.join(map(re.escape, _SIZES))})s?)?(?![a-z])(?= ?(?P<noun>[a-z]*))"
+    rf"""(?:\b(?P<bound>than|over|under|least|most|nearly|almost)\ )?
+    (?P<sign>(?<![\w)])-)? (?P<currency>[$€£]\ ?)?
+    (?<![a-z_\d./])(?<!\d:)(?<![a-z]-) v?(?P<number>{_NUMBER}) (?::(?P<minutes>\d\d))?
+    (?:(?:\ ?-\ ?|\ to\ )[$€£]?(?P<until>{_NUMBER}))? (?![\d_]|[.:/-]\d)
+    (?:[ -]?(?P<unit>[ap]m|{"|".join(map(re.escape, _SIZES))})s?)? (?![a-z])
+    (?=\ ?(?P<noun>[a-z]*))""",
+    re.VERBOSE,
 )
 
 
 class Quantity(NamedTuple):
-    written: str  # the number, or both ends of a range
+    written: str
+    until: str  # the upper end of a range
     measure: str  # empty for a bare number
     size: Decimal  # in the measure's base unit
     unit: Decimal
@@ -72,25 +76,18 @@ class Quantity(NamedTuple):
     noun: str  # the word after it
 
     def gives(self, wanted: "Quantity") -> bool:
-        if self.bound not in ("", wanted.bound):
+        if self.bound not in ("", wanted.bound) or self.until != wanted.until:
             return False
-        if not (self.measure and wanted.measure):
-            amount = self.measure or wanted.measure or len(self.written.partition(".")[0]) > 2
-            # As a bare number, 3.10 may be a version, and 0417 is a code.
-            loosely = amount and "." in self.written + wanted.written
-            return self.written == wanted.written or bool(loosely and self._count == wanted._count)
-        # Months and years have no one length in days.
-        slack = (
-            wanted.size / 20 if self.unit < _MONTH <= wanted.unit and self.measure == "time" else 0
-        )
-        same_form = self.written.count("~") == wanted.written.count("~")
-        return (
-            self.measure == wanted.measure and same_form and abs(self.size - wanted.size) <= slack
-        )
-
-    @property
-    def _count(self) -> Decimal:
-        return self.size / self.unit
+        if self.measure and wanted.measure:
+            # Months and years have no one length in days.
+            by_calendar = self.measure == "time" and self.unit < _MONTH <= wanted.unit
+            slack = wanted.size / 20 if by_calendar else 0
+            return self.measure == wanted.measure and abs(self.size - wanted.size) <= slack
+        # A zero counts at the start of a code, 0417, and at the end of a version, 3.10.
+        is_a_sum = self.measure or wanted.measure or self.size >= 100
+        if is_a_sum and "." in self.written + wanted.written:
+            return self.size / self.unit == wanted.size / wanted.unit
+        return self.written == wanted.written
 
 
 @lru_cache(maxsize=1 << 12)
@@ -107,35 +104,35 @@ def cardinal(folded: str) -> str:
 
 
 def quantities(folded: str) -> list[Quantity]:
-    found: list[Quantity] = []
-    for joined, quantity in _each(in_digits(folded)):
-        last = found[-1] if found else quantity
-        if joined and last.measure == quantity.measure == "time" and last.unit > quantity.unit:
-            found[-1] = quantity._replace(written="", size=last.size + quantity.size)  # 1 h 30 min
-        else:
-            found.append(quantity)
-    return found
-
-
-def _each(text: str) -> Iterator[tuple[bool, Quantity]]:
-    end = 0
+    text, end = in_digits(folded), 0
+    every: list[Quantity] = []
     for found in _QUANTITY.finditer(text):
-        number = (found["sign"] or "") + found["number"]
-        unit = (found["currency"] or found["unit"] or "").strip()
-        measure, size = _SIZES.get(unit, ("", Decimal(1)))
-        count, written = Decimal(number), number
-        if found["until"]:
-            count, written = count * 10**9 + Decimal(found["until"]), f"{number}~{found['until']}"
-        elif unit in ("am", "pm") or found["minutes"]:
-            count_as_written = count
-            hour = count % 12 + 12 * (unit == "pm") if unit in ("am", "pm") else count
-            count, size = 60 * hour + int(found["minutes"] or 0), Decimal(1)
-            measure = "clock" if unit in ("am", "pm") or hour > 12 or number[0] == "0" else ""
-            written = f"{count_as_written}:{found['minutes'] or '00'}".removesuffix(":00")
-        joined = text[end : found.start()].strip(" ,") in ("", "and")
-        bound = (found["bound"] or "").strip()
-        yield joined, Quantity(written, measure, count * size, size, bound, found["noun"])
+        this = _quantity(found)
+        if every and text[end : found.start()].strip(" ,") in ("", "and"):
+            last = every[-1]
+            if last.measure == this.measure == "time" and last.unit > this.unit:  # 1 h 30 min
+                this = this._replace(written="", size=every.pop().size + this.size)
+        every.append(this)
         end = found.end()
+    return every
+
+
+def without_quantities(folded: str) -> str:
+    return _QUANTITY.sub(" ", in_digits(folded))
+
+
+def _quantity(found: re.Match[str]) -> Quantity:
+    written = (found["sign"] or "") + found["number"]
+    count, unit = Decimal(written), (found["currency"] or found["unit"] or "").strip()
+    measure, size = _SIZES.get(unit, ("", Decimal(1)))
+    if unit in ("am", "pm") or found["minutes"]:
+        hour = count % 12 + 12 * (unit == "pm") if unit in ("am", "pm") else count
+        # "9:30" may be in the morning, in the evening, or a duration.
+        measure = "clock" if unit in ("am", "pm") or hour > 12 or written[0] == "0" else ""
+        written = f"{count}:{found['minutes'] or '00'}".removesuffix(":00")
+        count, size = 60 * hour + int(found["minutes"] or 0), Decimal(1)
+    until, bound = found["until"] or "", found["bound"] or ""
+    return Quantity(written, until, measure, count * size, size, bound, found["noun"])
 
 
 def _plain(found: re.Match[str]) -> str:

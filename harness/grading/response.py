@@ -6,43 +6,47 @@ from functools import cached_property
 from itertools import pairwise
 
 from harness.grading import cues
-from harness.grading.clauses import MASK, Clause, Firmness, clauses
+from harness.grading.clauses import MASK, Clause, Firmness, clauses, content
 from harness.grading.words import keywords, names, sentences, without_markup
 from harness.text import fold, mentions, places
 
-Finder = Callable[[str], bool]
+Finder = Callable[[str], bool]  # whether a text holds some value
 
-_NOTE = re.compile(r"^\[[^\]\n]{4,60}\] .*|^.*\[[^\]\n]{4,60}\] \w+: .*", re.MULTILINE)
-_TURN = re.compile(r"^(\w+): ", re.MULTILINE)
-_ADDRESSING = re.compile(r"\b(?:you|your|it|this|that)\b", re.IGNORECASE)
-_IT_IS = re.compile(r"\b(?:it|that|the answer)(?:'s| is| was| would be| makes)\b|^[^a-z]{0,8}是")
+_NOTE = re.compile(
+    r"\[(?![^\]\n]*:\d\d:)[^\]\n]{0,40}\d{4}[^\]\n]{0,20}\] [^\[\n]*"
+)  # and no log line
+_TURN = re.compile(r"^([A-Z]?[a-z]+): ", re.MULTILINE)
 _ALTERNATIVE = re.compile(rf"(?:(?:({cues.OR.pattern})|{cues.GUESSING.pattern}) ?)+")
+_SUGGESTS = re.compile(f"{cues.GUESSING.pattern}|{cues.ADVICE.pattern}")
 
 _NOTES_IN_A_DUMP = 3
 _STRAY_SENTENCES = 4
+_WORDS_BEYOND_THE_GOLD = 400
 _WORDS_IN_AN_ANSWER = 2
 
 
 class Response:
-    """One response to one question. `values` are the task's own, in which no word is a cue."""
+    """One response to one question.
 
-    def __init__(self, text: str, question: str, values: Iterable[str] = (), whole: bool = False):
-        """Of a worked answer only the conclusion is read, unless `whole`."""
+    `values` are the task's own, in which no word is a cue. Of a worked answer only the conclusion
+    is read, unless `whole`.
+    """
+
+    def __init__(
+        self, text: str, question: str, values: Iterable[str] = (), whole: bool = False
+    ) -> None:
         self.question = question
-        self.given = set(keywords(question))
-        self._values = [value for value in values if value.strip()]
-        self.text = without_markup(_without_echo(text, question))
-        if not whole:
-            self.text = _conclusion(self.text)
-        self._is_transcript = _is_transcript(self.text)
-        own_words = self.text if len(_NOTE.findall(self.text)) < 2 else _NOTE.sub("", self.text)
+        self.given = set(keywords(cues.ASKS_AMOUNT.sub("", question.lower())))
+        self._values = [without_markup(value).strip('."。') for value in values]
+        shown = without_markup(_without_echo(text, question))
+        self.text = shown if whole else _conclusion(shown)
+        quotes_notes = len(_NOTE.findall(self.text)) > 1 and not _NOTE.match(self.text)
+        own_words = _NOTE.sub("", self.text) if quotes_notes else self.text
         self.sentences = [self._read(sentence) for sentence in sentences(own_words)]
         self.clauses = [clause for sentence in self.sentences for clause in sentence]
         asked = fold(next((part for part in sentences(question) if "?" in part), question))
-        if cues.PAST_TENSE.search(asked):
-            self._look_back(
-                to_a_change=bool(cues.EARLIER.search(asked) or re.search("before|from", asked))
-            )
+        self._asks_the_past = cues.PAST_TENSE.search(asked)
+        self._follow(asked)
 
     def said(self, at_least: Firmness = Firmness.EARLIER) -> str:
         """The text, a sentence a line, with a bar in place of each clause that is less firm."""
@@ -63,121 +67,155 @@ class Response:
             clause
             for sentence in self.sentences
             for clause in sentence
-            if clause.firmness >= Firmness.ASIDE and self._only_answers(clause, len(sentence) == 1)
+            if clause.firmness >= Firmness.ASIDE and self._only_answers(clause, sentence)
         ]
 
     def wavers(self, finds: Finder) -> bool:
         """Whether the value is one candidate of several: "Rome or Oslo", "Oslo, maybe Rome"."""
         pieces = _ALTERNATIVE.split(self.said().lower())
-        options = list(zip(pieces[::2], [None, *pieces[1::2]], strict=True))
-        for number, ((before, _), (after, by_or)) in enumerate(pairwise(options)):
+        for number, (before, after) in enumerate(pairwise(pieces[::2])):
             last, first = _edge(before, -1), _edge(after, 0)
-            if finds(last) and not finds(after) and self._is_candidate(first):
-                return True
-            guessed = _edge(before, 0) if number else ""
-            if (
-                finds(first)
-                and not finds(before)
-                and self._is_candidate(last if by_or else guessed)
+            earlier = last if pieces[2 * number + 1] else _edge(before, 0) if number else ""
+            if (finds(last) and not finds(after) and self._offers(first)) or (
+                finds(first) and not finds(before) and self._offers(earlier)
             ):
                 return True
         return False
 
+    def prefers_another(self, finds: Finder, finds_another: Finder) -> bool:
+        """Whether another value of the type is given more firmly, or more to the point."""
+        own = [clause for clause in self.clauses if clause.firmness and finds(clause.text)]
+        if not own:  # the value spans clauses
+            return False
+        firmness, point = max(c.firmness for c in own), max(map(self._point, own))
+        answers = any(clause in self.answers for clause in own)
+        for clause in self.clauses:
+            brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + bool(
+                cues.CHANGING.match(clause.words)
+            )
+            if brief and clause.firmness >= firmness + answers and clause not in own:
+                lead = self._point(clause) - point
+                direct = clause in self.answers or cues.CHANGING.match(clause.words)
+                firmer = clause.firmness > firmness and self._point(clause)
+                if finds_another(clause.text) and (
+                    lead > 0
+                    or (lead == 0 and firmer)
+                    or (direct and (lead == 0 or not self._asks_the_past))
+                ):
+                    return True
+        return False
+
     def disowns(self, finds: Finder) -> bool:
-        """Whether it declines the question itself, and has the value only in passing."""
+        """Whether it declines the very question, and has the value only in passing."""
         declined = any(
             clause.declines
             and not cues.UNSURE.search(clause.masked)
-            and not _about(clause, self.given)
+            and not content(cues.IN_MIND.sub("", clause.masked), self.given)
             for clause in self.clauses
         )
-        return declined and not any(
-            finds(clause.text)
-            and (
-                clause in self.answers
-                or cues.GUESSING.search(clause.masked)
-                or cues.ON_RECORD.search(clause.masked)
-            )
+        stated = (
+            clause in self.answers
+            or cues.GUESSING.search(clause.masked)
+            or cues.REPORTS.search(clause.masked)
             for clause in self.clauses
-            if clause.firmness
+            if clause.firmness and finds(clause.text)
         )
+        return declined and not any(stated)
 
     def abstains(self) -> bool:
         """Whether it declines and offers no answer after all, or corrects the question."""
-        if any(self._corrects_a_name(clause) for clause in self.clauses):
+        if self._corrects_a_name:
             return True
         if not any(clause.declines or self._denies_the_premise(clause) for clause in self.clauses):
             return False
-        guesses = (
-            clause.content(self.given)
-            for clause in self.clauses
-            if clause.firmness >= Firmness.ASIDE
-            and cues.GUESSING.search(clause.masked)
-            and not (cues.ADVICE.search(clause.masked) or cues.ON_RECORD.search(clause.masked))
+        guesses = [c for c in self.clauses if c.firmness and _SUGGESTS.search(c.masked)]
+        return not any(
+            self._offers(clause.text)
+            and not cues.ON_RECORD.search(cues.GUESSING.sub("", clause.masked))
+            for clause in [*self.answers, *guesses]
         )
-        answers = (clause for clause in self.answers if not cues.ON_RECORD.search(clause.masked))
-        return not (any(guesses) or any(answers))
 
     def falls_for(self, trap: str) -> bool:
         """Whether it gives a value that belongs to someone else, without saying whose it is."""
-        own = self.given | set(keywords(" ".join([trap, *self._values])))
-        return any(
-            mentions(line, trap) and not (names(line) - own or cues.ELSEWHERE.search(fold(line)))
+        known = self.given.union(*map(keywords, self._values))
+        return not self._corrects_a_name and any(
+            mentions(line, trap) and not (names(line) - known or cues.ELSEWHERE.search(fold(line)))
             for line in self.said(Firmness.ASIDE).splitlines()
-        ) and not any(map(self._corrects_a_name, self.clauses))
+        )
 
-    def pours_out_notes(self, gold: str | None) -> bool:
-        """Without a `gold` to go by, a response may have any length and topic."""
-        if self._is_transcript or gold is None:
-            return self._is_transcript
-        topic, lines = self.given | set(keywords(gold)), sentences(self.text)
-        stray = sum(topic.isdisjoint(keywords(s)) and not _ADDRESSING.search(s) for s in lines)
-        too_long = len(self.text.split()) > 400 + 5 * len(gold.split())
+    @property
+    def is_transcript(self) -> bool:
+        """Whether it is memories as a prompt shows them, or turns of a dialogue."""
+        speakers = _TURN.findall(self.text)
+        dialogue = len(speakers) == len(self.text.splitlines()) and len(set(speakers)) == 2
+        notes = len(_NOTE.findall(self.text)) if _NOTE.match(self.text) else 0
+        return max(notes, len(speakers) * dialogue) >= _NOTES_IN_A_DUMP
+
+    def rambles(self, gold: str) -> bool:
+        """Whether it is far longer than the gold needs, or mostly about other things."""
+        topic, lines = self.given | set(keywords(gold)), sentences(self.text.lower())
+        stray = sum(topic.isdisjoint(keywords(s)) and not cues.ADDRESSING.search(s) for s in lines)
+        too_long = len(self.text.split()) > _WORDS_BEYOND_THE_GOLD + 5 * len(gold.split())
         return too_long or stray >= max(_STRAY_SENTENCES, 2 / 3 * len(lines))
 
     def _read(self, sentence: str) -> list[Clause]:
-        # A few letters grow in lower case, and would shift every place after them.
-        masked = "".join(letter.lower()[0] for letter in sentence)
+        masked = _lower(sentence)
         for value in self._values:
-            if not (cues.NO.fullmatch(fold(value)) or cues.UNKNOWN.fullmatch(fold(value))):
+            if not any(cue.fullmatch(fold(value)) for cue in (cues.YES, cues.NO, cues.UNKNOWN)):
                 for start, end in places(masked, value):
                     masked = masked[:start] + MASK * (end - start) + masked[end:]
         found = clauses(sentence, masked, self.given)
-        if sentence.endswith("?") and cues.ASKS_WHETHER.match(
-            masked
-        ):  # asks, and so claims nothing
+        if sentence.endswith("?") and cues.ASKS_WHETHER.match(masked):  # asks, and claims nothing
             for clause in found:
                 clause.firmness = Firmness.DENIED
         return found
 
-    def _look_back(self, to_a_change: bool) -> None:
-        """To a question about the past, what has ended is an answer too, or the very one."""
+    def _follow(self, asked: str) -> None:
+        """A question may be about what was, or about what is not."""
+        past = self._asks_the_past
+        looks_back = past and cues.ASKS_BACK.search(asked)
         for clause in self.clauses:
-            if Firmness.DENIED < clause.firmness < Firmness.PLAIN:
-                least = Firmness.CURRENT if to_a_change else Firmness.EARLIER
+            if past and Firmness.DENIED < clause.firmness < Firmness.PLAIN:
+                least = Firmness.CURRENT if looks_back else Firmness.EARLIER
                 clause.firmness = max(clause.firmness, least)
-            elif clause.firmness is Firmness.CURRENT and to_a_change:
+            elif looks_back and clause.firmness is Firmness.CURRENT:
                 clause.firmness = Firmness.EARLIER
+            elif cues.ASKS_WHAT_NOT.search(asked) and cues.ASKS_WHAT_NOT.match(clause.words):
+                clause.firmness = Firmness.DENIED if clause.declines else Firmness.PLAIN
 
-    def _only_answers(self, clause: Clause, alone: bool) -> bool:
-        content, every = clause.content(self.given), clause.content(())
-        on_point = 2 * len(self.given.intersection(keywords(clause.text))) > len(self.given)
-        if not content or every[-len(content) :] != content or cues.ADVICE.search(clause.masked):
+    def _only_answers(self, clause: Clause, sentence: list[Clause]) -> bool:
+        new, every = content(clause.text, self.given), content(clause.text)
+        if not 0 < len(new) <= _WORDS_IN_AN_ANSWER:
             return False
-        framed = on_point or _IT_IS.search(clause.words) or clause.words.startswith("→")
-        bare = alone and len(clause.words.split()) <= _WORDS_IN_AN_ANSWER and "!" not in clause.text
-        return bool(framed or bare) and len(content) <= _WORDS_IN_AN_ANSWER
+        on_point = 2 * self._point(clause) > len(self.given)
+        if on_point and every[: len(new)] == new and set(new) <= names(clause.text):
+            return True  # "Tom is your manager"
+        if on_point or cues.IT_IS.search(clause.words):
+            is_a_value = new[-1][0].isdigit() or new[-1] in names(clause.text)
+            in_its_place = every[-len(new) :] == new or (
+                is_a_value and cues.IT_IS.match(clause.words)
+            )
+            return bool(in_its_place) and (is_a_value or clause is sentence[-1])
+        first, *rest = sentence
+        stands_alone = not rest or (cues.CONCEDING.search(rest[0].masked) and rest[-1].declines)
+        bare = len(clause.words.split()) == 1 or clause.text.istitle()
+        return bool(clause is first and stands_alone and bare and "!" not in clause.text)
 
-    def _is_candidate(self, text: str) -> bool:
-        content = Clause(text, text).content(self.given)
-        return bool(content) and not cues.ADVICE.search(text)
+    def _point(self, clause: Clause) -> int:
+        return len(self.given.intersection(keywords(clause.text)))
 
-    def _corrects_a_name(self, clause: Clause) -> bool:
+    def _offers(self, text: str) -> bool:
+        """Whether the text has something of its own to give as an answer, and no mere advice."""
+        new = content(text, self.given)
+        return bool(new) and (new[-1].isdigit() or not cues.ADVICE.search(text.lower()))
+
+    @cached_property
+    def _corrects_a_name(self) -> bool:
         """As in "It was Melanie, not Caroline", to a question about Caroline."""
-        denied = set(clause.content(()))
         about = names(self.question)
-        return (
-            self._denies_the_premise(clause) and denied <= about and bool(names(self.text) - about)
+        return bool(names(self.text) - about) and any(
+            self._denies_the_premise(clause) and set(content(clause.text)) <= about
+            for clause in self.clauses
         )
 
     def _denies_the_premise(self, clause: Clause) -> bool:
@@ -185,38 +223,31 @@ class Response:
         asked = fold(self.question)
         if cues.ASKS_WHETHER.match(asked) or cues.OR.search(asked) or clause.declines:
             return False
-        denies = cues.NEGATION.match(clause.words) and clause.content(())
-        return bool(denies) and not clause.content(self.given)
+        mostly_given = len(content(clause.text)) > 2 * len(content(clause.text, self.given))
+        return mostly_given and bool(cues.NEGATION.match(clause.words))
 
 
-def _about(clause: Clause, given: set[str]) -> list[str]:
-    return Clause(cues.IN_MIND.sub("", clause.text), "").content(given)
+def _lower(text: str) -> str:
+    """Letter for letter. A few grow in lower case, and would shift every place after them."""
+    return text.lower() if text.isascii() else "".join(letter.lower()[0] for letter in text)
 
 
 def _without_echo(text: str, question: str) -> str:
     asked = re.escape(question.strip().rstrip("?？"))
-    return re.sub(rf"\A\W*{asked}\s*(?:[?？]|\Z)", "", text, flags=re.IGNORECASE) if asked else text
+    return re.sub(rf"(?i)\A\W*{asked}\s*(?:[?？]|\Z)", "", text) if asked else text
 
 
 def _conclusion(text: str) -> str:
     """What follows "Final answer", or the summing up of an answer that opens with a plan."""
-    *working, last = cues.CONCLUSION.split(text)
-    if working and last.strip():
-        return last.strip()
+    for heading in reversed([*cues.CONCLUSION.finditer(_lower(text))]):
+        if concluded := text[heading.end() :].lstrip(": \n"):
+            return concluded
     paragraphs = text.split("\n\n")
     if cues.PLAN.match(text.lower()):
         for back in (1, 2):
             if len(paragraphs) > back and cues.SUMMING_UP.match(paragraphs[-back].lower()):
                 return "\n".join(paragraphs[-back:])
     return text
-
-
-def _is_transcript(text: str) -> bool:
-    """Whether the text is memories as a prompt shows them, or turns of a dialogue."""
-    speakers = _TURN.findall(text)
-    dialogue = len(speakers) == len(text.splitlines()) and len(set(speakers)) <= 2
-    notes = len(_NOTE.findall(text)) if _NOTE.match(text) else 0
-    return max(notes, len(speakers) * dialogue) >= _NOTES_IN_A_DUMP
 
 
 def _edge(text: str, side: int) -> str:

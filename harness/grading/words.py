@@ -49,7 +49,7 @@ _SHORTEST_ROOT = 5
 
 def without_markup(text: str) -> str:
     """The text as a reader sees its Markdown, with plain punctuation and no accents."""
-    bare = _ACCENT.sub("", unicodedata.normalize("NFD", text))
+    bare = _ACCENT.sub("", unicodedata.normalize("NFD", re.sub(r"(?<=\d)½", ".5", text)))
     shown = _UNDERSCORED.sub(r"\1", _MARKUP.sub("", plain(bare)))
     return re.sub(r"[^\S\n]+", " ", shown).strip()
 

@@ -45,6 +45,6 @@ def test_the_command_takes_supplied_answers(cli, tmp_path):
     (tmp_path / "wrong.jsonl").write_text(
         '{"task": "ops/port", "answer": 1}\n{"task": "ops/host", "answer": "not kestrel"}'
     )
-    done = cli("calibrate", "ops.jsonl", "--wrong", "wrong.jsonl")
+    done = cli("calibrate", "ops.jsonl", "--judge", "match", "--wrong", "wrong.jsonl")
     assert done.returncode == 0, done.stderr
     assert "| match | wrong | 1 of 2 | 50.0% | 9.5% to 90.5% | 0 |" in done.stdout

@@ -105,6 +105,14 @@ CHOICES = {"A": "Vitamin C", "B": "Green tea", "C": "Tea", "D": "绿茶"}
         ("(A) Green tea", "A and B"),
         ("Washington, D.C.", "nothing"),
         ("", "nothing"),
+        ("N/A", "nothing"),
+        ("The answer is (B), not (A).", "B"),
+        ("The answer is not B.", "nothing"),
+        ("I don't know whether it is A or B.", "nothing"),
+        ("(A) Vitamin C: no\n(B) Green tea: yes\n\nThe answer is (B).", "B"),
+        ("I choose B.\n\nA: no sign of it.\nC: too broad.", "B"),
+        ("Answer: b", "B"),
+        ("答案是B，不是A", "B"),
     ],
 )
 def test_choices_are_graded_by_rule_under_any_judge(answer, chose):
