@@ -118,7 +118,7 @@ NO = _any(
     {_ECHO}(?:_not|n't)(?=[.,!]|$)""",
     "(?:不是?|否|没有)(?!\\w)",
 )
-BEFORE_A_YES = _any("the_answer_is most very likely probably presumably \\w+ly(?=_not)")
+BEFORE_A_YES = _any(r"the_answer_is most very likely probably presumably \w+ly(?=_not)")
 UNDECIDED = _any(r"maybe depends may_or_may yes\W+(?:(?:or|and)\W+)?no")
 
 # The outline of a worked answer.

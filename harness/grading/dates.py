@@ -17,24 +17,27 @@ _MONTHS = _MONTH_NAMES.split()
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SEASON_STARTS = {"spring": 3, "summer": 6, "fall": 9, "autumn": 9, "winter": 12}
 _THIRDS = {"early": 0, "beginning": 0, "start": 0, "mid": 1, "middle": 1, "late": 2, "end": 2}
+_DAYS_IN = {"day": 1, "week": 7, "weekend": 7, "month": 30, "year": 365}
+_A_FEW = 5
 _LEAP_YEAR = 2000
 _DAY = timedelta(days=1)
 
 _MONTH = rf"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(month[:3] for month in _MONTHS)})\b"
 _YEAR = r"(?:19|20)\d\d\b"
 _UNIT = "|".join([*WEEKDAYS, "weekend", "week", "day", "month", "year"])
+_FEW = r"few|couple(?:\ of)?|several|some"
 _DATE = re.compile(
     rf"""\b(?P<hedge>(?:some\ ?time|around|about|towards?|near)\ (?:(?:in|during|the)\ )*)?
-    (?:(?:(?:(?P<count>\d{{1,3}}|last)\ )?(?P<unit>{_UNIT})s?\ )?
+    (?:(?:(?:(?P<count>\d{{1,3}}|last|{_FEW})\ )?(?P<unit>{_UNIT})s?\ )?
        (?P<relation>before|prior\ to|after|(?(unit)of|(?!)))\ (?:the\ )?)?
     (?:(?P<third>{"|".join(_THIRDS)})(?:-|\ of\ |\ in\ |\ ))?
     (?:(?P<iso>{_YEAR}[-/年]\d\d?[-/月]\d\d?)(?!\d)
       | (?P<numeric>\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?\b(?!/))
       | (?:(?:(?P<since>\d\d?)(?:\ (?P<since_month>{_MONTH}))?\ ?(?:-|to|and|through)\ ?)?
-           (?P<day>\d\d?)[ -](?:of\ )?)?
+           (?P<day>\d\d?)[ -]?(?:of\ )?)?
         (?P<month>{_MONTH})
         (?(day)|(?:\.?\ (?:the\ )?(?P<day_after>\d\d?)\b(?:\ ?-\ ?(?P<until>\d\d?)\b)?)?)
-        (?:(?:[,.-]\ ?|\ of\ |\ )(?P<year>{_YEAR}))?
+        (?:(?:\ ?[,.-]\ ?|\ of\ |\ )(?P<year>{_YEAR}))?
       | (?:(?P<season>{"|".join(_SEASON_STARTS)})\ (?:of\ )?)?(?P<whole_year>{_YEAR})
     )""",
     re.VERBOSE,
@@ -54,7 +57,7 @@ class Period(NamedTuple):
         """Whether this lies mostly inside `other`, and is no vaguer."""
         shared = (min(self.last, other.last) - max(self.first, other.first)).days + 1
         too_loose = self.loose and not other.loose and other.days < 2 * self.days
-        return shared >= 0.6 * self.days and not too_loose
+        return shared >= 2 / 3 * self.days and not too_loose
 
 
 def year_in(text: str) -> int:
@@ -119,8 +122,9 @@ def _relative(found: re.Match[str], anchor: Period) -> Period:
         return _within(anchor, unit, _count(found))
     sign = 1 if relation == "after" else -1
     edge = anchor.last if sign > 0 else anchor.first
-    if not unit:
-        ends = edge + sign * _DAY, date.max if sign > 0 else date.min
+    if not unit or re.fullmatch(_FEW, found["count"] or ""):
+        # A bare "before 3 May" is shortly before: it would be true of any day, and tell nothing.
+        ends = edge + sign * _DAY, edge + sign * _A_FEW * _DAYS_IN.get(unit, max(7, anchor.days)) * _DAY
         return Period(min(ends), max(ends))
     if unit == "year":
         return _months(date(edge.year + sign * count, 1, 1), 12)
@@ -139,7 +143,8 @@ def _relative(found: re.Match[str], anchor: Period) -> Period:
 
 
 def _count(found: re.Match[str]) -> int:
-    return -1 if found["count"] == "last" else int(found["count"] or 0)
+    count = found["count"] or ""
+    return int(count) if count.isdecimal() else -(count == "last")
 
 
 def _within(anchor: Period, unit: str, nth: int) -> Period:

@@ -200,10 +200,12 @@ def _is_exact(text: str) -> bool:
 
 
 def _is_a_date(text: str, question: str) -> bool:
-    if not any(dates.periods(text, dates.year_in(text))):
-        return False
-    alone = not _news(dates.without_dates(text), question) and not text.isdecimal()
-    return alone or bool(cues.ASKS_WHEN.search(fold(question)))
+    days = [period.days for period in dates.periods(text, dates.year_in(text))]
+    alone = not _news(dates.without_dates(text), question)
+    # A year beside other words may be all that was read of a misspelled date.
+    precise = days and (alone or min(days) < 365)
+    asks_when = cues.ASKS_WHEN.search(fold(question))
+    return bool(precise and (asks_when or (alone and not text.isdecimal())))
 
 
 def _amount(text: str, question: str) -> Quantity | None:
