@@ -124,7 +124,10 @@ def _relative(found: re.Match[str], anchor: Period) -> Period:
     edge = anchor.last if sign > 0 else anchor.first
     if not unit or re.fullmatch(_FEW, found["count"] or ""):
         # A bare "before 3 May" is shortly before: it would be true of any day, and tell nothing.
-        ends = edge + sign * _DAY, edge + sign * _A_FEW * _DAYS_IN.get(unit, max(7, anchor.days)) * _DAY
+        ends = (
+            edge + sign * _DAY,
+            edge + sign * _A_FEW * _DAYS_IN.get(unit, max(7, anchor.days)) * _DAY,
+        )
         return Period(min(ends), max(ends))
     if unit == "year":
         return _months(date(edge.year + sign * count, 1, 1), 12)

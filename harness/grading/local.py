@@ -27,7 +27,7 @@ class StanceVoter(KeylessVoter):
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
         gold = task.gold
-        right = [*gold.parts] or wordings(gold)
+        right = [*gold.parts] or wordings(task)
         values = [*right, *gold.stale, *gold.rivals, *(v for c in gold.criteria for v in c.values)]
         response = Response(answer, task.prompt, values, whole=bool(gold.criteria))
         if not response.text:
@@ -55,7 +55,7 @@ class StanceVoter(KeylessVoter):
             if check.kind == "answer":
                 return max(
                     Reference(text, question, values, self._model, in_part).firmness(response)
-                    for text in wordings(task.gold)
+                    for text in wordings(task)
                 )
             value = value_of(check.text, question, values)
             if isinstance(value, Phrase):

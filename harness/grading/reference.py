@@ -8,9 +8,10 @@ from harness.grading.choices import claim_of, options_in, picks_first, says_yes,
 from harness.grading.clauses import Firmness
 from harness.grading.entailment import Entailment
 from harness.grading.response import Response
+from harness.grading.scoring import scoring_of
 from harness.grading.values import Amount, Exact, Phrase, Several, Value, When, value_of
 from harness.grading.words import keywords, sentences, share_of, without_markup, words
-from harness.scenario import Gold
+from harness.scenario import Task
 from harness.text import fold
 
 _ASIDE = re.compile(r" \((or )?([^()]*)\)")
@@ -22,14 +23,16 @@ _SOME = 0.4
 _A_PART = 0.3
 
 
-def wordings(gold: Gold) -> list[str]:
+def wordings(task: Task) -> list[str]:
     """Each text that is enough alone, as in "7 days. 8 days (with the last) is also acceptable"."""
-    answer = gold.answer or ""
-    if gold.scoring == "locomo-open":  # reasons follow, which the benchmark does not ask for
-        answer = answer.partition(";")[0]
+    gold, scoring = task.gold, scoring_of(task)
+    answer = (gold.answer or "").partition(";")[0] if scoring.reasons_follow else gold.answer or ""
     plain, alternatives = cues.ALSO_RIGHT.subn("", _ASIDE.sub("", answer))
     in_brackets = [text for either, text in _ASIDE.findall(answer) if either]
     found = [*(sentences(plain) if alternatives else [plain]), *in_brackets, *gold.aliases]
+    if scoring.off_by_one and (unit := cues.ASKS_DAYS.search(fold(task.prompt))):
+        counts = [int(word) for word in words(plain) if word.isdecimal()][:1]
+        found += [f"{count + step} {unit[1]}" for count in counts for step in (-1, 1)]
     return [text for text in dict.fromkeys(found) if text.strip()] or [answer]
 
 
@@ -109,8 +112,10 @@ class Reference:
         if share >= _SOME and chance(answer, gold) >= 0.5:
             return True
         # A part of it beside other particulars, and no mere generality that the gold implies.
-        beside = loose and share >= _A_PART and chance(answer, gold, "contradiction") < 0.5
-        return beside and chance(gold, answer) < 0.5
+        vague = len(said.splitlines()) == 1 and cues.VAGUE.search(said.lower())
+        if not loose or share < _A_PART or vague:
+            return False
+        return chance(answer, gold, "contradiction") < 0.5 and chance(gold, answer) < 0.5
 
 
 def _plainly(given: bool) -> Firmness:

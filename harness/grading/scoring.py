@@ -40,7 +40,10 @@ class Scoring:
 
     rule: str = ""  # asked of a model judge in place of the usual question; may quote {gold}
     voter: Voter | None = None  # decides in place of any built-in judge or model
-    in_part: bool = False  # to a keyless judge, most of a list or the gist of a phrase will do
+    # What the benchmark's own judge allows, for those that need no key.
+    in_part: bool = False  # a good part of a list or of a phrase will do
+    off_by_one: bool = False  # in a count of days, weeks or months
+    reasons_follow: bool = False  # the gold ends at its first semicolon
     scorers: Sequence[Callable[[Paper], Mapping[str, float]]] = ()  # they never move a verdict
     # From the ids of the recalled memories, best first.
     retrieval: Callable[[Task, Timeline, Sequence[str]], Mapping[str, float]] = lambda *_: {}

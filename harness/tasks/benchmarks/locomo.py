@@ -154,7 +154,7 @@ PROTOCOL = Protocol(
     scorings={
         "locomo": Scoring(scorers=[_f1], in_part=True),
         "locomo-list": Scoring(scorers=[_f1], in_part=True),
-        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1], in_part=True),
+        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1], in_part=True, reasons_follow=True),
     },
     averages={
         "overall_f1": Average(

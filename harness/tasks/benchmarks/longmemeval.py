@@ -158,7 +158,9 @@ def _session_recall(task: Task, timeline: Timeline, ranked: Sequence[str]) -> di
 
 PROTOCOL = Protocol(
     scorings={
-        f"longmemeval-{kind}": Scoring(rule=rule, retrieval=_session_recall)
+        f"longmemeval-{kind}": Scoring(
+            rule=rule, retrieval=_session_recall, off_by_one=kind == "temporal-reasoning"
+        )
         for kind, rule in (_RULES | {"abstention": _ABSTENTION_RULE}).items()
     },
     averages={
