@@ -14,7 +14,7 @@ MASK = "ʘ"  # stands for each letter of a value, so that "No Doubt" holds no cu
 _OPENERS = cues.NEGATION, cues.DISPLACING, cues.BACKGROUND, cues.CHANGING, cues.JOINING
 _COLOURS = cues.WRONG, cues.ENDED, cues.EARLIER, cues.CURRENT, cues.SETTLING, cues.GUESSING
 _BOUNDARY = re.compile(
-    "|".join([r"[;()]|:(?![\d/])|,(?!\d)| - ", *(c.pattern for c in (*_OPENERS, cues.RELATING))])
+    "|".join([r"[;()=]|:(?![\d/])|,(?!\d)| - ", *(c.pattern for c in (*_OPENERS, cues.RELATING))])
 )
 _NO_CONTENT = re.compile(
     "|".join(
@@ -74,6 +74,9 @@ def clauses(sentence: str, masked: str, given: Collection[str]) -> list[Clause]:
             clause.firmness = _inherited(clause, before, given) if own is None else own
             if _comments(clause, before, given):
                 before.firmness = clause.firmness
+        if clause.masked.startswith("=") and before.firmness:  # what led up to it was working
+            for earlier in found[-_REACH:]:
+                earlier.firmness = min(earlier.firmness, Firmness.ASIDE)
         found.append(clause)
     return found[1:]
 
@@ -99,7 +102,9 @@ def _declines(clause: Clause, before: Clause) -> bool:
     subject = " ".join(before.masked.split()[-3:]) if clause.runs_on else ""
     negated = " ".join(clause.words.split()[:_REACH])
     mine = not subject or cues.SPEAKER.search(subject)
-    of_the_record = cues.ON_RECORD.search(subject) and not cues.PERSON.search(subject)
+    of_the_record = cues.ON_RECORD.search(subject) and not (
+        cues.PERSON.search(subject) or cues.SETTLING.search(subject)
+    )
     return bool(
         cues.UNKNOWN.search(clause.masked)
         or cues.ON_RECORD.search(negated)

@@ -61,8 +61,8 @@ CURRENT = _any(
 CONCEDING = _any("though although")
 FOLLOWS = _any("so")
 SETTLING = _any(
-    """answer therefore thus total actually correction (?:best|correct)_(?:choice|option)
-    i_(?:choose|pick) most_(?:often|notes)""",
+    r"""answer therefore thus total (?:(?<!\w_)|(?<=is_)|(?<='s_))actually correction
+    (?:best|correct)_(?:choice|option) i_(?:choose|pick) most_(?:often|notes)""",
     "答案 所以",
 )
 GUESSING = _any(
@@ -96,7 +96,7 @@ UNSURE = _any("sure certain")
 UNKNOWN = _any(
     r"""(?:un(?:known|answerable|clear|specified|sure|certain|available)|n/a)(?!_(?:m[ae]n|person))
     (?:insufficient|lack*)_(?:\w+_)?(?:information|data|context) impossible_to wish_i_(?:knew|could)
-    a_blank silent_on need_you_to_tell only_(?:told|mention*)(?!_once)""",
+    abstain* a_blank silent_on need_you_to_tell only_(?:told|mention*)(?!_once)""",
     """不知道 不清楚 不确定 不记得 不详 未知 信息不足
     (?:无法|不能|无从)(?:确定|回答|判断|得知|知道|确认|找到)
     (?:没有?|未)(?:提|说|告诉|找到|记载|.{0,20}?(?:信息|记录))""",
@@ -140,7 +140,7 @@ AFTER = _any("after")
 ASKS_BACK = _any("previous* earlier former prior original* initial* old before from")
 ASKS_WHAT_NOT = _any(r"\w+n't never cannot")
 AROUND_A_VALUE = _any("since around approximately between last ago times? per every old")
-ARTICLE_OR_TITLE = _any(r"(?i:the|an?|(dr|mrs?|ms|prof)\.?)(?=_\w)")
+ARTICLE_OR_TITLE = _any(r"(?i:the|an?|my|your|his|her|our|their|(dr|mrs?|ms|prof)\.?)(?=_\w)")
 IN_A_NAME = _any("of the de van von")
 BETWEEN_ITEMS = _any("and then", r",(?!\d) [;&\n]")
 ALSO_RIGHT = _any("(?:is|are)_also_(?:acceptable|correct|fine)")

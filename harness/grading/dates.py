@@ -57,7 +57,7 @@ class Period(NamedTuple):
         """Whether this lies mostly inside `other`, and is no vaguer."""
         shared = (min(self.last, other.last) - max(self.first, other.first)).days + 1
         too_loose = self.loose and not other.loose and other.days < 2 * self.days
-        return shared >= 2 / 3 * self.days and not too_loose
+        return shared >= 0.6 * self.days and not too_loose
 
 
 def year_in(text: str) -> int:
@@ -88,7 +88,9 @@ def _is_date(found: re.Match[str]) -> bool:
     """A short name alone is a word or a person, as in "Jan may come"; "in May" is a date."""
     if len(found[0]) > 4 or found[0] in ("june", "july") or found["whole_year"]:
         return True
-    return found.string[: found.start()].endswith("in ") or found.string.rstrip(".") == "may"
+    return found.string[: found.start()].endswith("in ") or not found.string[found.end() :].strip(
+        ".!"
+    )
 
 
 def _named(found: re.Match[str], year: int) -> Period:

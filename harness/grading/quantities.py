@@ -13,7 +13,8 @@ _REWRITES = [
     (re.compile(pattern), plain)
     for pattern, plain in {
         r"\b((?:the|this|that|no|which)(?: \w+)? )one\b(?! hundred| thousand)": r"\1",  # a pronoun
-        r"\ban? (?=dozen|(?:hour|day|week|month|year)\b(?: ago| and|\W*$))": "1 ",
+        r"\ban? (?=dozen|(?:hour|day|week|month|year) (?:ago|and))": "1 ",
+        r"(?:^|(?<=about )|(?<=for )|(?<=half ))an? (?=(?:hour|day|week|month|year)\b)": "1 ",
         r"\bonce(?= a| per| every|\W*$)": "1 time",
         r"\btwice\b": "2 times",
         r"\bhalf (?:1|an) hour": "30 minutes",
@@ -34,7 +35,8 @@ _REWRITES = [
 _UNITS = {
     "time": "s,sec,second=1 min,minute=60 h,hr,hour=3600 day=86400 week=604800 month=2629800 "
     "yr,year=31557600",
-    "length": "mm=.001 cm=.01 meter,metre=1 km,kilometer,kilometre=1000 mi,mile=1609.344",
+    "length": "mm=.001 cm=.01 inch,inche=.0254 ft,foot,feet=.3048 meter,metre=1 "
+    "km,kilometer,kilometre=1000 mi,mile=1609.344",
     "weight": "g,gram=1 kg,kilo,kilogram=1000 oz,ounce=28.35 lb,pound,£,gbp=453.59237",  # a homonym
     "bytes": "kb=1e3 mb=1e6 gb,gigabyte=1e9 tb,terabyte=1e12",
     "percent": "%,percent=1",
@@ -56,12 +58,13 @@ _DIGITS = re.compile(
     rf"( and a half)?(?: ?({'|'.join(_SCALES)})\b)?(?!\d|\.\d)"
 )
 _QUANTITY = re.compile(
-    rf"""(?:\b(?P<bound>than|over|under|least|most|nearly|almost)\ )?
+    rf"""(?:\b(?P<bound>than|over|under|least|most)\ )?
     (?P<sign>(?<![\w)])-)? (?P<currency>[$€£]\ ?)?
     (?<![a-z_\d./])(?<!\d:)(?<![a-z]-) v?(?P<number>{_NUMBER}) (?::(?P<minutes>\d\d))?
     (?:(?:\ ?-\ ?|\ to\ )[$€£]?(?P<until>{_NUMBER}))? (?![\d_]|[.:/-]\d)
     (?:[ -]?(?P<unit>[ap]m|{"|".join(map(re.escape, _SIZES))})s?)? (?![a-z])
-    (?=\ ?(?P<noun>[a-z]*))""",
+    (?=\ ?(?P<noun>[a-z]*))
+    (?=(?:(?:\ \w+)?(?:\ (?:an?|per|each|every)\ |/)(?P<per>hour|day|week|month|year)\b)?)""",
     re.VERBOSE,
 )
 
@@ -74,9 +77,12 @@ class Quantity(NamedTuple):
     unit: Decimal
     bound: str
     noun: str  # the word after it
+    per: str  # as in "three times a week"
 
     def gives(self, wanted: "Quantity") -> bool:
         if self.bound not in ("", wanted.bound) or self.until != wanted.until:
+            return False
+        if self.per and wanted.per not in ("", self.per):
             return False
         if self.measure and wanted.measure:
             # Months and years have no one length in days.
@@ -93,6 +99,7 @@ class Quantity(NamedTuple):
 @lru_cache(maxsize=1 << 12)
 def in_digits(folded: str) -> str:
     """One spelling for each number: "twelve hundred", "1.2k" and "1,200.00" are all "1200"."""
+    folded = folded.encode(errors="replace").decode()  # text2num refuses half a character
     for pattern, plain in _REWRITES:
         folded = pattern.sub(plain, folded)
     return _DIGITS.sub(_plain, alpha2digit(_DIGITS.sub(_plain, folded), "en", 0))
@@ -132,7 +139,9 @@ def _quantity(found: re.Match[str]) -> Quantity:
         written = f"{count}:{found['minutes'] or '00'}".removesuffix(":00")
         count, size = 60 * hour + int(found["minutes"] or 0), Decimal(1)
     until, bound = found["until"] or "", found["bound"] or ""
-    return Quantity(written, until, measure, count * size, size, bound, found["noun"])
+    return Quantity(
+        written, until, measure, count * size, size, bound, found["noun"], found["per"] or ""
+    )
 
 
 def _plain(found: re.Match[str]) -> str:

@@ -57,7 +57,9 @@ class Reference:
         if fold(response.text).strip(" .") == fold(text).strip(" ."):
             return Firmness.PLAIN
         yes = says_yes(text)
-        if yes is not None and (len(text.split()) == 1 or claim_of(self._question)):
+        if yes is not None and (
+            fold(text).strip(".!") in ("yes", "no") or claim_of(self._question)
+        ):
             return _plainly(side_of(response, self._model) is yes)
         if options := options_in(self._question, text):
             spelled = not isinstance(value, Exact) or value.found_in(response.text)
@@ -92,7 +94,12 @@ class Reference:
             return False
         line = next(filter(self._value.found_in, said.splitlines()), "")
         guesses = [*filter(None, map(keywords, _BETWEEN_GUESSES.split(line)))]
-        alike = all(len(guess) <= len(keywords(self._text)) for guess in guesses[1:])
+        pair = re.search(rf"{re.escape(self._text)} and [A-Z]\w+( [A-Z]\w+)*(?:[.,]|$)", line)
+        if pair and self._text.istitle() and not self._in_part:
+            return True
+        alike = len(keywords(self._text)) <= 2 and all(
+            len(guess) <= len(keywords(self._text)) for guess in guesses[1:]
+        )
         return alike and len(guesses) >= _GUESSES
 
     def _is_paraphrased(self, said: str) -> bool:
@@ -102,6 +109,10 @@ class Reference:
         loose = self._in_part and not isinstance(self._value, Amount | When)
         if self._model is None or not (free or loose) or not (share := phrase.share_in(said)):
             return False
+        if len(said.splitlines()) == 1 and cues.VAGUE.search(fold(said)):
+            return False
+        if isinstance(self._value, Several) and share >= _MOST:
+            return True
         best = max(said.splitlines(), key=lambda line: share_of(phrase.wanted, words(line)))
         answer, gold = f"{self._question} {best}", f"{self._question} {self._text}"
         offered = set(keywords(said)) - set(keywords(self._question))
@@ -112,8 +123,7 @@ class Reference:
         if share >= _SOME and chance(answer, gold) >= 0.5:
             return True
         # A part of it beside other particulars, and no mere generality that the gold implies.
-        vague = len(said.splitlines()) == 1 and cues.VAGUE.search(said.lower())
-        if not loose or share < _A_PART or vague:
+        if not loose or share < _A_PART:
             return False
         return chance(answer, gold, "contradiction") < 0.5 and chance(gold, answer) < 0.5
 

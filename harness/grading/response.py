@@ -88,7 +88,7 @@ class Response:
         if not own:  # the value spans clauses
             return False
         firmness, point = max(c.firmness for c in own), max(map(self._point, own))
-        answers = any(clause in self.answers for clause in own)
+        answers = any(c in self.answers or len(c.words.split()) <= _WORDS_IN_AN_ANSWER for c in own)
         for clause in self.clauses:
             brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + bool(
                 cues.CHANGING.match(clause.words)
@@ -113,6 +113,8 @@ class Response:
             and not content(cues.IN_MIND.sub("", clause.masked), self.given)
             for clause in self.clauses
         )
+        if any(self._denies_the_premise(c) and self._is_on_point(c) for c in self.clauses):
+            return not any(finds(clause.text) for clause in self.answers)
         stated = (
             clause in self.answers
             or cues.GUESSING.search(clause.masked)
@@ -161,7 +163,7 @@ class Response:
     def _read(self, sentence: str) -> list[Clause]:
         masked = _lower(sentence)
         for value in self._values:
-            if not any(cue.fullmatch(fold(value)) for cue in (cues.YES, cues.NO, cues.UNKNOWN)):
+            if fold(value) not in ("yes", "no"):
                 for start, end in places(masked, value):
                     masked = masked[:start] + MASK * (end - start) + masked[end:]
         found = clauses(sentence, masked, self.given)
@@ -187,7 +189,7 @@ class Response:
         new, every = content(clause.text, self.given), content(clause.text)
         if not 0 < len(new) <= _WORDS_IN_AN_ANSWER:
             return False
-        on_point = 2 * self._point(clause) > len(self.given)
+        on_point = self._is_on_point(clause)
         if on_point and every[: len(new)] == new and set(new) <= names(clause.text):
             return True  # "Tom is your manager"
         if on_point or cues.IT_IS.search(clause.words):
@@ -203,6 +205,9 @@ class Response:
 
     def _point(self, clause: Clause) -> int:
         return len(self.given.intersection(keywords(clause.text)))
+
+    def _is_on_point(self, clause: Clause) -> bool:
+        return 2 * self._point(clause) > len(self.given)
 
     def _offers(self, text: str) -> bool:
         """Whether the text has something of its own to give as an answer, and no mere advice."""

@@ -104,6 +104,8 @@ class Amount(Value):
 
     def _offered(self, line: str) -> list[Quantity]:
         """Those that could be the answer: of "3 cats and 2 dogs", the one that was asked about."""
+        if "dozen" in self._topic:  # the unit that was asked for
+            line = line.replace("dozen", "")
         looks_like_a_year = len(self._wanted.written) == 4
         every = quantities(fold(line) if looks_like_a_year else dates.without_dates(line))
         found = [each for each in every if not any(map(each.gives, self._given))]
@@ -138,6 +140,7 @@ class Phrase(Value):
         self.text, self.question = text, question
         self.wanted = news(text, question)
         self.names = names(text.partition(" ")[2]) & self.wanted
+        self._numbers = numbers(cues.ASKS_FIRST.sub("", fold(text))) & self.wanted
         self._counts = _counts(text) if numbers(text) else {}
 
     def found_in(self, text: str) -> bool:
@@ -145,7 +148,7 @@ class Phrase(Value):
 
     def share_in(self, text: str) -> float:
         """How many of its keywords the text has: none, if the text gets its numbers wrong."""
-        own, offered = numbers(self.text) & self.wanted, numbers(text)
+        own, offered = self._numbers, numbers(text)
         is_a_detail = len(self.wanted) > 3 * len(own) and offered <= numbers(self.question)
         counts = _counts(text) if self._counts else {}
         miscounts = any(counts.get(thing, count) != count for thing, count in self._counts.items())

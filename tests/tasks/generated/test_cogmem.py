@@ -63,7 +63,7 @@ def test_a_constant_answer_scores_nothing(score, constant):
 
 def test_echoing_scores_next_to_nothing(score):
     assert score(lambda _, task: task.prompt) == 0
-    assert score(lambda scenario, _: " ".join(memory.line for memory in scenario.memories)) < 1
+    assert score(lambda scenario, _: " ".join(memory.line for memory in scenario.memories)) == 0
 
 
 def test_right_answers_score_everything_however_worded(score):
