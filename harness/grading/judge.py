@@ -13,6 +13,7 @@ from harness.grading.match import uses
 from harness.grading.own import Grader
 from harness.grading.scoring import Paper, scoring_of
 from harness.grading.voter import Ballot, Rater, Voter, majority
+from harness.models.reasoning import answer_in
 from harness.runs.records import Grade
 from harness.scenario import Task
 from harness.secrets import redact
@@ -58,6 +59,7 @@ class Judge:
         """`recalled` feeds a benchmark's scorers alone, and never the verdict on the answer."""
         if not (seated := self._seated(task)):
             raise Ungradable(self.cannot_grade(task))
+        answer = answer_in(answer) or ""  # an older run folder may hold reasoning
         voters = [member for member in seated if isinstance(member, Voter)]
         if voters == seated:
             grade = self._by_checks(task, answer, voters)
