@@ -1,6 +1,7 @@
 """A task's values held against its history: spelled as the memories spell them, or in none."""
 
 import re
+from calendar import month_name
 from collections.abc import Callable, Iterator
 
 from Stemmer import Stemmer
@@ -22,6 +23,9 @@ _CALENDAR = re.compile(
     rf"{WRITTEN_DATE}|\b(?:(?:19|20)\d\d|(?:mon|tues|wednes|thurs|fri|satur|sun)day|{MONTH})\b",
     re.IGNORECASE,
 )
+_PART_OF_A_DATE = re.compile(
+    rf"(?:(?P<day>\d\d?)-)?(?P<month>{MONTH})(?(day)|-(?P<year>\d\d))", re.IGNORECASE
+)
 _WORKED_OUT = re.compile(
     r"\b(?:how (?:long|old|often|many (?:day|week|month|year|hour|minute)s)|total|sum|altogether"
     r"|in all|combined|average|difference|more|less|left|remain\w*|plus|minus|times)\b"
@@ -36,9 +40,11 @@ def respell(task: OwnTask, history: Mentions, spellings: Spellings) -> Iterator[
     taken = {fold(it) for it in (*answers, *task.aliases, *task.stale, *task.rivals)}
     for values in (answers, task.stale, task.rivals):
         for index, typed in enumerate(values):
-            if not readings(typed, None) or any(history.of(typed, task.evidence)):
+            in_words = _in_words(typed)
+            if not (in_words or readings(typed, None)) or any(history.of(typed, task.evidence)):
                 continue
-            plain, spelled = spellings.of(typed, task.evidence)
+            held = next((it for it in in_words if any(history.of(it, task.evidence))), None)
+            plain, spelled = (held, held) if held else spellings.of(typed, task.evidence)
             forms = [it for it in (spelled, plain) if it and fold(it) not in taken]
             if values is answers and len(answers) == 1:
                 # As a clean file has it, with the other spellings as aliases.
@@ -50,6 +56,18 @@ def respell(task: OwnTask, history: Mentions, spellings: Spellings) -> Iterator[
             if forms[0] != typed:
                 values[index] = forms[0]
                 yield f"{typed} as {forms[0]}"
+
+
+def _in_words(typed: str) -> list[str]:
+    """What was typed where a spreadsheet shows part of a date, as 14-Mar or Mar-26."""
+    if not (found := _PART_OF_A_DATE.fullmatch(typed)):
+        return []
+    short = found["month"].title()
+    months = [*(name for name in month_name if name.startswith(short)), short]
+    if found["year"]:
+        return [f"{month} {century}{found['year']}" for month in months for century in (20, 19)]
+    days = [f"{int(found['day'])}{ending}" for ending in ("", "st", "nd", "rd", "th")]
+    return [it for month in months for day in days for it in (f"{month} {day}", f"{day} {month}")]
 
 
 def is_missing(
