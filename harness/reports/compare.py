@@ -14,12 +14,17 @@ from harness.reports.pairing import in_points, paired, points
 from harness.reports.reading import ON, Run, read_run
 from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
 from harness.reports.wording import count, heading, measure_name, some_of
-from harness.runs.manifest import Manifest
+from harness.runs.manifest import RULES, Manifest
 
 _IDS_SHOWN = 5
 _FEWEST_PAIRS = 10
 _MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
 _ONE_SIDED = 4  # chance does not break this many times more than it fixes
+_CITATIONS = "In its evidence recall a citation was enough, even without the fact."
+_OTHER_RULES = (
+    "There a crash or a leak could go uncounted, and an acting agent could exceed its budget. Its "
+    "digests of source were made otherwise, so they differ even where nothing was edited."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +78,6 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
     regressed = any(change.regression for change in changes.values())
     if not regressed:
         problems += [text for each in pairs for text in _hidden_by_losses(each, max_drop)]
-    differences = _differences(before.manifest, after.manifest, names)
-    if retrieval and (old_base := _counts_citations(before)) != _counts_citations(after):
-        side = "base" if old_base else "new"
-        differences.append(f"evidence recall (in the {side} run, a citation was enough)")
-        # Citations are never fewer than facts, so holding up against them is a real pass.
-        if regressed == old_base:
-            regressed = False
-            problems.append(
-                f"An earlier harness made the {side} run. Its evidence recall counts citations, "
-                "and the other run's needs the fact. Make it again in a new folder."
-            )
     if max_drop is None and not regressed:
         problems += [
             f"{each.agent}: many tasks broke, in too few histories to tell that from chance. "
@@ -91,6 +85,12 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
             for each in answerable
             if each.ids and _drop_hidden_by_few_histories(each)
         ]
+    sides = {"base": before, "new": after}
+    by_citation = [side for side, run in sides.items() if retrieval and _counts_citations(run)]
+    # Citations are never fewer than facts, so only a pass against them, or a drop in them, is real.
+    if by_citation == ["base" if regressed else "new"]:
+        regressed = False
+        problems.append("One run's evidence recall counts citations, and the other's needs facts.")
     return Comparison(
         status="regression" if regressed else "inconclusive" if problems else "ok",
         measure=measure,
@@ -98,7 +98,14 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
         agents={each.agent: change for each, change in changes.items() if not each.abstention},
         abstention={each.agent: change for each, change in changes.items() if each.abstention},
         problems=problems,
-        differences=differences,
+        differences=_differences(before.manifest, after.manifest, names),
+        cautions=[
+            f"An earlier harness made the {side} run. "
+            + (_CITATIONS if side in by_citation else _OTHER_RULES)
+            + " Make it again in a new folder."
+            for side, run in sides.items()
+            if side in by_citation or run.manifest.rules != RULES
+        ],
     )
 
 

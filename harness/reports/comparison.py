@@ -40,6 +40,7 @@ class Comparison(Serialized):
     abstention: dict[str, Change]
     problems: list[str]  # why the runs cannot show that nothing got worse
     differences: list[str]
+    cautions: list[str]  # where a run's figures meant something else
 
     @property
     def passed(self) -> bool:
@@ -58,7 +59,7 @@ class Comparison(Serialized):
             f"{name}, abstention": each for name, each in self.abstention.items()
         }
         blocks: list[Block | None] = [
-            bullets(("", problem) for problem in self.problems),
+            bullets(("", problem) for problem in [*self.problems, *self.cautions]),
             table(_row(name, change) for name, change in changes.items()),
             self._rule(),
             bullets(

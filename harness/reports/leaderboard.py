@@ -34,6 +34,7 @@ def _entry(report: Report, run: Run, agent: str) -> dict[str, Any]:
         f"{', '.join(report.judges)} on the content of the answer.",
         "Not comparable with scores from CogMemBench's keyword scorer.",
         *(notice.text for notice in report.warnings),
+        report.caching,
     ]
     return {
         "model_name": f"{report.settings.model} + {agent}" if report.settings.model else agent,

@@ -9,6 +9,7 @@ from harness.reports.reading import Run
 from harness.reports.reasons import commonest
 from harness.reports.results import Notice
 from harness.reports.wording import amount, count, some_of
+from harness.runs.manifest import RULES
 
 _SHOWN = 5
 
@@ -82,8 +83,8 @@ def _ending(run: Run) -> Iterator[Notice]:
     elif missing(run):
         yield Notice(
             "unfinished",
-            f"This run is unfinished, with {left} not run. The figures cover the tasks that ran. "
-            "Run the same command again to finish it.",
+            f"This run is unfinished, with {left} not run. The figures cover the tasks that ran."
+            + _how_to(run, "finish it"),
         )
 
 
@@ -91,10 +92,18 @@ def _errors(run: Run) -> Iterator[Notice]:
     if errors := sum(int(episodes.error.sum()) for _, episodes in _arms(run)):
         yield Notice(
             "errors",
-            f"{count(errors, 'episode')} ended in error. An error has no grade and is in no pair. "
-            "Running the same command again retries them.",
+            f"{count(errors, 'episode')} ended in error. An error has no grade and is in no pair."
+            + _how_to(run, "retry them"),
             grave=True,
         )
+
+
+def _how_to(run: Run, goal: str) -> str:
+    if run.manifest.imported:
+        return ""
+    if run.manifest.rules != RULES:
+        return " An earlier harness made this folder, so run again in a new one."
+    return f" Run the same command again to {goal}."
 
 
 def _crashes(run: Run) -> Iterator[Notice]:

@@ -66,7 +66,7 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
     interval = f"95% interval {span(passes.ci95_pp)}"
     delta = f"{signed(passes.delta_pp)} points ({interval})"
     if utility.corrected:
-        yield f"The rest is by the run's own judge, whose delta is {delta}."
+        yield f"The figures that follow are by the run's own judge, whose delta is {delta}."
     elif utility.helpful or lost:
         yield f"{_FINDINGS[passes.sign]}, with a delta of {delta}."
     else:

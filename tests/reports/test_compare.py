@@ -212,6 +212,7 @@ REWRITTEN = Retrieval(
         ([told(1)] * 39 + [REWRITTEN], [told(1)] * 39 + [REWRITTEN], "ok", ""),
         ([told(1), REWRITTEN] * 20, [told(1), REWRITTEN] * 20, "inconclusive", "rewrites"),
         ([CITED_ONLY] * 40, [told(1)] * 40, "ok", "a citation was enough"),
+        ([CITED_ONLY] * 40, [CITED_ONLY] * 40, "ok", "a citation was enough"),
         ([CITED_ONLY] * 40, [told(0)] * 40, "inconclusive", "earlier harness made the base"),
         ([told(1)] * 40, [CITED_ONLY] * 40, "inconclusive", "earlier harness made the new"),
     ],

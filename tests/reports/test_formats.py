@@ -105,6 +105,7 @@ def test_the_leaderboard_entry(tmp_path, nasty_run):
     run = write_run(tmp_path / "cogmem", episodes)
     entry = json.loads(render([run], "leaderboard"))
     assert (entry["cogmem_score"], entry["runtime_seconds"]) == (75, 10)
+    assert "model replies came from the cache" in entry["notes"]
     assert entry["axis_scores"] == dict.fromkeys(WEIGHTS, 1) | {"recall": 0}
     assert "| flat | memory-on | 100.0 | 0.0 | 100.0 | 100.0 | 100.0 | 75.0 | +75.0 |" in render(
         [run], "md"
