@@ -75,6 +75,8 @@ class HostedBackend(Backend):
             settings["endpoint"] = provider.endpoint(self._client)
             settings["temperature"] = getattr(self._client, "temperature", None)
         settings |= {"model": self.name, "window": provider.window}
+        if revision := provider.options.revision:  # a commit's hash must not be hidden as a key
+            settings["revision"] = f"{revision[:12]}#{digest(revision)[:8]}"
         # What is hidden in a path may be no key, but the name of another deployment.
         if (path := urlsplit(provider.base_url).path) not in redact(provider.base_url):
             settings["endpoint_path"] = digest(path)[:8]
@@ -91,7 +93,8 @@ class HostedBackend(Backend):
     def proves(self, served: str) -> bool:
         # A server of one's own repeats the name that it was asked for, whatever it has loaded.
         asked_for = hide(self._provider.model, self._keys)
-        return bool(served) and not (self._provider.own_server and served == asked_for)
+        echoed = self._provider.own_server and served == asked_for
+        return bool(self._provider.options.revision or (served and not echoed))
 
     def submit(self, request: Request) -> Future[Reply]:
         future: Future[Reply] = Future()

@@ -9,6 +9,7 @@ from functools import cached_property
 from pydantic import TypeAdapter
 
 from harness.cache import Cache
+from harness.console import say
 from harness.digest import digest
 from harness.errors import RunStopped
 from harness.models.allowance import Allowance
@@ -19,6 +20,11 @@ from harness.usage import Usage
 DEFAULT_MAX_TOKENS = 128
 
 _REPLY = TypeAdapter(Reply)
+_HOW_TO_VOUCH = (
+    "another run's replies are not used, since the server does not show which model it has loaded. "
+    "Runs share replies if you give the model the option revision=NAME, with a new NAME whenever "
+    "you load another."
+)
 
 Accept = Callable[[Reply], bool]
 
@@ -40,6 +46,7 @@ class Calls:
         self._in_flight: dict[str, Future[Reply]] = {}
         self._lock = threading.Lock()
         self._proving = threading.Lock()
+        self._told_to_vouch = False
 
     @cached_property
     def _identity(self) -> str:
@@ -71,7 +78,7 @@ class Calls:
             if accept is None or accept(reply):
                 entry = {key: _REPLY.dump_json(reply)}
                 self._own.put(entry)
-                if self._shared and not reply.cached and self.backend.proves(reply.served):
+                if self._shared and not reply.cached:
                     self._shared.put(entry)
             return reply
 
@@ -91,6 +98,11 @@ class Calls:
         """Another folder's reply, if its model is still the one that answers. One call tells."""
         new = None
         with self._proving:
+            if not self.backend.proves(theirs.served):
+                if not self._told_to_vouch:
+                    say(f"{self.backend.name}: {_HOW_TO_VOUCH}")
+                self._told_to_vouch = True
+                return None
             if self.backend.remote and self.served is None:
                 new = self._paid(request, self.backend.submit(request))
         return replace(theirs, cached=True) if theirs.served == (self.served or "") else new

@@ -47,6 +47,7 @@ class Options:
     seed: int | None = None
     reasoning_effort: str | None = None
     window: PositiveInt | None = None
+    revision: str | None = None  # the user's word for what the server has loaded; never sent
     base_url: str | None = None
     api_key_env: str | None = None
     timeout: Annotated[float, Field(gt=0, le=86_400)] = 120

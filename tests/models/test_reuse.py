@@ -97,3 +97,19 @@ def test_an_adapters_calls_are_drawn_by_its_own_seed(tmp_path):
         plain = [model.fresh()("Hi") for model in models]
         chats = [chat_model_for(model).invoke("Hi").text for model in models]
     assert (plain, chats) == (["draw 0", "draw 1", "draw 0"], ["draw 2", "draw 3", "draw 2"])
+
+
+def test_a_revision_vouches_for_a_server_that_only_repeats_the_name(tmp_path):
+    one, other = "0123456789abcdef" * 2 + "a", "0123456789abcdef" * 2 + "b"
+    with Loopback(completion("old", model="scripted")) as server:
+        episodes_of(tmp_path / "first", server.spec(revision=one))
+        assert cached(episodes_of(tmp_path / "second", server.spec(revision=one))) == 8
+        server.script = completion("new", model="scripted")
+        assert answers(episodes_of(tmp_path / "third", server.spec(revision=other))) == {"new"}
+
+
+def test_a_run_that_passes_over_replies_says_once_how_to_share_them(tmp_path, capsys):
+    with Loopback(completion("8443", model="scripted")) as server:
+        for folder, times in (("first", 0), ("second", 1)):
+            episodes_of(tmp_path / folder, server.spec())
+            assert capsys.readouterr().err.count("revision=NAME") == times
