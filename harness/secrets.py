@@ -16,7 +16,7 @@ _SHORTEST_KEY_OF_LETTERS = 16
 _WORD = r"key|token|secret|passw(?:or)?d|passphrase|credentials?|auth(?:orization)?|signature"
 # Not GIT_AUTHOR_NAME or KEYBOARD, whose values an answer may rightly hold.
 _SECRET_VARIABLE = re.compile(rf"(?:{_WORD})s?(?![a-z])", re.IGNORECASE)
-_NAME = rf"(?<![\w-])(?P<name>[\w-]{{0,40}}?(?:{_WORD}|cookie)|sig)"
+_NAME = rf"(?<![\w-])(?P<name>[\w-]{{0,40}}?(?:{_WORD}|cookie)|sig|appid|(?<=;)pwd)"
 _SCHEME = r"(?:bearer|token|basic|api-?key|key|bot) +"
 _VALUE = r"[\w.~+/=*:-]"
 # In each, the group `key` is what gets hidden.

@@ -48,6 +48,8 @@ PLACES = [
     'headers["X-Auth-Token"] = "{}"',
     'connect(password=SecretStr("{}"))',
     "X-Api-Key: {}",
+    "https://host/weather?appid={}",
+    "Server=db;Pwd={}",
     "Incorrect API key provided: {}.",
     "https://memory.example/v1/{}/search",
     "Max retries exceeded with url: /{}/search (refused)",
