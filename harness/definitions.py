@@ -4,23 +4,28 @@ Its file will not do: a script also holds the call of `harness.run`, and a noteb
 """
 
 import ast
+import dis
 import inspect
 import linecache
 import marshal
+import os
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from harness.digest import digest
 from harness.reads import is_users_file
+from harness.secrets import hide_known_secrets
 
 _CHANGES = {"append", "appendleft", "extend", "add", "update", "setdefault", "put", "write"}
 _CALLED_BY_THE_HARNESS = ("remember", "flush", "recall", "dump", "act", "close")
-_FILLED_IN_BY_PYTHON = re.compile(r"__(?!doc__)\w+__|_abc_impl")
+_BUILDERS = ("__init__", "__post_init__")
+_FILLED_IN_BY_PYTHON = re.compile(r"__(?!doc__|pydantic_fields__)\w+__|_abc_impl")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _KEY = re.compile("key|secret|password", re.IGNORECASE)
 _DEEPEST = 100  # levels of data within data
@@ -46,12 +51,27 @@ class Definition:
         self._root = root
         self._state: set[str] = set()  # as `name`, `.attribute` or `[key]`
         self._walk()  # finds the functions, and so learns what they change
-        called = {name for each in self.functions for name in _names(each.__code__)}
-        called |= {*_CALLED_BY_THE_HARNESS, getattr(root, "__name__", "")}
-        # What only a method such as `configure` changes, the user changed between runs.
-        running = (tree for each, tree in self.functions.items() if _may_run(each, called))
-        self._state = {name for tree in running for name in _changed_by(tree)}
+        self._state = {
+            name
+            for function in self._running()
+            for name in _changed_by(self.functions[function] or function.__code__)
+        }
         self._walk()
+
+    def _running(self) -> list[FunctionType]:
+        """Not a method such as `configure`, or what built an object: the user called those."""
+        called = {*_CALLED_BY_THE_HARNESS, getattr(self._root, "__name__", "")}
+        seen = [each for _, each in self._seen.values()]
+        called |= {getattr(each, "__name__", "") for each in seen if isinstance(each, MethodType)}
+        kinds = set(map(type, seen))
+        while True:
+            built = {
+                c.__name__ for kind in kinds if kind.__name__ not in called for c in kind.__mro__
+            }
+            running = [each for each in self.functions if _may_run(each, called, built)]
+            if (names := {name for each in running for name in _names(each.__code__)}) <= called:
+                return running
+            called |= names
 
     def _walk(self) -> None:
         self.digests: dict[str, str] = {}
@@ -69,7 +89,9 @@ class Definition:
     def _values(self, values: Iterable[tuple[str, object]], depth: int, owner: str = "") -> None:
         for name, value in values:
             if (f".{name}" if owner else name) not in self._state:
-                shape = self._shape(value, depth)
+                # A new key continues a run.
+                is_text = isinstance(value, str)
+                shape = hide_known_secrets(str(value)) if is_text else self._shape(value, depth)
                 self._note(f"{'code' if callable(value) else 'value'} {owner}{name}", shape)
 
     def _shape(self, value: Any, depth: int) -> object:
@@ -104,6 +126,8 @@ class Definition:
                 return inner(value.func)
             case type():
                 return self._class(value, depth + 1)
+            case Mapping() if value is os.environ:  # which differs from shell to shell
+                return None
             case Mapping():
                 kept = [item for item in list(value.items()) if f"[{item[0]}]" not in self._state]
                 return [(inner(key), inner(item)) for key, item in kept]
@@ -157,8 +181,10 @@ class Definition:
             modules += [v for _, v in used if is_users_module(v) and v not in modules]
 
 
-def _may_run(function: FunctionType, called: set[str]) -> bool:
+def _may_run(function: FunctionType, called: set[str], built: set[str]) -> bool:
     owner, _, name = function.__code__.co_qualname.rpartition(".")
+    if name in _BUILDERS:
+        return owner.rpartition(".")[2] not in built - called
     is_method = owner and not owner.endswith("<locals>")
     return not is_method or name in called or name.startswith("__")
 
@@ -184,14 +210,15 @@ def is_users_module(value: object) -> bool:
 
 def _is_users(cls: type) -> bool:
     module = inspect.getmodule(cls)
-    written = (each for each in vars(cls).values() if isinstance(each, FunctionType))
-    if module is None:
-        return any(is_users_file(each.__code__.co_filename) for each in written)
+    if module is None:  # of a script that was run by its path, or written in C
+        files = [f.__code__.co_filename for f in vars(cls).values() if isinstance(f, FunctionType)]
+        return any(map(is_users_file, files)) if files else hasattr(cls, "__weakref__")
     return is_users_module(module) or (not module.__spec__ and not hasattr(module, "__file__"))
 
 
 def _is_outside(value: object) -> bool:
-    return type(value).__module__ != "builtins" and not _is_users(type(value))
+    is_plain = type(value).__module__ == "builtins" and not isinstance(value, Iterator)
+    return not (is_plain or _is_users(type(value)))
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -277,15 +304,19 @@ def _index(source: str) -> tuple[dict[tuple[int, str], list[Any]], dict[str, lis
                 found[first, node.name] = [node]
             elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-                if isinstance(target, ast.Name):
-                    assigned.setdefault(target.id, []).append(ast.unparse(node.value))
+                match target:
+                    case ast.Name(id=name) | ast.Subscript(ast.Name(id=name), ast.Constant()):
+                        assigned.setdefault(name, []).append(ast.unparse(node))
     return found, assigned
 
 
-def _changed_by(function: ast.AST | None) -> Iterator[str]:
+def _changed_by(function: ast.AST | CodeType) -> Iterator[str]:
     """The last part of each target that is counted up, added to or assigned from within."""
-    nodes = list(ast.walk(function)) if function else []
-    builds = getattr(function, "name", "") in ("__init__", "__post_init__")
+    if isinstance(function, CodeType):
+        yield from _changed_by_compiled(function)
+        return
+    nodes = list(ast.walk(function))
+    builds = getattr(function, "name", "") in _BUILDERS
     shared = {
         n for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names
     }
@@ -306,6 +337,20 @@ def _changed_by(function: ast.AST | None) -> Iterator[str]:
             root = root.value
         if getattr(root, "id", None) not in own:
             yield _last_part(target)
+
+
+def _changed_by_compiled(code: CodeType) -> Iterator[str]:
+    """The same, more roughly, for code whose source Python did not keep."""
+    for step, then in pairwise(dis.get_instructions(code)):
+        name = f".{step.argval}" if step.opname.endswith("_ATTR") else str(step.argval)
+        if step.opname == "STORE_ATTR" and code.co_name in _BUILDERS:
+            continue
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR") or (
+            then.opname in ("LOAD_ATTR", "LOAD_METHOD") and then.argval in _CHANGES
+        ):
+            yield name
+        elif step.opname == "LOAD_CONST" and then.opname in ("COPY", "STORE_SUBSCR"):
+            yield f"[{name}]"
 
 
 def _last_part(target: ast.expr) -> str:

@@ -17,6 +17,7 @@ from harness.definitions import Definition
 from harness.digest import digest
 from harness.errors import InputError
 from harness.scopes import found_by_python, place_of, scope_of
+from harness.secrets import redact
 
 FILE, PACKAGE = "file ", "package "
 _BUILT_IN = "built-in code"
@@ -210,6 +211,8 @@ def file_digest(path: Path) -> str:
         status = path.stat()
         if status.st_size > _LARGEST_READ_WHOLE:  # such as a model's weights
             return digest(status.st_size, status.st_mtime_ns)
+        if ".env" in (path.name, path.suffix):  # a new key continues a run
+            return digest(ascii(redact(path.read_text(errors="replace"))))
         return hashlib.blake2b(path.read_bytes(), digest_size=16).hexdigest()
     except OSError:
         return "unreadable"
