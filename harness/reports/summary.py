@@ -48,8 +48,18 @@ def summarize(run: Run) -> Report:
         model_served=run.manifest.model_served,
         judges=sorted({row.judge for episodes in arms for row in episodes.rows if row.judge}),
         commands=commands(run.manifest),
-        replies=spent.calls,
+        replies=spent.calls - _commands_run(run),
         cached_replies=spent.cached,
+    )
+
+
+def _commands_run(run: Run) -> int:
+    """Each is logged as one call of unknown cost, but is no model's reply."""
+    return sum(
+        episodes.usage()[1].calls
+        for name, arms in run.agents.items()
+        if run.manifest.agents[name].spec.startswith("cmd:")
+        for episodes in arms.values()
     )
 
 

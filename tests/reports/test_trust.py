@@ -102,6 +102,11 @@ def test_every_format_says_how_many_replies_were_cached(tmp_path, capsys):
     assert words in capsys.readouterr().err
 
 
+def test_a_command_is_no_model_reply(tmp_path):
+    report = harness.run(lockers(1, 1), agents=["cmd:echo hi"], judge="match", out=tmp_path)
+    assert (report.errors, report.replies) == (0, 0)
+
+
 def test_the_memory_file_is_reported(report_of):
     text = report_of(
         pair("a", True, False, memory_file_bytes=95000, memories_left_out=7)
