@@ -45,7 +45,9 @@ def test_a_found_memory_is_used_in_a_tool_call(run):
 
 def test_pinned_notes_and_earlier_turns_reach_the_model(run):
     files = {"memory/project/port.md": "---\nactivation: pinned\n---\nAlways PORT-8443."}
-    arms = run(Loopback(lambda asked: asked.prompt), files, {"turns": ["Call me Kit."]})
+    arms = run(
+        Loopback(lambda asked: asked.prompt), files, {"turns": ["Call me Kit."]}, judge="match"
+    )
     assert arms["memory-on"].grade.passed and not arms["memory-off"].grade.passed
     assert arms["memory-on"].answer.count("Call me Kit.") == 2
 
