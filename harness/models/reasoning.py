@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from harness.errors import ModelError
 
-_TAG = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|scratchpad)"
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reason|reasoning|scratchpad)"
 _CHANNEL = r"(?:<\|start\|>assistant\s*)?<\|channel\|>"
 _MARKER = re.compile(
-    rf"(?P<opens><{_TAG}>|\[{_TAG}\]|◁think▷|<\|(?:start_thinking|begin_of_thought)\|>"
+    rf"(?P<opens><{_TAG}>|\[{_TAG}\]|◁think▷|<\|(?:start_thinking|begin_of_thought|inner_prefix)\|>"
     rf"|{_CHANNEL}(?:analysis|commentary)|<\|channel>|<unused94>)"
-    rf"|(?P<closes></{_TAG}>|\[/{_TAG}\]|◁/think▷|<\|(?:end_thinking|end_of_thought)\|>"
+    rf"|(?P<closes></{_TAG}>|\[/{_TAG}\]|◁/think▷|<\|(?:end_thinking|end_of_thought|inner_suffix)\|>"
     rf"|{_CHANNEL}final(?:\s*<\|constrain\|>\w+)?(?:<\|message\|>)?|<channel\|>|<unused95>"
     # gpt-oss, from a server that skips special tokens.
     r"|(?-i:assistantfinal))",
@@ -18,6 +18,9 @@ _MARKER = re.compile(
 )
 _IN_PLAIN_WORDS = re.compile(
     r"\A\s*(?:analysis.*assistant\s+final|Here(?: is|'s) my thought process:.*my response:"
+    # From `ollama run` and Open WebUI. In Gemma's prompts, a lone <|think|> is only a switch.
+    r"|Thinking\.\.\.\r?\n.*?\.\.\.done thinking\.|<details type=\"reasoning\".*?</details>"
+    r"|<\|think\|>.*?<\|/think\|>"
     r"|analysis(?=(?:We|The|User|Need|I|Let)\b)(?!.*assistantfinal).*)",
     re.DOTALL,
 )
@@ -30,7 +33,8 @@ _AROUND_AN_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _PART_OF_A_MARKER = re.compile(
-    r"think|thought|channel|unused9[45]|\A<\|(?:start|end|message|constrain)\|>", re.IGNORECASE
+    r"think|thought|channel|inner_|unused9[45]|\A<\|(?:start|end|message|constrain)\|>",
+    re.IGNORECASE,
 )
 _QUOTES = {"``", "''", '""', "“”", "‘’"}
 _WORD_BEFORE = re.compile(r"[^\W\d],? \(?\Z")

@@ -18,6 +18,11 @@ FORMS = [
     "<seed:think>{}</seed:think>{}",
     "[THINK]{}[/THINK]{}",
     "◁think▷{}◁/think▷{}",
+    "<reason>{}</reason>{}",
+    "<|think|>{}<|/think|>{}",
+    "<|inner_prefix|>{}<|inner_suffix|>{}",
+    "Thinking...\n{}\n...done thinking.\n\n{}",
+    '<details type="reasoning" done="true">\n<summary>Thought</summary>\n> {}\n</details>\n{}',
     "<|START_THINKING|>{}<|END_THINKING|><|START_RESPONSE|>{}<|END_RESPONSE|>",
     "<|begin_of_thought|>{}<|end_of_thought|>\n<|begin_of_solution|>{}<|end_of_solution|>",
     "<|channel|>analysis<|message|>{}<|end|>"
