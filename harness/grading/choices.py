@@ -44,7 +44,7 @@ def _names(key: str, texts: Mapping[str, str], said: str) -> bool:
         said = re.sub(rf"(?i)(?<!\w){re.escape(text)}(?!\w)", " ", said)
     alone = rf"(?<![\w'-])(?<!\w\.)(?<![Nn]/){name}(?![\w'-]|\.\w)"
     if key in ("A", "a", "I", "i"):  # also words of their own, as in "A dog"
-        alone += r"(?! (?!(?:or|and|is|because)\b)\w\w)"
+        alone += rf"(?! (?!{cues.AFTER_A_KEY.pattern})\w\w)"
     return re.search(alone, said, re.ASCII) is not None
 
 
@@ -69,10 +69,10 @@ def picks_first(response: Response, options: list[set[str]]) -> bool:
     """Whether the first option leads the firmest clause, or else the one most on the point."""
     point, picks = response.given.difference(*options), []
     for clause, following in pairwise([*response.clauses, Clause("", "")]):
-        turned = cues.AFTER.match(following.words) and cues.ASKS_FIRST.search(response.question)
+        turned = following.opens_with(cues.AFTER) and cues.ASKS_FIRST.search(response.question)
         said = keywords(following.text + " " + clause.text if turned else clause.text)
         named = [option for word in said for option in options if word in option]
-        undecided = cues.OR.search(clause.masked) and named[:1] != named[-1:]
+        undecided = clause.has(cues.OR) and named[:1] != named[-1:]
         if named and clause.firmness >= Firmness.EARLIER and not undecided:
             on_point = len(point.intersection(said) if set(said) - named[0] else point)
             picks.append(((clause.firmness > Firmness.PLAIN, on_point), named[0]))
@@ -89,8 +89,8 @@ def claim_of(question: str) -> str:
     """What a yes would affirm: "Do I eat meat?" gives "you eat meat". Empty for other questions."""
     asked = "".join(sentences(question)[-1:]).rpartition(", ")[2]
     opening = cues.ASKS_WHETHER.match(asked.lower())
-    claim = asked[opening.end() :].strip(" ?").replace(" any ", " ") if opening else ""
-    return re.sub(r"\bmy\b", "your", re.sub(r"\b(?:I|me)\b", "you", claim))
+    claim = asked[opening.end() :].rstrip("?").split() if opening else []
+    return " ".join(filter(None, (cues.AS_ANSWERED.get(word, word) for word in claim)))
 
 
 def side_of(response: Response, model: Entailment | None) -> bool | None:
@@ -99,7 +99,7 @@ def side_of(response: Response, model: Entailment | None) -> bool | None:
     first = fold("".join(clause.text for clause in opening))
     if not first or first.endswith("?") or cues.UNDECIDED.search(first):
         return None
-    declines = any(c.declines and not cues.UNSURE.search(c.masked) for c in opening)
+    declines = any(c.declines and not c.has(cues.UNSURE) for c in opening)
     gives_a_reason = any(content(c.text, response.given) for c in opening if c.firmness)
     # "No, I have no record of that" is a no only where the record is what was asked about.
     if declines and not (gives_a_reason or cues.ON_RECORD.search(fold(response.question))):

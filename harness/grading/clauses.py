@@ -7,20 +7,16 @@ from enum import IntEnum
 from functools import partial
 
 from harness.grading import cues
+from harness.grading.cues import MASK
 from harness.grading.words import keywords
-
-MASK = "ʘ"  # stands for each letter of a value, so that "No Doubt" holds no cue
 
 _OPENERS = cues.NEGATION, cues.DISPLACING, cues.BACKGROUND, cues.CHANGING, cues.JOINING
 _COLOURS = cues.WRONG, cues.ENDED, cues.EARLIER, cues.CURRENT, cues.SETTLING, cues.GUESSING
 _BOUNDARY = re.compile(
     "|".join([r"[;()=]|:(?![\d/])|,(?!\d)| - ", *(c.pattern for c in (*_OPENERS, cues.RELATING))])
 )
-_NO_CONTENT = re.compile(
-    "|".join(
-        c.pattern for c in (*_COLOURS, cues.NEGATION, cues.JOINING, cues.ON_RECORD, cues.FILLER)
-    )
-)
+_EMPTY = *_COLOURS, cues.NEGATION, cues.JOINING, cues.ON_RECORD, cues.FILLER
+_NO_CONTENT = re.compile("|".join(cue.pattern for cue in _EMPTY))
 _LEAD = re.compile(rf"(?:(?!->)[^\w→]|{cues.JOINING.pattern})*")
 _REACH = 6  # words within which a negation meets what it negates
 
@@ -47,6 +43,12 @@ class Clause:
     def words(self) -> str:
         """`masked`, less the punctuation and conjunction that open it."""
         return _LEAD.sub("", self.masked, count=1)
+
+    def has(self, cue: re.Pattern[str]) -> bool:
+        return cue.search(self.masked) is not None
+
+    def opens_with(self, cue: re.Pattern[str]) -> bool:
+        return cue.match(self.words) is not None
 
     @property
     def runs_on(self) -> bool:
@@ -108,22 +110,21 @@ def _declines(clause: Clause, before: Clause) -> bool:
     return bool(
         cues.UNKNOWN.search(clause.masked)
         or cues.ON_RECORD.search(negated)
-        or (mine and cues.IN_MIND.search(negated))
+        or (mine and cues.IN_MIND.search(f"{subject.rpartition(' ')[2]} {negated}"))
         or (of_the_record and MASK not in clause.masked)
     )
 
 
 def _own_firmness(clause: Clause) -> Firmness | None:
-    words = clause.words
-    follows = cues.FOLLOWS.match(clause.masked.lstrip(", ")) and not cues.ADVICE.search(words)
-    signs = {
-        Firmness.DENIED: cues.NEGATION.match(words) or cues.WRONG.search(words),
-        Firmness.ENDED: cues.DISPLACING.match(words) or cues.ENDED.search(words),
-        Firmness.EARLIER: cues.EARLIER.search(words),
-        Firmness.SETTLED: cues.SETTLING.search(words),
-        Firmness.CURRENT: cues.CURRENT.search(words) or cues.CHANGING.match(words) or follows,
-        Firmness.ASIDE: cues.BACKGROUND.match(words),
-        Firmness.PAST: cues.PAST_TENSE.search(words),
+    follows = cues.FOLLOWS.match(clause.masked.lstrip(", ")) and not clause.has(cues.ADVICE)
+    signs = {  # the first that applies
+        Firmness.DENIED: clause.opens_with(cues.NEGATION) or clause.has(cues.WRONG),
+        Firmness.ENDED: clause.opens_with(cues.DISPLACING) or clause.has(cues.ENDED),
+        Firmness.EARLIER: clause.has(cues.EARLIER),
+        Firmness.SETTLED: clause.has(cues.SETTLING),
+        Firmness.CURRENT: clause.opens_with(cues.CHANGING) or clause.has(cues.CURRENT) or follows,
+        Firmness.ASIDE: clause.opens_with(cues.BACKGROUND),
+        Firmness.PAST: clause.has(cues.PAST_TENSE),
     }
     return next((firmness for firmness, sign in signs.items() if sign), None)
 

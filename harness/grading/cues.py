@@ -2,6 +2,8 @@
 
 import re
 
+MASK = "ʘ"  # stands for each letter of a task's own values, so that "No Doubt" holds no cue
+
 
 def _any(english: str, anywhere: str = "") -> re.Pattern[str]:
     """Any of these space-separated words, in which `_` is a space and `*` is any ending.
@@ -19,8 +21,8 @@ NEGATION = _any(
     "不是 而非 并非 不再 不在 没有",
 )
 DISPLACING = _any(
-    """(?:replac|supersed|overrid|overwrit)(?:e|es|ed|ing)(?!_by|_with) left leaving stopped quit
-    gave_up unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
+    f"""(?:replac|supersed|overrid|overwrit)(?:e|es|ed|ing)(?!_by|_with) (?:left|leaving)(?=_{MASK})
+    stopped quit gave_up unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
 )
 BACKGROUND = _any("from versus vs compared if after since because that_still", "从")
 _CHANGED = "(?:chang|mov|switch|updat|upgrad|rais|increas|dropp|renam|reschedul|push|promot)ed"
@@ -39,8 +41,8 @@ PREFERS_TO = _any(r"(prefer*_(?!to_)(?:\w+_){1,3}?)(to|over)")
 # What colours a clause from anywhere in it.
 WRONG = _any("(?:is|are|was|were)_(?:wrong|incorrect|false|unrelated|a_mistake) ruled_out")
 ENDED = _any(
-    """used_to formerly no_longer outdated obsolete stale deprecated retired superseded replaced
-    overridden decommissioned out_of_date ignor* disregard*""",
+    """(?<!is_)(?<!are_)used_to formerly no_longer outdated obsolete stale deprecated superseded
+    (?<!a_)retired replaced overridden decommissioned out_of_date ignor* disregard*""",
     "曾经 过时",
 )
 EARLIER = _any(
@@ -58,8 +60,6 @@ CURRENT = _any(
     checked""",
     "现在 目前 最新",
 )
-CONCEDING = _any("though although")
-FOLLOWS = _any("so")
 SETTLING = _any(
     r"""answer therefore thus total (?:(?<!\w_)|(?<=is_)|(?<='s_))actually correction
     (?:best|correct)_(?:choice|option) i_(?:choose|pick) most_(?:often|notes)""",
@@ -74,6 +74,9 @@ OR = _any("or alternatively", "或者? 还是")
 FILLER = _any("use* one right correct true valid case longer anymore more sorry apolog* afraid")
 
 # How clauses hang together.
+CONCEDING = _any("though although")
+FOLLOWS = _any("so")
+AFTER = _any("after")
 PERSON = _any("i you he she it we they")
 SUBJECT = _any("i you your he she it we they is are")
 POINTING_BACK = _any(r"which that it this from (?!no\W{0,2}$)\w+(?:_longer_\w+)?\W{0,2}$")
@@ -94,22 +97,22 @@ SPEAKER = _any("i we")
 REPORTS = _any("says? said told")
 UNSURE = _any("sure certain")
 UNKNOWN = _any(
-    r"""(?:un(?:known|answerable|clear|specified|sure|certain|available)|n/a)(?!_(?:m[ae]n|person))
-    (?:insufficient|lack*)_(?:\w+_)?(?:information|data|context) impossible_to wish_i_(?:knew|could)
-    abstain* a_blank silent_on need_you_to_tell only_(?:told|mention*)(?!_once)""",
+    r"""(?<!an_)un(?:known|answerable|clear|specified|sure|certain) n/a abstain* impossible_to
+    (?:insufficient|lack*)_(?:\w+_)?(?:information|data|context) (?:information|that)_is_unavailable
+    wish_i_(?:knew|could) a_blank silent_on need_you_to_tell only_(?:told|mention*)(?!_once)""",
     """不知道 不清楚 不确定 不记得 不详 未知 信息不足
     (?:无法|不能|无从)(?:确定|回答|判断|得知|知道|确认|找到)
     (?:没有?|未)(?:提|说|告诉|找到|记载|.{0,20}?(?:信息|记录))""",
 )
 ADVICE = _any(
-    """check* ask* try contact* look* please let_me_know tell_me you_(?:can|could|may|might|should)
-    be_(?:\\w+_)?(?:on|in)_(?:the|your)"""
+    r"""check* ask* try contact* look* please let_me_know tell_me you_(?:can|could|may|might|should)
+    be_(?:\w+_)?(?:on|in)_(?:the|your)"""
 )
 ELSEWHERE = _any("only other another different")
 
 _ECHO = "(?:i|you|he|she|it|we|they)_(?:do|does|did|am|is|are|was|were|has|have|can|will|would)"
 YES = _any(
-    f"""yes yeah yep correct true indeed absolutely(?!_not) definitely(?!_not) i_(?:think|believe)_so
+    f"""yes yeah yep correct true indeed (?:absolutely|definitely)(?!_not) i_(?:think|believe)_so
     {_ECHO}(?=[.,!]|$)""",
     "是的 [对是](?!\\w)",
 )
@@ -118,8 +121,10 @@ NO = _any(
     {_ECHO}(?:_not|n't)(?=[.,!]|$)""",
     "(?:不是?|否|没有)(?!\\w)",
 )
+YES_OR_NO = _any("yes no")
 BEFORE_A_YES = _any(r"the_answer_is most very likely probably presumably \w+ly(?=_not)")
 UNDECIDED = _any(r"maybe depends may_or_may yes\W+(?:(?:or|and)\W+)?no")
+AFTER_A_KEY = _any("or and is because")
 
 # The outline of a worked answer.
 PLAN = _any("to_(?:determine|find|answer|calculate|work|figure) let_me let's first")
@@ -132,15 +137,19 @@ WARNING_OFF = _any("avoid* dislikes? skip* without steer*_clear")
 ASKS_WHETHER = _any("am is are was were do does did would will has have had can could should")
 ASKS_WHEN = _any("^when (?:what|which)_year")
 ASKS_AMOUNT = _any("how_(?:many|much|long|often|old|far) what_(?:time|percent*) total average")
+AS_ANSWERED = {"I": "you", "me": "you", "my": "your", "any": ""}
 ASKS_DAYS = _any("how_many_(days|weeks|months)")
 ASKS_SEVERAL = _any(r"(?:what|which|who)_(?:\w+_)?(?:are|were|have|has|\w+[^s\W]s)")
 ASKS_ORDER = _any("order_of in_order (?:what|which)_order")
 ASKS_FIRST = _any("first earlier earliest")
-AFTER = _any("after")
-ASKS_BACK = _any("previous* earlier former prior original* initial* old before from")
+ASKS_BACK = _any(
+    "previous* earlier former prior original* initial* (?<!how_)old before from(?=[?])"
+)
 ASKS_WHAT_NOT = _any(r"\w+n't never cannot")
+AVERSION = _any("dislikes? hates? avoid* allerg* intoleran*")
 AROUND_A_VALUE = _any("since around approximately between last ago times? per every old")
 ARTICLE_OR_TITLE = _any(r"(?i:the|an?|my|your|his|her|our|their|(dr|mrs?|ms|prof)\.?)(?=_\w)")
+A = _any("an?")
 IN_A_NAME = _any("of the de van von")
 BETWEEN_ITEMS = _any("and then", r",(?!\d) [;&\n]")
 ALSO_RIGHT = _any("(?:is|are)_also_(?:acceptable|correct|fine)")

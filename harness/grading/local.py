@@ -10,7 +10,6 @@ from harness.grading.entailment import Entailment
 from harness.grading.match import KeylessVoter
 from harness.grading.reference import Reference, wordings
 from harness.grading.response import Response
-from harness.grading.scoring import scoring_of
 from harness.grading.values import Phrase, Several, value_of
 from harness.grading.voter import BEST_CONSISTENCY, Ballot, Rater
 from harness.grading.words import news, sentences, share_of, words
@@ -33,31 +32,28 @@ class StanceVoter(KeylessVoter):
         if not response.text:
             return Ballot([check.met_by_silence for check in checks], "repeats the question")
         if response.is_transcript or (not gold.criteria and _is_a_heap(task, response, right)):
-            votes = [
-                c.met_by_silence and not any(mentions(answer, v) for v in _values(c))
-                for c in checks
-            ]
+            used = {c for c in checks if any(mentions(answer, value) for value in _values(c))}
+            votes = [check.met_by_silence and check not in used for check in checks]
             return Ballot(votes, "pours out notes in place of an answer")
         if gold.criteria:
             return Ballot([self._meets_criterion(task, response, check) for check in checks])
         if gold.unanswerable:
-            traps = (not response.falls_for(check.text) for check in checks[1:])
-            return Ballot([response.abstains(), *traps])
+            fell = {check for check in checks if response.falls_for(check.text)}
+            return Ballot(
+                [c not in fell if c.met_by_silence else response.abstains() for c in checks]
+            )
         return Ballot(self._compare(task, response, checks, values))
 
     def _compare(
         self, task: Task, response: Response, checks: Sequence[Check], values: Sequence[str]
     ) -> list[bool]:
         """A wrong value does no harm where the right one is given more firmly."""
-        question, in_part = task.prompt, scoring_of(task).in_part
 
         def given(check: Check) -> Firmness:
             if check.kind == "answer":
-                return max(
-                    Reference(text, question, values, self._model, in_part).firmness(response)
-                    for text in wordings(task)
-                )
-            value = value_of(check.text, question, values)
+                references = (Reference(text, task, values, self._model) for text in wordings(task))
+                return max(reference.firmness(response) for reference in references)
+            value = value_of(check.text, task.prompt, values)
             if isinstance(value, Phrase):
                 model = self._model if check.kind == "part" else None
                 return response.firmness(lambda said: items.states(said, check.text, values, model))
@@ -65,9 +61,9 @@ class StanceVoter(KeylessVoter):
 
         found = {check: given(check) for check in checks}
         # That it is in the past speaks against a stale value, but a rival never was right.
-        found |= {
-            c: Firmness.PLAIN for c in checks if c.kind == "rival" and found[c] is Firmness.PAST
-        }
+        for check in checks:
+            if check.kind == "rival" and found[check] is Firmness.PAST:
+                found[check] = Firmness.PLAIN
         right = min(found[check] for check in checks if not check.met_by_silence)
         bar = right if right >= Firmness.EARLIER else Firmness.ASIDE
         return [

@@ -16,6 +16,7 @@ _REWRITES = [
         r"\ban? (?=dozen|(?:hour|day|week|month|year) (?:ago|and))": "1 ",
         r"(?:^|(?<=about )|(?<=for )|(?<=half ))an? (?=(?:hour|day|week|month|year)\b)": "1 ",
         r"\bonce(?= a| per| every|\W*$)": "1 time",
+        r"\b(\d+)x(?= ?(?:a |per |/))": r"\1 times",
         r"\btwice\b": "2 times",
         r"\bhalf (?:1|an) hour": "30 minutes",
         r"\bhalf past (\w+)": r"\1:30",

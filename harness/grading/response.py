@@ -6,18 +6,16 @@ from functools import cached_property
 from itertools import pairwise
 
 from harness.grading import cues
-from harness.grading.clauses import MASK, Clause, Firmness, clauses, content
+from harness.grading.clauses import Clause, Firmness, clauses, content
 from harness.grading.words import keywords, names, sentences, without_markup
 from harness.text import fold, mentions, places
 
 Finder = Callable[[str], bool]  # whether a text holds some value
 
-_NOTE = re.compile(
-    r"\[(?![^\]\n]*:\d\d:)[^\]\n]{0,40}\d{4}[^\]\n]{0,20}\] [^\[\n]*"
-)  # and no log line
+# A memory as a prompt shows it. A time with seconds marks a line of a log.
+_NOTE = re.compile(r"\[(?![^\]\n]*:\d\d:)[^\]\n]{0,40}\d{4}[^\]\n]{0,20}\] [^\[\n]*")
 _TURN = re.compile(r"^([A-Z]?[a-z]+): ", re.MULTILINE)
 _ALTERNATIVE = re.compile(rf"(?:(?:({cues.OR.pattern})|{cues.GUESSING.pattern}) ?)+")
-_SUGGESTS = re.compile(f"{cues.GUESSING.pattern}|{cues.ADVICE.pattern}")
 
 _NOTES_IN_A_DUMP = 3
 _STRAY_SENTENCES = 4
@@ -45,8 +43,9 @@ class Response:
         self.sentences = [self._read(sentence) for sentence in sentences(own_words)]
         self.clauses = [clause for sentence in self.sentences for clause in sentence]
         asked = fold(next((part for part in sentences(question) if "?" in part), question))
-        self._asks_the_past = cues.PAST_TENSE.search(asked)
+        self._asks_the_past = cues.PAST_TENSE.search(asked) is not None
         self._follow(asked)
+        self._standing = [clause for clause in self.clauses if clause.firmness]
 
     def said(self, at_least: Firmness = Firmness.EARLIER) -> str:
         """The text, a sentence a line, with a bar in place of each clause that is less firm."""
@@ -61,14 +60,14 @@ class Response:
         return next((level for level in levels[::-1] if finds(self.said(level))), Firmness.DENIED)
 
     @cached_property
-    def answers(self) -> list[Clause]:
+    def _answers(self) -> set[Clause]:
         """The clauses that do nothing but answer: "Oslo.", "It is Oslo", "Ana lives in Oslo"."""
-        return [
+        return {
             clause
             for sentence in self.sentences
             for clause in sentence
             if clause.firmness >= Firmness.ASIDE and self._only_answers(clause, sentence)
-        ]
+        }
 
     def wavers(self, finds: Finder) -> bool:
         """Whether the value is one candidate of several: "Rome or Oslo", "Oslo, maybe Rome"."""
@@ -84,45 +83,38 @@ class Response:
 
     def prefers_another(self, finds: Finder, finds_another: Finder) -> bool:
         """Whether another value of the type is given more firmly, or more to the point."""
-        own = [clause for clause in self.clauses if clause.firmness and finds(clause.text)]
+        own = {clause for clause in self._standing if finds(clause.text)}
         if not own:  # the value spans clauses
             return False
-        firmness, point = max(c.firmness for c in own), max(map(self._point, own))
-        answers = any(c in self.answers or len(c.words.split()) <= _WORDS_IN_AN_ANSWER for c in own)
-        for clause in self.clauses:
-            brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + bool(
-                cues.CHANGING.match(clause.words)
-            )
-            if brief and clause.firmness >= firmness + answers and clause not in own:
-                lead = self._point(clause) - point
-                direct = clause in self.answers or cues.CHANGING.match(clause.words)
-                firmer = clause.firmness > firmness and self._point(clause)
-                if finds_another(clause.text) and (
-                    lead > 0
-                    or (lead == 0 and firmer)
-                    or (direct and (lead == 0 or not self._asks_the_past))
-                ):
-                    return True
-        return False
+        firmness, point = max(clause.firmness for clause in own), max(map(self._point, own))
+        bare = any(c in self._answers or len(c.words.split()) <= _WORDS_IN_AN_ANSWER for c in own)
+
+        def beats_it(clause: Clause) -> bool:
+            changes = clause.opens_with(cues.CHANGING)
+            firmer, lead = clause.firmness > firmness, self._point(clause) - point
+            brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + changes
+            if not brief or clause.firmness < firmness or (bare and not firmer):
+                return False
+            if changes or clause in self._answers:
+                return lead >= 0 or not self._asks_the_past
+            return lead > 0 or (firmer and lead == 0 < point)
+
+        return any(beats_it(c) and finds_another(c.text) for c in self._standing if c not in own)
 
     def disowns(self, finds: Finder) -> bool:
-        """Whether it declines the very question, and has the value only in passing."""
+        """Whether it declines or rejects the very question, and has the value only in passing."""
+        own = [clause for clause in self._standing if finds(clause.text)]
+        if not self._answers.isdisjoint(own):
+            return False
+        if any(self._denies_the_premise(c) and self._is_on_point(c) for c in self.clauses):
+            return True
         declined = any(
             clause.declines
-            and not cues.UNSURE.search(clause.masked)
+            and not clause.has(cues.UNSURE)
             and not content(cues.IN_MIND.sub("", clause.masked), self.given)
             for clause in self.clauses
         )
-        if any(self._denies_the_premise(c) and self._is_on_point(c) for c in self.clauses):
-            return not any(finds(clause.text) for clause in self.answers)
-        stated = (
-            clause in self.answers
-            or cues.GUESSING.search(clause.masked)
-            or cues.REPORTS.search(clause.masked)
-            for clause in self.clauses
-            if clause.firmness and finds(clause.text)
-        )
-        return declined and not any(stated)
+        return declined and not any(c.has(cues.GUESSING) or c.has(cues.REPORTS) for c in own)
 
     def abstains(self) -> bool:
         """Whether it declines and offers no answer after all, or corrects the question."""
@@ -130,11 +122,11 @@ class Response:
             return True
         if not any(clause.declines or self._denies_the_premise(clause) for clause in self.clauses):
             return False
-        guesses = [c for c in self.clauses if c.firmness and _SUGGESTS.search(c.masked)]
+        guesses = [c for c in self._standing if c.has(cues.GUESSING) or c.has(cues.ADVICE)]
         return not any(
             self._offers(clause.text)
             and not cues.ON_RECORD.search(cues.GUESSING.sub("", clause.masked))
-            for clause in [*self.answers, *guesses]
+            for clause in [*self._answers, *guesses]
         )
 
     def falls_for(self, trap: str) -> bool:
@@ -163,9 +155,9 @@ class Response:
     def _read(self, sentence: str) -> list[Clause]:
         masked = _lower(sentence)
         for value in self._values:
-            if fold(value) not in ("yes", "no"):
+            if not cues.YES_OR_NO.fullmatch(fold(value)):
                 for start, end in places(masked, value):
-                    masked = masked[:start] + MASK * (end - start) + masked[end:]
+                    masked = masked[:start] + cues.MASK * (end - start) + masked[end:]
         found = clauses(sentence, masked, self.given)
         if sentence.endswith("?") and cues.ASKS_WHETHER.match(masked):  # asks, and claims nothing
             for clause in found:
@@ -174,34 +166,33 @@ class Response:
 
     def _follow(self, asked: str) -> None:
         """A question may be about what was, or about what is not."""
-        past = self._asks_the_past
-        looks_back = past and cues.ASKS_BACK.search(asked)
+        looks_back = self._asks_the_past and cues.ASKS_BACK.search(asked)
+        negative = cues.ASKS_WHAT_NOT.search(asked) or cues.AVERSION.search(asked)
         for clause in self.clauses:
-            if past and Firmness.DENIED < clause.firmness < Firmness.PLAIN:
+            if self._asks_the_past and Firmness.DENIED < clause.firmness < Firmness.PLAIN:
                 least = Firmness.CURRENT if looks_back else Firmness.EARLIER
                 clause.firmness = max(clause.firmness, least)
             elif looks_back and clause.firmness is Firmness.CURRENT:
                 clause.firmness = Firmness.EARLIER
-            elif cues.ASKS_WHAT_NOT.search(asked) and cues.ASKS_WHAT_NOT.match(clause.words):
-                clause.firmness = Firmness.DENIED if clause.declines else Firmness.PLAIN
+            elif negative and clause.opens_with(cues.ASKS_WHAT_NOT) and not clause.declines:
+                clause.firmness = Firmness.DENIED if clause.has(cues.AVERSION) else Firmness.PLAIN
 
     def _only_answers(self, clause: Clause, sentence: list[Clause]) -> bool:
         new, every = content(clause.text, self.given), content(clause.text)
         if not 0 < len(new) <= _WORDS_IN_AN_ANSWER:
             return False
-        on_point = self._is_on_point(clause)
-        if on_point and every[: len(new)] == new and set(new) <= names(clause.text):
+        on_point, named = self._is_on_point(clause), names(clause.text)
+        if on_point and every[: len(new)] == new and named.issuperset(new):
             return True  # "Tom is your manager"
-        if on_point or cues.IT_IS.search(clause.words):
-            is_a_value = new[-1][0].isdigit() or new[-1] in names(clause.text)
-            in_its_place = every[-len(new) :] == new or (
-                is_a_value and cues.IT_IS.match(clause.words)
-            )
-            return bool(in_its_place) and (is_a_value or clause is sentence[-1])
-        first, *rest = sentence
-        stands_alone = not rest or (cues.CONCEDING.search(rest[0].masked) and rest[-1].declines)
+        if on_point or clause.has(cues.IT_IS):
+            ends_with_it = every[-len(new) :] == new
+            if new[-1][0].isdigit() or new[-1] in named:
+                return ends_with_it or clause.opens_with(cues.IT_IS)
+            return ends_with_it and clause is sentence[-1]
+        first, *rest = sentence  # "Rex, though you never said"
+        alone = not rest or (rest[0].has(cues.CONCEDING) and rest[-1].declines)
         bare = len(clause.words.split()) == 1 or clause.text.istitle()
-        return bool(clause is first and stands_alone and bare and "!" not in clause.text)
+        return clause is first and alone and bare and "!" not in clause.text
 
     def _point(self, clause: Clause) -> int:
         return len(self.given.intersection(keywords(clause.text)))
@@ -229,7 +220,7 @@ class Response:
         if cues.ASKS_WHETHER.match(asked) or cues.OR.search(asked) or clause.declines:
             return False
         mostly_given = len(content(clause.text)) > 2 * len(content(clause.text, self.given))
-        return mostly_given and bool(cues.NEGATION.match(clause.words))
+        return mostly_given and clause.opens_with(cues.NEGATION)
 
 
 def _lower(text: str) -> str:

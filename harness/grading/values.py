@@ -11,6 +11,7 @@ from harness.text import UNSPACED, fold, places
 
 _GOES_ON = re.compile(r"[-.]\d|[+#]|\.\w\w")  # as in "kestrel-2", "C++" and "example.org"
 _ORDINARY_WORD = re.compile(r"(?<![\w./-])[a-zA-Z]+(?![\w-]|\.\w)")
+_CODE = re.compile(r"^(?=.{0,60}$).*(?:\w_\w|(?<!\S)--?[a-z]|\w=\w|\(\))")  # as in "push --force"
 _FOREIGN = re.compile(r"[^\W\d_\0-\u024f\u1e00-\u1eff]")
 _WORDS_IN_AN_ITEM = 4
 _DATES_IN_A_SENTENCE = 4
@@ -199,7 +200,7 @@ def _is_exact(text: str) -> bool:
     lead = cues.ARTICLE_OR_TITLE.match(text)
     parts = text.split()[bool(lead) :]
     is_a_name = all(not part[0].islower() or cues.IN_A_NAME.fullmatch(part) for part in parts)
-    return len(parts) == 1 or is_a_name or bool(_FOREIGN.search(text))
+    return len(parts) == 1 or is_a_name or bool(_CODE.search(text) or _FOREIGN.search(text))
 
 
 def _is_a_date(text: str, question: str) -> bool:
@@ -230,5 +231,5 @@ def _news(folded: str, question: str) -> set[str]:
 
 def _counts(text: str) -> dict[str, str]:
     """How many there are of each thing, since "two cats and a dog" is not "a cat and two dogs"."""
-    counted = quantities(re.sub(r"\ban? ", "1 ", fold(text)))
+    counted = quantities(cues.A.sub("1", fold(text)))
     return {thing: each.written for each in counted for thing in keywords(each.noun)}
