@@ -149,7 +149,7 @@ class Fact:
 
     def _said_of_another(self, value: Value, items: Wording) -> bool:
         """The value is there, in the memory's own phrasing, but beside some other name."""
-        origin = Wording(" ".join(each.text for each in self.memory.saying(value)))
+        origin = _read(" ".join(each.text for each in self.memory.saying(value)))
         subject, phrasing = origin.names & self.question.names, origin.words - origin.names
         misplaced = [
             not subject & each.words and each.names - origin.words and phrasing & each.words
