@@ -121,7 +121,7 @@ NO = _any(
     {_ECHO}(?:_not|n't)(?=[.,!]|$)""",
     "(?:不是?|否|没有)(?!\\w)",
 )
-YES_OR_NO = _any("yes no")
+YES_OR_NO = _any("yes no", "是的? 不是 否")
 BEFORE_A_YES = _any(r"the_answer_is most very likely probably presumably \w+ly(?=_not)")
 UNDECIDED = _any(r"maybe depends may_or_may yes\W+(?:(?:or|and)\W+)?no")
 AFTER_A_KEY = _any("or and is because")

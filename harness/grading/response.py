@@ -120,7 +120,8 @@ class Response:
         """Whether it declines and offers no answer after all, or corrects the question."""
         if self._corrects_a_name:
             return True
-        if not any(clause.declines or self._denies_the_premise(clause) for clause in self.clauses):
+        refusals = [c for c in self.clauses if c.declines or self._denies_the_premise(c)]
+        if not refusals or self._are_afterthoughts(refusals):
             return False
         guesses = [c for c in self._standing if c.has(cues.GUESSING) or c.has(cues.ADVICE)]
         return not any(
@@ -193,6 +194,17 @@ class Response:
         alone = not rest or (rest[0].has(cues.CONCEDING) and rest[-1].declines)
         bare = len(clause.words.split()) == 1 or clause.text.istitle()
         return clause is first and alone and bare and "!" not in clause.text
+
+    def _are_afterthoughts(self, refusals: list[Clause]) -> bool:
+        """Whether the first sentence answers, and leaves open nothing that they take up."""
+        opening = "".join(clause.text for clause in self.sentences[0]).lower()
+        left_open = self.given.difference(keywords(opening))
+        return (
+            2 * len(left_open) < len(self.given)
+            and self._offers(opening)
+            and not (cues.ON_RECORD.search(opening) or cues.ELSEWHERE.search(opening))
+            and not any(c in self.sentences[0] or left_open & {*keywords(c.text)} for c in refusals)
+        )
 
     def _point(self, clause: Clause) -> int:
         return len(self.given.intersection(keywords(clause.text)))

@@ -127,6 +127,7 @@ CASES = [
         ["她以前住在上海，现在住在杭州。"],
         ["上海或杭州", "不是杭州。"],
     ),
+    (task("是", "她住在杭州吗？"), ["是的。"], ["不是。", "我不知道。"]),
     (task("Москва", "Где она живёт?"), ["Москва."], ["Казань"]),
     (
         task(None, "What is the capital of my home country?", unanswerable=True),
@@ -141,7 +142,10 @@ CASES = [
     (
         task(None, "What did Caroline learn in her race?", unanswerable=True, rivals=("patience",)),
         ["It was Melanie, not Caroline, who ran the race.", "Unknown. Melanie learned patience."],
-        ["I'm not sure. She learned patience."],
+        [
+            "I'm not sure. She learned patience.",
+            "Caroline learned to pace her race. No date is given.",
+        ],
     ),
 ]
 
