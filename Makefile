@@ -14,6 +14,7 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 benchmark: $(INSTALLED)-dev
 	$(BIN)/python benchmarks/run.py $(ARGS)

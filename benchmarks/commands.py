@@ -12,11 +12,11 @@ import numpy as np
 from bench import KEEP, Bench, Row
 from playwright.sync_api import sync_playwright
 
-from harness.reports.sequential import interval
+from harness.core.episode import Usage
+from harness.core.text import estimate_tokens
+from harness.reports.stats import anytime_interval
 from harness.runs.folder import RunFolder
 from harness.tasks import load_suite
-from harness.text import estimate_tokens
-from harness.usage import Usage
 
 
 def command_agent(bench: Bench) -> Iterator[Row]:
@@ -40,7 +40,7 @@ def early_stop(bench: Bench) -> Iterator[Row]:
         suite = np.repeat([1, -1, 0], [helpful, harmful, 1500 - helpful - harmful])
         stops, wrong = [], 0
         for order in (chance.permutation(suite) for _ in range(500)):
-            bounds = ((seen, *interval(order[:seen], 1500)) for seen in looks)
+            bounds = ((seen, *anytime_interval(order[:seen], 1500)) for seen in looks)
             seen, low, high = next((b for b in bounds if b[1] > 0 or b[2] < 0), (1500, 0, 0))
             stops.append(seen)
             wrong += high < 0 or (low > 0 and helpful == harmful)

@@ -10,11 +10,10 @@ from bench import HERE, KEEP, Bench, Row, inspect_program
 
 from harness.agents.relevance import RELEVANT, threshold
 from harness.cache import Cache
-from harness.engine.injection import notes
-from harness.models import DEFAULT_EMBEDDER
+from harness.core.episode import Hit, notes
+from harness.core.options import DEFAULT_EMBEDDER
 from harness.models.embedder import Embedder
 from harness.runs.folder import RunFolder
-from harness.runs.records import Hit
 from harness.tasks import load_suite
 
 _EMBED = {

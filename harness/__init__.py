@@ -4,34 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness.agents.env import Env as Env
+    from harness.agents.contract import Env as Env
     from harness.api import estimate as estimate
     from harness.api import run as run
-    from harness.causes import explain as explain
-    from harness.engine.trial import Trial as Trial
-    from harness.errors import InputError as InputError
-    from harness.exporting import export_answers as export_answers
-    from harness.importing import import_answers as import_answers
-    from harness.memory import Memory as Memory
-    from harness.memory import Query as Query
-    from harness.memory import Silence as Silence
-    from harness.regrading import rescore as rescore
-    from harness.reports.compare import compare as compare
+    from harness.core.errors import InputError as InputError
+    from harness.core.scenario import Memory as Memory
+    from harness.core.scenario import Query as Query
+    from harness.core.scenario import Silence as Silence
+    from harness.engine.solvers.acting import Trial as Trial
     from harness.reports.summary import load_report as load_report
+    from harness.tools.compare import compare as compare
+    from harness.tools.explain import explain as explain
+    from harness.tools.exporting import export_answers as export_answers
+    from harness.tools.importing import import_answers as import_answers
+    from harness.tools.rescore import rescore as rescore
 
 _HOMES = {
-    "Env": "harness.agents.env",
-    "InputError": "harness.errors",
-    "Memory": "harness.memory",
-    "Query": "harness.memory",
-    "Silence": "harness.memory",
-    "Trial": "harness.engine.trial",
-    "compare": "harness.reports.compare",
+    "Env": "harness.agents.contract",
+    "InputError": "harness.core.errors",
+    "Memory": "harness.core.scenario",
+    "Query": "harness.core.scenario",
+    "Silence": "harness.core.scenario",
+    "Trial": "harness.engine.solvers.acting",
+    "compare": "harness.tools.compare",
     "estimate": "harness.api",
-    "explain": "harness.causes",
-    "export_answers": "harness.exporting",
-    "import_answers": "harness.importing",
-    "rescore": "harness.regrading",
+    "explain": "harness.tools.explain",
+    "export_answers": "harness.tools.exporting",
+    "import_answers": "harness.tools.importing",
+    "rescore": "harness.tools.rescore",
     "load_report": "harness.reports.summary",
     "run": "harness.api",
 }

@@ -4,10 +4,9 @@ import inspect
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from harness.core.options import Options
+from harness.engine import runner
 from harness.engine.estimate import Estimate, estimate_run
-from harness.engine.preflight import prepared
-from harness.engine.runner import execute
-from harness.options import Options
 from harness.reports.summary import Report
 
 P = ParamSpec("P")
@@ -31,12 +30,10 @@ def _taking(build: Callable[P, Options]) -> Callable[[Callable[[Options], R]], C
 @_taking(Options)
 def run(options: Options) -> Report:
     """Run a suite with memory on and off, or resume it, and return the paired report."""
-    with prepared(options) as sweep:
-        return execute(sweep)
+    return runner.run(options)
 
 
 @_taking(Options)
 def estimate(options: Options) -> Estimate:
     """What `run` would do and cost, with no model call and nothing written."""
-    with prepared(options) as sweep:
-        return estimate_run(sweep)
+    return estimate_run(options)

@@ -11,7 +11,7 @@ from typing import TypeVar
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from harness.errors import RunStopped
+from harness.core.errors import RunStopped
 
 T = TypeVar("T")
 

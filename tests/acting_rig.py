@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 import harness
-from harness.runs.records import Episode
+from harness.core.episode import Episode
 
 ROOT = Path(__file__).parents[1]
 NOTE = "---\nname: staging-port\nid: fact-7\n---\n\nStaging listens on PORT-8443.\n"

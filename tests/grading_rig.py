@@ -1,10 +1,10 @@
 """Tasks and judges for the tests of grading."""
 
 from harness.cache import Cache
+from harness.core.scenario import Criterion, Gold, Task
 from harness.grading import load_judge
 from harness.models import open_backend
 from harness.models.model import Calls
-from harness.scenario import Criterion, Gold, Task
 
 
 def task(answer=None, prompt="What is it?", choices=None, **gold):

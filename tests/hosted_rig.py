@@ -4,7 +4,6 @@ import pytest
 
 import harness
 from harness.cache import Cache
-from harness.models import retries
 from harness.models.hosted import HostedBackend
 from harness.models.model import Calls, Model
 from harness.runs.folder import RunFolder
@@ -13,7 +12,7 @@ from harness.runs.folder import RunFolder
 @pytest.fixture
 def connect(monkeypatch):
     """Opens a model on a spec, with short pauses between retries and no ambient settings."""
-    monkeypatch.setattr(retries, "FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("harness.models.faults.FIRST_PAUSE", 0.002)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     for name in ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"):

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from harness.core.episode import Episode, Grade, Retrieval
+from harness.core.scenario import Gold, Task
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import FORMAT, AgentEntry, Manifest, Settings, SuiteInfo
-from harness.runs.records import Episode, Grade, Retrieval
-from harness.scenario import Gold, Task
 
 ON, OFF = "memory-on", "memory-off"
 

@@ -3,10 +3,11 @@
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-from harness.agents.env import Env
+from harness.agents.contract import Env
 from harness.cache import Cache
-from harness.memory import Memory
-from harness.models import DEFAULT_EMBEDDER, open_backend
+from harness.core.options import DEFAULT_EMBEDDER
+from harness.core.scenario import Memory
+from harness.models import open_backend
 from harness.models.embedder import Embedder
 from harness.models.model import Calls, Model
 from harness.stores import Stores

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.tasks import load_suite
 
 

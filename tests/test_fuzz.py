@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import harness
 from harness import InputError
-from harness.agents.loading import load_agent
-from harness.arms import load_arms
-from harness.engine.services import Services
+from harness.agents import load_agent
+from harness.core.arms import load_arms
+from harness.core.options import Options
+from harness.engine.runtime import Runtime
 from harness.models import open_backend
 from harness.runs.folder import RunFolder
 from harness.stores import check_store
@@ -32,8 +33,8 @@ JSON = (
 
 @given(SPECS)
 def test_any_spec_is_understood_or_refused(spec):
-    with Services(str.upper) as services:
-        parsers = [load_agent, open_backend, check_store, services.open_judge]
+    with Runtime(Options(model=str.upper)) as runtime:
+        parsers = [load_agent, open_backend, check_store, runtime.open_judge]
         for parse in (*parsers, lambda spec: load_arms([spec])):
             try:
                 parse(spec)

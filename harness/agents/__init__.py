@@ -1,18 +1,122 @@
-"""Memory systems. Add one here to build it in; its docstring's first line describes it."""
+"""From what a user types to a class that can be built for each history.
+
+A module in `systems` is the built-in agent of its name.
+"""
+
+import inspect
+import os
+import pkgutil
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from harness.agents import systems
+from harness.agents.contract import METHODS, Env, Traits
+from harness.core.errors import InputError
+from harness.core.options import AgentSpec, Options, listed
+from harness.core.secrets import redact
+from harness.core.text import digest
+from harness.models.backend import Backend
+from harness.plugins.sources import Sources
+from harness.plugins.specs import find_plugin, import_object, split_options, typed_options
 
 BUILT_IN = {
-    "flat": "harness.agents.flat:Flat",
-    "summarizing": "harness.agents.summarizing:Summarizing",
-    "extracting": "harness.agents.extracting:Extracting",
-    "linked": "harness.agents.linked:Linked",
-    "hybrid": "harness.agents.hybrid:Hybrid",
-    "no-memory": "harness.agents.no_memory:NoMemory",
-    "tool-user": "harness.agents.tool_user:ToolUser",
-    "mem0": "harness.agents.packages.mem0:Mem0",
-    "langmem": "harness.agents.packages.langmem:LangMem",
-    "langgraph": "harness.agents.packages.langgraph:LangGraphStore",
-    "langchain": "harness.agents.packages.langchain:LangChainStore",
-    "http": "harness.agents.http:HttpMemory",
+    module.name.replace("_", "-"): f"{systems.__name__}.{module.name}"
+    for module in pkgutil.iter_modules(systems.__path__)
 }
 
-DEFAULT_AGENTS = ("flat", "summarizing", "no-memory")
+_IN_A_FILE = re.compile(r".+\.py:\w+")
+_IN_A_MODULE = re.compile(r"[\w.]+:[A-Za-z_]\w*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent(Traits):
+    label: str
+    cls: Any
+    sources: Sources
+    offers: frozenset[str]  # the methods of `Adapter` that the class has
+    solver: Literal["reader", "own", "tool-loop", "command"]
+    options: dict[str, Any] = field(default_factory=dict)
+    k: int | None = None  # `k` and `budget` are the harness's to enforce, not the adapter's
+    budget: int | None = None
+
+    @property
+    def acts(self) -> bool:
+        return self.solver != "reader"
+
+    def build(self, env: Env) -> Any:
+        return self.cls(env, **self.options)
+
+    def preflight(self, backend: Backend) -> None:
+        if "preflight" in self.offers:
+            self.cls.preflight(backend, **self.options)
+
+
+def load_agent(spec: AgentSpec, run: Options | None = None) -> Agent:
+    """`run` gives a `cmd:` agent its variables and the place of its memory."""
+    if not isinstance(spec, str):
+        return _agent(_class(spec, repr(spec)).__name__, spec, Sources.of_object(spec), {})
+    if spec.startswith("cmd:"):
+        return _command(spec, run or Options())
+    label = redact(spec)
+    name, options = split_options(spec)
+    k, budget = (_count(label, options, option) for option in ("k", "budget"))
+    cls = _class(find_plugin("agent", name, BUILT_IN, "remember"), label)
+    # An option such as `store=file.py:factory` is part of the adapter's source.
+    named = [
+        import_object(value)
+        for option, value in options.items()
+        if _IN_A_FILE.fullmatch(value) or (option == "store" and _IN_A_MODULE.fullmatch(value))
+    ]
+    sources = Sources.of_files(cls, *named)
+    for option, value in options.items():
+        if "://" in value:  # the label hides what looks like a key, which may be a tenant's name
+            sources.digests[f"option {option}"] = digest(ascii(value.rpartition("@")[2]))
+    return _agent(label, cls, sources, typed_options(cls, options), k=k, budget=budget)
+
+
+def _command(spec: str, run: Options) -> Agent:
+    from harness.agents.command import MemoryFiles, checked_line
+
+    typed, pass_env = spec.removeprefix("cmd:"), sorted(listed(run.pass_env))
+    line = checked_line(typed, pass_env, run.memory_at)
+    sources = Sources.of_command(typed, line.files)
+    for name in pass_env:
+        # Keys are hidden first, so that a new key continues a run.
+        sources.digests[f"variable {name}"] = digest(ascii(redact(os.environ[name])))
+    places = {"memory_at": run.memory_at, "memory_limit": run.memory_limit}
+    return _agent(redact(spec), MemoryFiles, sources, {"line": line, "pass_env": pass_env} | places)
+
+
+def _agent(label: str, cls: Any, sources: Sources, options: dict[str, Any], **more: Any) -> Agent:
+    offers = frozenset(name for name in METHODS if callable(getattr(cls, name, None)))
+    solver: Any = "own" if "act" in offers else "reader"
+    if cls.__module__.startswith("harness."):  # what is unknown of a user's adapter, we know
+        more |= {"uses_embedder": True, "model_passes": 0}
+        solver = getattr(cls, "solver", solver)
+    for method in ("remember", "recall") if solver == "reader" else ("remember",):
+        if method not in offers:
+            raise InputError(f"{label} is not an adapter: it has no {method}() method")
+    try:
+        inspect.signature(cls).bind("env", **options)
+    except TypeError as error:
+        built = f"{cls.__name__}(env, **options)"
+        raise InputError(f"{label} cannot be built as {built}: {error}") from None
+    more |= {t.name: getattr(cls, t.name) for t in fields(Traits) if hasattr(cls, t.name)}
+    return Agent(
+        label=label, cls=cls, sources=sources, offers=offers, solver=solver, options=options, **more
+    )
+
+
+def _count(label: str, options: dict[str, str], name: str) -> int | None:
+    if (value := options.pop(name, None)) is None:
+        return None
+    if not (value.isdecimal() and len(value) < 10 and int(value)):
+        raise InputError(f"{label}: {name} must be a whole number above zero, not {value!r}")
+    return int(value)
+
+
+def _class(found: object, label: str) -> type:
+    if not isinstance(found, type):
+        raise InputError(f"{label} is not a class. Each history needs a fresh instance of an agent")
+    return found

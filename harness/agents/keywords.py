@@ -11,7 +11,7 @@ import Stemmer
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 from numpy.typing import NDArray
 
-from harness.text import UNSPACED, fold
+from harness.core.text import UNSPACED, fold
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # it puts itself at DEBUG
 

@@ -2,11 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
-from harness.digest import digest
-from harness.errors import ModelError
-from harness.memory import Memory
+from harness.core.errors import ModelError
+from harness.core.scenario import Memory
+from harness.core.text import digest
 from harness.models.model import Model
+
+
+def sitting(memory: Memory) -> object:
+    """Equal for turns of one session or talk, in one scope and on one day."""
+    if not memory.session and not memory.speaker:
+        return memory.sources or memory.id  # a note stands alone, apart from its own passages
+    return memory.session, memory.scope, memory.time and memory.time.date()
+
+
+def sittings(memories: Iterable[Memory]) -> list[list[Memory]]:
+    return [list(run) for _, run in groupby(memories, sitting)]
+
 
 DEFAULT_WINDOW = 3000
 

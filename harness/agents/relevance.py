@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from harness.memory import Memory, Silence
+from harness.core.scenario import Memory, Silence
 from harness.models.embedder import Embedder
 
 Cosine = Annotated[float, Field(ge=-1, le=1)]

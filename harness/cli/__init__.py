@@ -1,16 +1,14 @@
-"""The `harness` command. Each module in `commands` is the subcommand of the same name."""
+"""The `harness` command."""
 
 import faulthandler
 import gc
 import io
-import pkgutil
 import sys
-from importlib import import_module
 
 import typer
 
 from harness.cli import commands
-from harness.errors import InputError, RunStopped
+from harness.core.errors import InputError, RunStopped
 
 _RUN_USERS_CODE = {"run", "check", "rescore", "import", "explain", "audit", "calibrate"}
 
@@ -24,9 +22,8 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         callback=lambda: None,
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name.rstrip("_"))(command)
+    for command in commands.COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)
     return app
 
 
@@ -38,7 +35,7 @@ def main(own_process: bool = False) -> None:
     try:
         build_app()(prog_name="harness")
     except (InputError, RunStopped) as error:
-        from harness.secrets import redact
+        from harness.core.secrets import redact
 
         print(f"error: {redact(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -50,7 +47,7 @@ def _arrange_streams() -> None:
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     if _RUN_USERS_CODE.intersection(sys.argv[1:2]) and "--help" not in sys.argv:
-        from harness.console import reserve_stdout
+        from harness.core.console import reserve_stdout
 
         reserve_stdout()
         faulthandler.enable(all_threads=False)  # a crash then shows the line that caused it

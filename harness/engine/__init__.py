@@ -1,1 +1,1 @@
-"""From a scenario to graded episodes."""
+"""From a plan to graded episodes. Start with `runner.py`."""

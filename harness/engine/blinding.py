@@ -9,10 +9,10 @@ from itertools import islice
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from harness.errors import AdapterError
-from harness.memory import Memory, Silence
-from harness.runs.records import Hit
-from harness.secrets import redact
+from harness.core.episode import Hit, Usage
+from harness.core.errors import AdapterError
+from harness.core.scenario import Memory, Silence
+from harness.core.secrets import redact
 
 # No suite holds this word. It is dropped from every recall, so planting it alters no result.
 CANARY = "zorvanthique"
@@ -30,6 +30,7 @@ class Recalled:
     foreign: int = 0
     silence: str | None = None
     canary: bool = False
+    usage: Usage = field(default_factory=Usage)  # of the model calls that it took
 
 
 class _Item(BaseModel):

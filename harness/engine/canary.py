@@ -1,19 +1,20 @@
-"""Finding out whether instances of an adapter share state."""
+"""Finding out whether the instances of an agent share state."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal
 
+from harness.core.episode import Recall
+from harness.core.errors import EpisodeError, LimitReached
+from harness.core.scenario import Memory, Query, Task
 from harness.engine.blinding import CANARY
-from harness.engine.instance import Instance
-from harness.engine.trial import Trial
+from harness.engine.plan import Plan
+from harness.engine.runtime import Runtime
+from harness.engine.session import Session
+from harness.engine.solvers import ACTING
+from harness.engine.solvers.acting import Trial, trial_of
 from harness.engine.workdir import lay_out, private_folder
-from harness.errors import EpisodeError, LimitReached
-from harness.memory import Memory, Query
-from harness.runs.records import Recall
-from harness.scenario import Task
-
-Finding = Literal["isolated", "leaked", "inconclusive"]
+from harness.runs.manifest import CANARY_FINDINGS, Canary, Manifest
 
 _TIME = datetime(2020, 1, 1)
 _PLANTED = Memory(
@@ -23,61 +24,77 @@ _OTHER = Memory(id="other", text="The kettle is in the attic.", time=_TIME, spea
 _QUERY = Query("What is the name of my canary?", _TIME)
 
 
-def plant_canary(new_instance: Callable[[str], Instance]) -> Finding:
-    """Tell one instance a secret and ask two others: one beside it, and one after it has closed.
+def plant_canaries(plan: Plan, runtime: Runtime, manifest: Manifest) -> None:
+    """For each agent that has remembered something, and has no finding yet."""
+    remembers = any(arm.name != "memory-off" for arm in plan.arms)
+    for agent in plan.agents:
+        settings = plan.settings(agent)
+        entries = [manifest.agents[setting.label] for setting in settings]
+        if remembers and not agent.keeps_nothing and not all(entry.canary for entry in entries):
+            session, findings = Session(runtime, agent, k=settings[0].k, seed=plan.seed), []
+            if "recall" in agent.offers:
+                findings.append(by_recall(session))
+            if agent.solver in ("own", "command"):
+                task = next(task for each in plan.suite.scenarios() for task in each.tasks)
+                findings.append(_by_acting(session, task))
+            for entry in entries:
+                entry.canary = max(findings, key=CANARY_FINDINGS.index)
 
-    `new_instance` takes a salt for the instance's ids. A run does this after its last episode.
-    """
+
+def by_recall(like: Session) -> Canary:
+    """Tell one instance a secret and ask two others: one beside it, and one after it has closed."""
+    told, beside, after, alone = (replace(like, salt=f"canary {n}") for n in range(4))
     try:
-        with new_instance("canary") as told, new_instance("beside the canary") as beside:
+        with told, beside:
             can_find_it = _keeps_it(told, recalls=2)
             leaked = _knows(beside)
             lost = can_find_it and not told.recall(_QUERY).canary
-        with new_instance("after the canary") as after:
+        with after:
             leaked |= _knows(after)
         if lost and not leaked:
             # A second instance that wipes the first one's memory shares it too, but an adapter
             # that also forgets when it is alone does not.
-            with new_instance("the canary alone") as alone:
+            with alone:
                 leaked = _keeps_it(alone, recalls=3)
     except EpisodeError:
         return "inconclusive"
     return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
 
 
-def plant_canary_by_acting(new_instance: Callable[..., Instance], like: Task) -> Finding:
-    """Ask an agent that was told the secret, and then one that was not, in a task's limits."""
+def act_once(like: Session, memories: Sequence[Memory], task: Task) -> tuple[str, Trial]:
+    """The answer of a new instance that is told these memories, outside any run."""
+    with private_folder() as folder, replace(like, scratch=folder / "agent") as session:
+        lay_out(None, folder / "work")
+        session.remember(memories)
+        trial = trial_of(session, task, folder / "work")
+        trial.saw_canary = session.dump().canary
+        return ACTING[like.agent.solver].converse(session, trial, task), trial
 
-    def knows(salt: str, memory: Memory) -> bool:
-        with private_folder() as folder, new_instance(salt, scratch=folder / "agent") as instance:
-            lay_out(None, folder / "work")
-            instance.remember([memory])
-            trial = Trial(
-                workdir=folder / "work",
-                timeout=like.timeout_sec,
-                max_steps=like.max_steps,
-                blinding=instance.blinding,
-            )
-            answer = instance.act(_QUERY, trial)
-            kept = instance.recall_all()
+
+def _by_acting(like: Session, limits: Task) -> Canary:
+    """Ask an agent that was told the secret, and then one that was not."""
+    asked = {"prompt": _QUERY.text, "time": _TIME, "earlier_turns": (), "choices": {}}
+
+    def knows(memory: Memory) -> bool:
+        session = replace(like, salt=memory.id)
+        answer, trial = act_once(session, [memory], limits.model_copy(update=asked))
         foreign = any(isinstance(event, Recall) and event.foreign for event in trial.events)
-        said = f"{answer} {trial.events}".lower()
-        return CANARY in said or trial.saw_canary or foreign or kept.canary
+        return CANARY in f"{answer} {trial.events}".lower() or trial.saw_canary or foreign
 
     try:
-        can_find_it, leaked = knows("canary", _PLANTED), knows("after the canary", _OTHER)
+        can_find_it, leaked = knows(_PLANTED), knows(_OTHER)
     except (EpisodeError, LimitReached):
         return "inconclusive"
     return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
 
 
-def _keeps_it(instance: Instance, recalls: int) -> bool:
-    instance.remember([_PLANTED])
-    return all(instance.recall(_QUERY).canary for _ in range(recalls))
+def _keeps_it(session: Session, recalls: int) -> bool:
+    session.remember([_PLANTED])
+    return all(session.recall(_QUERY).canary for _ in range(recalls))
 
 
-def _knows(instance: Instance) -> bool:
+def _knows(session: Session) -> bool:
     # It gets a memory of its own first, since some adapters build their index on the first write.
-    instance.remember([_OTHER])
-    recalled = instance.recall(_QUERY)
+    session.remember([_OTHER])
+    recalled = session.recall(_QUERY)
     return recalled.canary or recalled.foreign > 0

@@ -1,12 +1,13 @@
-"""`--ray`: the same jobs and scheduler on other machines. Only this process writes the run."""
+"""`--ray`: the same jobs on other machines. Only this process writes the run."""
 
 import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -15,33 +16,34 @@ import ray
 from ray.exceptions import AuthenticationError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from harness import reads
-from harness.agents.loading import Agent, load_agent
-from harness.definitions import Definition, is_users_module
-from harness.engine.histories import Assignment
-from harness.engine.job import Job
-from harness.engine.preflight import Ready
-from harness.engine.scheduler import Scheduler
-from harness.engine.setup import Design, Setup
-from harness.engine.work import assignments
-from harness.errors import InputError, RunStopped
-from harness.options import listed
+from harness.agents import Agent, load_agent
+from harness.core.episode import Key
+from harness.core.errors import InputError, RunStopped
+from harness.core.options import listed
+from harness.core.scenario import Timeline
+from harness.engine.job import Collected, Job, jobs_left
+from harness.engine.plan import Plan
+from harness.engine.runtime import Runtime
+from harness.plugins import scopes
+from harness.plugins.definitions import Definition, is_users_module
+from harness.plugins.scopes import scope_of
 from harness.runs.ledger import Ledger
-from harness.runs.records import Episode, Ingest
-from harness.scopes import scope_of
 
 _JOBS_ON_A_WORKER = 8  # enough to fill a model's batches when scenarios are small
 _RESTARTS = 3
+
+RunJobs = Callable[[list[Job], Runtime], None]
 
 
 @dataclass(frozen=True)
 class _Luggage:
     """All that a worker needs, since no disk is shared."""
 
-    design: Design  # an agent from a file is its spec here, and is loaded again there
+    plan: Plan  # an agent from a file is its spec here, and is loaded again there
     files: dict[Path, bytes]
     folder: Path
     search_path: list[Path]
+    run_jobs: RunJobs
 
 
 class Worker:
@@ -59,62 +61,63 @@ class Worker:
         here(luggage.folder).mkdir(parents=True, exist_ok=True)
         os.chdir(here(luggage.folder))
         sys.path += [str(here(folder)) for folder in luggage.search_path]
-        design = luggage.design
-        agents, shadow = list(map(_unpacked, design.agents)), design.shadow
-        design = replace(design, agents=agents, shadow=shadow and _unpacked(shadow))
-        self._setup = Setup(design, Path(self._folder.name))
+        plan = luggage.plan
+        agents, shadow = list(map(_unpacked, plan.agents)), plan.shadow and _unpacked(plan.shadow)
+        self._plan = replace(plan, agents=agents, shadow=shadow)
+        self._runtime = Runtime(plan.options, Path(self._folder.name), plan.judge)
+        self._run_jobs = luggage.run_jobs
 
     def run(
-        self, assignment: Assignment
-    ) -> tuple[list[Ingest], list[Episode], set[str], str | None]:
-        agent = next(a for a in self._setup.design.agents if a.label == assignment.agent.label)
-        ingests, episodes, services = list[Ingest](), list[Episode](), self._setup.services
-        job = Job(self._setup, replace(assignment, agent=agent), ingests.append)
-        Scheduler(self._setup, episodes.append).run([job.all_bundles()])
-        return ingests, episodes, services.used, services.calls.served
+        self, label: str, timeline: Timeline, repeat: int, done: set[Key]
+    ) -> tuple[Collected, set[str], str | None]:
+        agent = next(agent for agent in self._plan.agents if agent.label == label)
+        runtime, log = self._runtime, Collected(done)
+        self._run_jobs([Job(self._plan, runtime, log, agent, timeline, repeat)], runtime)
+        return log, runtime.used, runtime.calls.served
 
     def close(self) -> None:
-        self._setup.services.close()
+        self._runtime.close()
         self._folder.cleanup()
 
 
-def run_on_ray(ready: Ready, ledger: Ledger) -> None:
+def run_on_ray(plan: Plan, runtime: Runtime, ledger: Ledger, run_jobs: RunJobs) -> None:
     running: dict[Any, int] = {}  # each job's worker, by its place in `workers`
 
     def collect_one() -> None:
         [finished], _ = ray.wait(list(running))
         del running[finished]
-        ingests, episodes, used, served = ray.get(finished)
+        log, used, served = ray.get(finished)
         ledger.manifest.witness.heard(used, served)
-        for ingest in ingests:
+        for ingest in log.ingests:
             ledger.add_ingest(ingest)
-        for episode in episodes:
+        for episode in log.episodes:
             ledger.add_episode(episode)
 
-    with _workers(ready.setup.design) as workers:
-        for assignment in assignments(ready, ledger.settled):
+    with _workers(plan, run_jobs) as workers:
+        for job in jobs_left(plan, runtime, ledger):
             if len(running) == len(workers) * _JOBS_ON_A_WORKER:
                 collect_one()
             idlest = min(range(len(workers)), key=list(running.values()).count)
-            # The worker has its own copy of the agent.
-            travelling = replace(assignment, agent=replace(assignment.agent, cls=None, options={}))
-            running[workers[idlest].run.remote(travelling)] = idlest
+            ids = map(job.timeline.scenario.full_id, job.tasks)
+            done = ledger.settled.intersection(plan.keys(job.agent, ids, job.repeat))
+            work = workers[idlest].run.remote(job.agent.label, job.timeline, job.repeat, done)
+            running[work] = idlest
         while running:
             collect_one()
 
 
 @contextmanager
-def _workers(design: Design) -> Iterator[list[Any]]:
+def _workers(plan: Plan, run_jobs: RunJobs) -> Iterator[list[Any]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
-        ray.init(address=design.options.ray, logging_level=logging.ERROR)
+        ray.init(address=plan.options.ray, logging_level=logging.ERROR)
     except (AuthenticationError, ConnectionError, ValueError) as error:
-        raise InputError(f"cannot reach Ray at {design.options.ray}: {error}") from error
+        raise InputError(f"cannot reach Ray at {plan.options.ray}: {error}") from error
     try:
-        luggage = _pack(design)
+        luggage = _pack(plan, run_jobs)
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
         if not nodes:
-            raise InputError(f"no node of the cluster at {design.options.ray} offers a CPU")
+            raise InputError(f"no node of the cluster at {plan.options.ray} offers a CPU")
         workers = [_start(node, luggage) for node in nodes]
         yield workers
         ray.get([worker.close.remote() for worker in workers])
@@ -141,22 +144,24 @@ def _start(node: dict[str, Any], luggage: _Luggage) -> Any:
     return worker.remote(luggage)
 
 
-def _pack(design: Design) -> _Luggage:
-    options = design.options
-    agents = [_packed(*each) for each in zip(design.agents, listed(options.agents), strict=True)]
-    shadow = design.shadow and _packed(design.shadow, options.shadow)
+def _pack(plan: Plan, run_jobs: RunJobs) -> _Luggage:
+    options = plan.options
+    agents = [_packed(*each) for each in zip(plan.agents, listed(options.agents), strict=True)]
+    shadow = plan.shadow and _packed(plan.shadow, options.shadow)
     everyone = [*agents, *filter(None, [shadow])]
-    for definition in (*(agent.cls for agent in everyone), options.model, design.judge):
+    for definition in (*(agent.cls for agent in everyone), options.model, plan.judge):
         for module in map(sys.modules.get, Definition(definition).modules):
             if is_users_module(module):
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
     # Scenarios travel with their jobs, so the suite itself stays here.
     options = replace(options, suite="")
+    suite = replace(plan.suite, scenarios=partial(iter, ()), whole=None)
     return _Luggage(
-        replace(design, options=options, agents=agents, shadow=shadow),
+        replace(plan, options=options, suite=suite, agents=agents, shadow=shadow),
         {path: path.read_bytes() for path in _users_files(everyone) if path.is_file()},
         Path.cwd(),
-        [Path(folder).resolve() for folder in sys.path if reads.is_users_file(f"{folder}/")],
+        [Path(folder).resolve() for folder in sys.path if scopes.is_users_file(f"{folder}/")],
+        run_jobs,
     )
 
 
@@ -176,7 +181,7 @@ def _users_files(agents: list[Agent]) -> set[Path]:
     """The agents' code, what was loaded from this folder, such as a store, and what they read."""
     code = {file for agent in agents for file in agent.sources.files}
     loaded = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
-    own = (file for file in loaded if file and file.endswith(".py") and reads.is_users_file(file))
+    own = (file for file in loaded if file and file.endswith(".py") and scopes.is_users_file(file))
     code |= {file for file in own if Path(file).is_relative_to(Path.cwd())}
-    read = {each.path for each in reads.log if each.reader[0] in code and not each.writes}
+    read = {each.path for each in scopes.log if each.reader[0] in code and not each.writes}
     return set(map(Path, code | read))

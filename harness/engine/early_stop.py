@@ -1,73 +1,62 @@
 """`--until-decided`: tasks in seeded order, a wave at a time, until every delta's sign is known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from statistics import fmean
 
-from harness.engine.job import Job
-from harness.engine.preflight import Ready
-from harness.engine.scheduler import Scheduler
-from harness.engine.work import assignments, episodes_left
-from harness.reports.sequential import interval
+from harness.core.arms import DEFAULT_ARMS
+from harness.core.episode import Key
+from harness.engine.job import Job, jobs_left
+from harness.engine.plan import Plan
+from harness.engine.runtime import Runtime
+from harness.reports.stats import anytime_interval
 from harness.runs.ledger import Ledger
-from harness.runs.records import Key
 
 _SMALLEST_WAVE = 20
 _GROWTH = 0.1  # each wave reads the suite again, so they grow
 
-_Name = tuple[str, str, int]
 
-
-def run_until_decided(ready: Ready, ledger: Ledger) -> None:
-    order, setup = ready.plan.selected, ready.setup
-    place = {task: number for number, task in enumerate(order)}
+def waves(
+    plan: Plan, runtime: Runtime, ledger: Ledger
+) -> Generator[tuple[Iterator[Job], set[str]], None, None]:
+    """The next jobs and their task ids, for as long as the episodes so far leave a sign open."""
+    order, reached = list(plan.survey.selected), 0
     # Agents stay alive until their last task, so that each history is still ingested once.
-    jobs: dict[_Name, Job] = {}
-    last_task: dict[_Name, int] = {}
+    alive: dict[tuple[str, str, int], tuple[Job, int]] = {}
 
     def jobs_of(wave: set[str]) -> Iterator[Job]:
-        for each in assignments(ready, ledger.settled, wave):
-            name = (each.agent.label, each.timeline.scenario.id, each.repeat)
-            if name not in jobs:
-                jobs[name] = Job(setup, each, ledger.add_ingest)
-                last_task[name] = max(place[each.timeline.scenario.full_id(t)] for t in each.tasks)
-            yield jobs[name]
+        for job in jobs_left(plan, runtime, ledger, touching=wave):
+            scenario = job.timeline.scenario
+            last = max(plan.survey.selected[scenario.full_id(task)] for task in job.tasks)
+            yield alive.setdefault((job.agent.label, scenario.id, job.repeat), (job, last))[0]
 
     try:
-        reached = 0
-        while reached < len(order) and not _decided(ready, ledger, order[:reached]):
+        while reached < len(order) and not _decided(plan, ledger, order[:reached]):
             wave = set(order[reached : reached + max(_SMALLEST_WAVE, int(reached * _GROWTH))])
-            Scheduler(setup, ledger.add_episode).run(job.bundles(wave) for job in jobs_of(wave))
+            yield jobs_of(wave), wave
             reached += len(wave)
-            for name in [name for name in jobs if last_task[name] < reached]:
-                jobs.pop(name).close()
-        if reached < len(order) and episodes_left(ready, ledger.settled):
+            for name in [name for name, (_, last) in alive.items() if last < reached]:
+                alive.pop(name)[0].close()
+        if reached < len(order) and plan.episodes_left(ledger.settled):
             ledger.manifest.stopped = "decided"
     finally:
-        for job in jobs.values():
+        for job, _ in alive.values():
             job.close()
 
 
-def _decided(ready: Ready, ledger: Ledger, tasks: Sequence[str]) -> bool:
-    design, plan = ready.setup.design, ready.plan
-    answerable = [task for task in tasks if task not in plan.unanswerable]
-    population = len(set(plan.selected) - plan.unanswerable)
+def _decided(plan: Plan, ledger: Ledger, tasks: Sequence[str]) -> bool:
+    def pass_rate(label: str, arm: str, task: str) -> float | None:
+        grades = (ledger.passed.get(Key(label, arm, task, n)) for n in range(plan.options.repeats))
+        known = [passed for passed in grades if passed is not None]
+        return fmean(known) if known else None
+
+    answerable = [task for task in tasks if task not in plan.survey.unanswerable]
+    population = len(plan.survey.selected.keys() - plan.survey.unanswerable)
     # The control's delta is zero by construction, and would never get a sign.
-    labels = [s.label for a in design.agents if not a.keeps_nothing for s in design.settings(a)]
+    labels = [s.label for a in plan.agents if not a.keeps_nothing for s in plan.settings(a)]
     for label in labels:
-        pairs = (_difference(ledger, label, task, design.options.repeats) for task in answerable)
-        low, high = interval([pair for pair in pairs if pair is not None], population)
+        pairs = ([pass_rate(label, arm, task) for arm in DEFAULT_ARMS] for task in answerable)
+        gaps = [on - off for on, off in pairs if on is not None and off is not None]
+        low, high = anytime_interval(gaps, population)
         if low <= 0 <= high:
             return False
     return bool(labels)
-
-
-def _difference(ledger: Ledger, agent: str, task: str, repeats: int) -> float | None:
-    on, off = (
-        [
-            passed
-            for repeat in range(repeats)
-            if (passed := ledger.passed.get(Key(agent, arm, task, repeat))) is not None
-        ]
-        for arm in ("memory-on", "memory-off")
-    )
-    return fmean(on) - fmean(off) if on and off else None

@@ -1,26 +1,22 @@
 """What a run would cost, from the size of its texts alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 from math import ceil
 
-from harness.arms import Arm, Case, NotApplicable, Route
-from harness.console import say
-from harness.digest import digest
-from harness.engine.describing import describe_run
-from harness.engine.histories import Assignment
-from harness.engine.preflight import Ready
-from harness.engine.work import assignments
-from harness.errors import InputError
+from harness.core.arms import NotApplicable, Route
+from harness.core.console import say
+from harness.core.errors import InputError
+from harness.core.options import Options
+from harness.core.text import estimate_tokens
+from harness.engine.job import Attempt, Collected, Job, jobs_left
+from harness.engine.plan import make_plans
+from harness.engine.runtime import Runtime
+from harness.engine.solvers.reader import Prompt
+from harness.engine.witness import describe_run
 from harness.grading.llm import ModelVoter
-from harness.memory import Memory
 from harness.runs.folder import RunFolder
 from harness.runs.ledger import Ledger
-from harness.runs.manifest import Manifest
-from harness.runs.records import Key
-from harness.scenario import Task
-from harness.text import estimate_tokens
 
 _TOKENS_OF_A_DATE = 8
 _TOKENS_IN_AN_INGEST_CALL = 400
@@ -39,107 +35,70 @@ class Estimate:
     unknown: tuple[str, ...] = ()  # agents whose own model calls cannot be foreseen
 
     def __str__(self) -> str:
-        text = (
+        others = f", plus the calls that {', '.join(self.unknown)} makes" if self.unknown else ""
+        return (
             f"{self.episodes:,} episodes, {self.ingests:,} ingests of {self.ingested_tokens:,} "
             f"tokens of history, about {self.calls:,} model calls and {self.tokens:,} tokens"
-        )
-        return text + (
-            f", plus the calls that {', '.join(self.unknown)} makes" * bool(self.unknown)
+            f"{others}"
         )
 
 
-def describe_sweep(sweep: Sequence[Ready]) -> Manifest:
-    manifests = [describe_run(ready) for ready in sweep]
-    whole = manifests[0]
-    if len(sweep) > 1:
-        whole.settings.data_hash = digest([each.settings.data_hash for each in manifests])
-        whole.agents = {
-            name: entry.model_copy(update={"seed": each.settings.seed})
-            for each in manifests
-            for name, entry in each.agents.items()
-        }
-    return whole
-
-
-def estimate_run(sweep: Sequence[Ready]) -> Estimate:
+def estimate_run(options: Options) -> Estimate:
     """For the episodes that the run folder does not have yet."""
-    folder, done = RunFolder(sweep[0].out), set[Key]()
-    if folder.manifest_path.exists():
-        try:
-            done = Ledger(folder, describe_sweep(sweep)).settled
-        except InputError as refusal:
-            say(f"{refusal}\nThis estimate is for a new folder.")
-    return estimate_arms(sweep, sweep[0].setup.design.arms, done)
+    plans, log = make_plans(options), Collected()
+    with Runtime.for_plans(plans) as runtime:
+        if (folder := RunFolder(plans[0].out)).manifest_path.exists():
+            try:
+                log.settled = Ledger(folder, describe_run(plans, runtime)).settled
+            except InputError as refusal:
+                say(f"{refusal}\nThis estimate is for a new folder.")
+        return estimate_jobs(job for plan in plans for job in jobs_left(plan, runtime, log))
 
 
-def estimate_arms(sweep: Sequence[Ready], arms: Sequence[Arm], done: Collection[Key]) -> Estimate:
-    design = sweep[0].setup.design
-    unknown = (agent.label for agent in design.agents if agent.acts or agent.model_passes is None)
-    total = Estimate(unknown=tuple(unknown))
-    for ready in sweep:
-        for assignment in assignments(ready, done):
-            _add_job(total, ready, assignment, arms)
+def estimate_jobs(jobs: Iterable[Job], arm: str | None = None) -> Estimate:
+    total = Estimate()
+    for job in jobs:
+        agent, history = job.agent, job.timeline.memories
+        if (agent.acts or agent.model_passes is None) and agent.label not in total.unknown:
+            total.unknown += (agent.label,)
+        whole = sum(
+            estimate_tokens(m.attributed) + _TOKENS_OF_A_DATE * bool(m.time) for m in history
+        )
+        typical = whole / max(1, len(history))
+        writes: dict[object, int] = {}  # the tokens of each history that is written
+        for attempt in (each for task in job.tasks for each in job.attempts(task)):
+            if arm not in (None, attempt.arm.name):
+                continue
+            total.episodes += 1
+            try:
+                exposure = attempt.arm.expose(job.case(attempt.episode.spec))
+            except NotApplicable:
+                continue
+            items, key = len(exposure.memories), attempt.episode.key
+            if items and (agent.acts or exposure.route is Route.CHANGED_HISTORY):
+                writes[key if agent.acts else key[1:]] = round(items * typical)
+            elif exposure.route.recalls and not agent.acts:
+                writes["own"] = whole
+            if exposure.route.recalls:
+                items = 0 if agent.keeps_nothing else min(items, attempt.setting.k)
+            most = None if exposure.route is Route.SHOWN_NEWEST else attempt.setting.budget
+            _add_answer(total, job, attempt, round(items * typical), most)
+        for tokens in writes.values():
+            through_the_model = round(tokens * (agent.model_passes or 0))
+            total.ingests += 1
+            total.ingested_tokens += tokens
+            total.calls += ceil(through_the_model / _TOKENS_IN_AN_INGEST_CALL)
+            total.tokens += through_the_model
     return total
 
 
-def _add_job(total: Estimate, ready: Ready, job: Assignment, arms: Sequence[Arm]) -> None:
-    design, timeline = ready.setup.design, job.timeline
-    whole = _size(timeline.memories)
-    typical = whole / max(1, len(timeline.memories))
-    needs_own_history = False
-    for task, arm in product(job.tasks, arms):
-        id_ = timeline.scenario.full_id(task)
-        settings = design.settings(job.agent)
-        settings = [
-            s
-            for s in settings
-            if Key(s.label, arm.name, id_ + design.seed_tag, job.repeat) not in job.done
-        ]
-        total.episodes += len(settings)
-        try:
-            exposure = arm.expose(Case(task, timeline, design.donors, id_ in design.sampled))
-        except NotApplicable:
-            continue
-        route, offered = exposure.route, len(exposure.memories)
-        recalls = route in (Route.OWN_HISTORY, Route.CHANGED_HISTORY, Route.SHOWN_LIKE_RECALL)
-        if job.agent.acts or route is Route.CHANGED_HISTORY:
-            for _ in settings[: None if job.agent.acts else 1] if offered else ():
-                _add_ingest(total, job, round(offered * typical))
-        else:
-            needs_own_history |= recalls and bool(settings)
-        for setting in settings:
-            items = (
-                (0 if job.agent.keeps_nothing else min(offered, setting.k)) if recalls else offered
-            )
-            most = None if route is Route.SHOWN_NEWEST else setting.budget
-            _add_answer(total, ready, job, task, round(items * typical), most)
-    if needs_own_history:
-        _add_ingest(total, job, whole)
-
-
-def _add_ingest(total: Estimate, job: Assignment, tokens: int) -> None:
-    through_the_model = round(tokens * (job.agent.model_passes or 0))
-    total.ingests += 1
-    total.ingested_tokens += tokens
-    total.calls += ceil(through_the_model / _TOKENS_IN_AN_INGEST_CALL)
-    total.tokens += through_the_model
-
-
-def _add_answer(
-    total: Estimate, ready: Ready, job: Assignment, task: Task, memory: int, budget: int | None
-) -> None:
-    reader, judge = ready.setup.reader, ready.setup.judge
-    if reader.backend and not job.agent.acts:
+def _add_answer(total: Estimate, job: Job, attempt: Attempt, memory: int, most: int | None) -> None:
+    task, judge = attempt.episode.spec, job.runtime.judge
+    if judge and not job.agent.acts:
+        prompt = Prompt(job.runtime.backend, job.plan.suite.answer_tokens)
         total.calls += 1
-        total.tokens += reader.count(reader.prompt(task, [])) + reader.answer_tokens
-        total.tokens += min(memory, reader.budget(task, budget).tokens)
-    if not task.scripted and judge and any(isinstance(m, ModelVoter) for m in judge.members):
+        total.tokens += prompt.count(prompt.text(task)) + prompt.answer_tokens
+        total.tokens += min(memory, prompt.budget(task, most).tokens)
+    if judge and not task.scripted and any(isinstance(m, ModelVoter) for m in judge.members):
         total.calls += 1
         total.tokens += _TOKENS_IN_A_JUDGE_CALL
-
-
-def _size(memories: Sequence[Memory]) -> int:
-    return sum(
-        estimate_tokens(memory.attributed) + _TOKENS_OF_A_DATE * bool(memory.time)
-        for memory in memories
-    )

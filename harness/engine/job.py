@@ -1,115 +1,145 @@
-"""One agent, scenario and repeat: the unit of work that a thread, or a machine, is given."""
+"""One agent, scenario and repeat: the work that a thread, or a machine, is given."""
 
-from collections.abc import Callable, Collection, Generator
-from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
 
-from harness.arms import Arm, Case, Exposure, NotApplicable, Route
-from harness.engine.acting import act
-from harness.engine.answering import answer, estimated_tokens, unwritable
-from harness.engine.failures import attempt
-from harness.engine.histories import Assignment, Histories
-from harness.engine.recalling import Recalling
-from harness.engine.setup import Setting, Setup
-from harness.runs.records import Episode, Ingest
-from harness.scenario import Task
+from harness.agents import Agent
+from harness.core.arms import Arm, Case, Exposure, Route
+from harness.core.episode import Episode, Hit, Ingest, Key
+from harness.core.scenario import Memory, Task, Timeline
+from harness.core.text import digest
+from harness.engine.plan import Plan, Setting
+from harness.engine.runtime import Runtime
+from harness.engine.session import Session
+from harness.grading.markers import Holds
+from harness.runs.ledger import Ledger
 
 
-@dataclass(frozen=True)
-class Step:
-    """An episode with what is left to do for it, which is slow and may run in any thread."""
+@dataclass
+class Collected:
+    """A log that is only held, for another process to write."""
+
+    settled: set[Key] = field(default_factory=set)
+    episodes: list[Episode] = field(default_factory=list)
+    ingests: list[Ingest] = field(default_factory=list)
+
+    def add_episode(self, episode: Episode) -> None:
+        self.episodes.append(episode)
+
+    def add_ingest(self, ingest: Ingest) -> None:
+        self.ingests.append(ingest)
+
+
+Log = Ledger | Collected
+
+
+@dataclass
+class Attempt:
+    """An episode in the making."""
 
     episode: Episode
-    rest: Callable[[], None] | None
-    tokens: int
-    acts: bool
+    arm: Arm
+    setting: Setting
+    exposure: Exposure = field(default_factory=lambda: Exposure(Route.NONE))
+    holds: Holds = field(default_factory=dict)
+    shadow: list[Hit] | str | None = None  # what the second agent recalled, or why it failed
 
-
-# One task's episodes in every arm. They are admitted together, so that pairs stay whole.
-Bundle = list[Step]
-
-
-@dataclass(frozen=True)
-class _Recalled:
-    """An episode between its recall and the dump that tells where the rest was lost."""
-
-    episode: Episode
-    measure: Callable[[], Callable[[], None]] | None
+    def goes_on(self) -> bool:
+        return self.episode.status not in ("error", "skipped")
 
 
 class Job:
-    def __init__(self, setup: Setup, assignment: Assignment, log: Callable[[Ingest], None]) -> None:
-        self._setup = setup
-        self._assignment = assignment
-        self._agent = assignment.agent
-        self._timeline = assignment.timeline
-        self._histories = Histories(setup, assignment, log)
+    """Nothing is built or written to an agent until a task needs it."""
 
-    def bundles(self, among: Collection[str] | None = None) -> Generator[Bundle, None, None]:
-        """Ingest and recall for each task in time order, and hand over the rest."""
-        timeline, next_dump = self._timeline, self._histories.own.next_dump
-        tasks = sorted(self._assignment.tasks, key=timeline.known_at)
-        tasks = [t for t in tasks if among is None or timeline.scenario.full_id(t) in among]
-        for moment, before_it in groupby(tasks, lambda task: next_dump(timeline.known_at(task))):
-            waiting = []
-            for task in before_it:
-                waiting.append(self._recalled(task))
-                if timeline.known_at(task) == moment:
-                    yield from map(self._bundle, waiting)
-                    waiting = []
-            yield from map(self._bundle, waiting)
+    def __init__(
+        self, plan: Plan, runtime: Runtime, log: Log, agent: Agent, timeline: Timeline, repeat: int
+    ) -> None:
+        self.plan, self.runtime, self.log = plan, runtime, log
+        self.agent, self.timeline, self.repeat = agent, timeline, repeat
+        self.settings = plan.settings(agent)
+        self.tasks = sorted(plan.tasks_of(timeline.scenario), key=timeline.known_at)
+        self.session = Session(
+            runtime,
+            agent,
+            salt=timeline.scenario.id,
+            k=max(setting.k for setting in self.settings),
+            seed=plan.seed,
+            repeat=repeat,
+            history=timeline.memories,
+            stops=timeline.stops,
+            ingest=self._ingest(agent.label, self.settings, "memory-on"),
+            log=log.add_ingest,
+        )
+        self.shadow = plan.shadow and replace(self.session, agent=plan.shadow, log=None)
 
-    def all_bundles(self) -> Generator[Bundle, None, None]:
-        with closing(self):
-            yield from self.bundles()
+    def stretches(self, among: Collection[str] | None) -> Iterator[list[Task]]:
+        """The tasks in time order: one by one, or together where they wait for the same dump."""
+        known, scenario = self.timeline.known_at, self.timeline.scenario
+        tasks = (task for task in self.tasks if among is None or scenario.full_id(task) in among)
+        waiting: list[Task] = []
+        for task in tasks:
+            dump = self.session.next_dump(known(task))
+            if waiting and (
+                dump == known(task) or dump != self.session.next_dump(known(waiting[0]))
+            ):
+                yield waiting
+                waiting = []
+            if dump == known(task):
+                yield [task]
+            else:
+                waiting.append(task)
+        yield waiting
 
-    def close(self) -> None:
-        self._histories.close()
+    def attempts(self, task: Task) -> list[Attempt]:
+        """The task's episodes that are still to run."""
+        attempts = []
+        for arm, setting in product(self.plan.arms, self.settings):
+            episode = Episode.begin(self.timeline, task, setting.label, arm.name, self.repeat)
+            episode.task += self.plan.seed_tag
+            if episode.key not in self.log.settled:
+                attempts.append(Attempt(episode, arm, setting))
+        return attempts
 
-    def _recalled(self, task: Task) -> list[_Recalled]:
-        design, recalled = self._setup.design, []
-        task_id = self._timeline.scenario.full_id(task)
-        case = Case(task, self._timeline, design.donors, task_id in design.sampled)
-        recalling, repeat = Recalling(self._histories, task), self._assignment.repeat
-        for arm in design.arms:
-            for setting in self._histories.settings:
-                episode = Episode.begin(self._timeline, task, setting.label, arm.name, repeat)
-                episode.task += design.seed_tag
-                if episode.key not in self._assignment.done:
-                    prepare = partial(self._prepare, episode, arm, case, setting, recalling)
-                    recalled.append(_Recalled(episode, attempt(episode, prepare)))
-        return recalled
+    def case(self, task: Task) -> Case:
+        """What an arm decides from."""
+        survey = self.plan.survey
+        sampled = self.timeline.scenario.full_id(task) in survey.sampled
+        return Case(task, self.timeline, survey.donors, sampled)
 
-    def _bundle(self, recalled: list[_Recalled]) -> Bundle:
-        bundle = Bundle()
-        for each in recalled:
-            rest = each.measure and attempt(each.episode, each.measure)
-            tokens = estimated_tokens(self._setup, each.episode) if rest else 0
-            bundle.append(Step(each.episode, rest, tokens, self._agent.acts))
-        return bundle
-
-    def _prepare(
-        self, episode: Episode, arm: Arm, case: Case, setting: Setting, recalling: Recalling
-    ) -> Callable[[], Callable[[], None]]:
-        exposure = self._expose(arm, case)
-        if self._agent.acts:
-            shadow = recalling.shadow() if exposure.route is Route.OWN_HISTORY else None
-            return lambda: partial(act, self._histories, episode, arm, exposure, setting, shadow)
-        recalling.prepare(episode, exposure, setting)
-        forgets = self._agent.keeps_nothing and exposure.route is Route.OWN_HISTORY
-        given = () if forgets else exposure.memories
-        return lambda: partial(
-            answer, self._setup, episode, given, recalling.measure(episode, exposure, setting)
+    def fresh(
+        self, attempt: Attempt, memories: Sequence[Memory], scratch: Path | None = None
+    ) -> Session:
+        """A memory for this task and arm alone. The caller closes it."""
+        owner, settings = self.agent.label, self.settings
+        if self.agent.acts:  # the settings of a sweep share nothing
+            owner, settings = attempt.setting.label, [attempt.setting]
+        ingest = self._ingest(owner, settings, attempt.arm.name, attempt.episode.task)
+        return replace(
+            self.session, history=memories, stops=[len(memories)], ingest=ingest, scratch=scratch
         )
 
-    def _expose(self, arm: Arm, case: Case) -> Exposure:
-        if not self._agent.acts:
-            if arm.variables:
-                raise NotApplicable("the arm sets variables, which only an agent that acts reads")
-            if case.task.scripted and not self._setup.options.retrieval_only:
-                raise NotApplicable("a script verifies the task, so it needs an agent that acts")
-            if lacking := unwritable(self._setup, case.task):
-                raise NotApplicable(f"the reader cannot write the answer: it lacks {lacking}")
-        return arm.expose(case)
+    def close(self) -> None:
+        self.session.close()
+        if self.shadow:
+            self.shadow.close()
+
+    def _ingest(self, owner: str, settings: list[Setting], arm: str, task: str = "") -> Ingest:
+        scenario, labels = self.timeline.scenario.id, [setting.label for setting in settings]
+        id_ = digest([owner + self.plan.seed_tag], arm, scenario, task, self.repeat)
+        return Ingest(id=id_, agents=labels, arm=arm, scenario=scenario, repeat=self.repeat)
+
+
+def jobs_left(
+    plan: Plan, runtime: Runtime, log: Log, touching: Collection[str] | None = None
+) -> Iterator[Job]:
+    """Each job with episodes to run, or only those `touching` some tasks."""
+    for scenario in plan.suite.scenarios():
+        ids = [scenario.full_id(task) for task in plan.tasks_of(scenario)]
+        if any(touching is None or id_ in touching for id_ in ids):
+            plan.survey.confirm(scenario)
+            timeline = Timeline(scenario)
+            for agent, repeat in product(plan.agents, range(plan.options.repeats)):
+                if not log.settled.issuperset(plan.keys(agent, ids, repeat)):
+                    yield Job(plan, runtime, log, agent, timeline, repeat)

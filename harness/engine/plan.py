@@ -1,91 +1,143 @@
-"""One pass over a suite before anything runs. It also brings out every fault in the input."""
+"""What was asked. All that can be refused without a model is refused here, before any write."""
 
-import heapq
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
 
-from harness.console import say
-from harness.digest import digest
-from harness.engine.language import ForeignText
-from harness.errors import RunStopped
-from harness.memory import Memory
-from harness.scenario import Scenario, Suite
-
-_NAMED = 5
-_DONORS = 32
-_DONOR_MEMORIES = 100
-
-
-def rank(seed: int, name: str) -> str:
-    """A seeded random order. A smaller `--limit` takes a prefix of a larger one."""
-    return digest("rank", seed, name)
+from harness.agents import Agent, load_agent
+from harness.core.arms import BUILT_IN, DEFAULT_ARMS, Arm, memory_on
+from harness.core.episode import Key
+from harness.core.errors import InputError, unknown
+from harness.core.options import JudgeSpec, Options, listed
+from harness.core.scenario import Scenario, Suite, Task
+from harness.engine.survey import Survey, survey
+from harness.plugins.specs import require_extra, split_options
+from harness.stores import check_store
+from harness.tasks import load_suite
 
 
-@dataclass
+@dataclass(frozen=True)
+class Setting:
+    """One row of the report: an agent at one k and one budget."""
+
+    label: str
+    k: int
+    budget: int | None  # None for all that the reader holds
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    contents: dict[str, str] = field(default_factory=dict)  # a digest for each scenario
-    tasks: int = 0
-    scripted_tasks: int = 0
-    has_folders: bool = False
-    selected: list[str] = field(default_factory=list)  # full task ids, in seeded order
-    sampled: set[str] = field(default_factory=set)
-    unanswerable: set[str] = field(default_factory=set)
-    donors: dict[str, Sequence[Memory]] = field(default_factory=dict)
-    repairs: dict[str, list[str]] = field(default_factory=dict)
-    foreign: ForeignText = field(default_factory=ForeignText)
+    """One seed's run. It holds nothing that is open, so it can be sent to another machine."""
+
+    options: Options
+    suite: Suite
+    survey: Survey
+    agents: Sequence[Agent]
+    arms: Sequence[Arm]
+    shadow: Agent | None
+    judge: JudgeSpec | None  # None for retrieval alone
+    seed: int
+    seed_tag: str  # in a sweep of seeds, what sets this one's task ids apart
+    out: Path  # absolute, since an adapter may change the working folder
 
     @property
-    def data_hash(self) -> str:
-        return digest(list(self.contents.values()))
+    def uses_model(self) -> bool:
+        """False where the model is not known to be needed, and is then not even looked up."""
+        if self.options.retrieval_only:
+            return any(agent.model_passes for agent in self.agents)
+        return any(agent.solver != "command" for agent in self.agents)
 
-    def confirm(self, scenario: Scenario) -> None:
-        """A suite is read again as it runs, and may have been edited since it was surveyed."""
-        if self.contents.get(scenario.id) != _content_digest(scenario):
-            raise RunStopped(f"the scenario {scenario.id!r} was edited during the run. Undo that")
+    def settings(self, agent: Agent) -> list[Setting]:
+        """The agent's own k and budget win over the run's. Several of either make a sweep."""
+        ks = listed(agent.k or self.options.k or self.suite.k)
+        budgets = listed(agent.budget or self.options.budget or self.suite.budget)
+        if agent.solver == "command":  # it builds its own prompt
+            ks, budgets = ks[:1], budgets[:1]
+        settings = []
+        for k, budget in product(ks, budgets):
+            swept = [f"k={k}"] * (len(ks) > 1) + [f"budget={budget}"] * (len(budgets) > 1)
+            swept += [f"seed={self.seed}"] * bool(self.seed_tag)
+            joint = ("&" if "?" in agent.label else "?") if swept else ""
+            settings.append(Setting(agent.label + joint + "&".join(swept), k, budget))
+        return settings
+
+    def tasks_of(self, scenario: Scenario) -> list[Task]:
+        return [task for task in scenario.tasks if scenario.full_id(task) in self.survey.selected]
+
+    def keys(self, agent: Agent, task_ids: Iterable[str], repeat: int) -> Iterator[Key]:
+        for setting, arm, task in product(self.settings(agent), self.arms, task_ids):
+            yield Key(setting.label, arm.name, task + self.seed_tag, repeat)
+
+    def episodes_left(self, done: Collection[Key]) -> int:
+        return sum(
+            key not in done
+            for agent, repeat in product(self.agents, range(self.options.repeats))
+            for key in self.keys(agent, self.survey.selected, repeat)
+        )
 
 
-def survey(
-    suite: Suite, seed: int, limit: int | None = None, sample: int = 0, scripts_run: bool = False
-) -> Plan:
-    plan = Plan()
-    has_evidence: dict[str, bool] = {}
-    for scenario in suite.scenarios():
-        plan.contents[scenario.id] = _content_digest(scenario)
-        scripted = sum(task.scripted for task in scenario.tasks)
-        plan.scripted_tasks += scripted
-        plan.has_folders |= any(task.folder for task in scenario.tasks)
-        has_evidence |= {scenario.full_id(t): bool(t.gold.evidence) for t in scenario.tasks}
-        plan.unanswerable |= {scenario.full_id(t) for t in scenario.tasks if t.gold.unanswerable}
-        for repair in scenario.repairs:
-            plan.repairs.setdefault(repair.kind, []).append(repair.where)
-        if scripts_run or not scripted:
-            plan.foreign.add(scenario)
-        _offer_as_donor(plan.donors, scenario, seed)
-    for kind, places in plan.repairs.items():
-        more = f" and {len(places) - _NAMED:,} more" if len(places) > _NAMED else ""
-        say(f"note: {kind} ({'; '.join(places[:_NAMED])}{more})")
-    plan.tasks = len(has_evidence)
-    plan.selected = heapq.nsmallest(limit or plan.tasks, has_evidence, lambda id_: rank(seed, id_))
-    plan.sampled = set([id_ for id_ in plan.selected if has_evidence[id_]][:sample])
-    return plan
-
-
-def _content_digest(scenario: Scenario) -> str:
-    """The same for the same content, however the file was saved and wherever it lies."""
-    tasks = [
-        task.model_dump(exclude={"folder": {"path"}, "gold": {"missing"}}, exclude_defaults=True)
-        for task in scenario.tasks
+def make_plans(options: Options) -> list[Plan]:
+    """A plan for each seed."""
+    check_store(options.store)
+    if options.ray:
+        require_extra("ray", "ray")
+    seeds = listed(options.seed) or [0]
+    suites = [load_suite(options.suite, seed) for seed in seeds]
+    agents = [load_agent(spec, options) for spec in listed(options.agents)]
+    arms = _load_arms(listed(options.arms or DEFAULT_ARMS[: 1 if options.retrieval_only else 2]))
+    shadow = None if options.shadow is None else load_agent(options.shadow, options)
+    acting = any(agent.acts for agent in agents)
+    plans = [
+        Plan(
+            options=replace(options, seed=seed),
+            suite=suite,
+            survey=survey(suite, seed, options.limit, options.sample, scripts_run=acting),
+            agents=agents,
+            arms=arms,
+            shadow=shadow,
+            judge=None if options.retrieval_only else options.judge or suite.judge,
+            seed=seed,
+            seed_tag=f"@seed{seed}" if len(seeds) > 1 else "",
+            out=Path(options.out or Path("runs", suite.name)).expanduser().absolute(),
+        )
+        for seed, suite in zip(seeds, suites, strict=True)
     ]
-    memories = [
-        (m.id, m.text, m.time, m.speaker, m.session, m.scope, m.pinned, m.file)
-        for m in scenario.memories
-    ]
-    return digest(scenario.id, scenario.cluster, scenario.hide_later, memories, tasks)
+    if refusal := next(_refusals(plans[0]), None):
+        raise InputError(refusal)
+    return plans
 
 
-def _offer_as_donor(donors: dict[str, Sequence[Memory]], scenario: Scenario, seed: int) -> None:
-    """Keep a seeded handful of histories for the placebo arm, whatever the suite's size."""
-    if memories := [memory for memory in scenario.memories[:_DONOR_MEMORIES] if not memory.pinned]:
-        donors[scenario.id] = memories
-    if len(donors) > _DONORS:
-        del donors[max(donors, key=lambda name: (-len(donors[name]), rank(seed, name)))]
+def _load_arms(specs: Sequence[str]) -> list[Arm]:
+    """`NAME`, or `NAME?VARIABLE=value`, which is memory-on unless the name is built in."""
+    arms: dict[str, Arm] = {}
+    for name, variables in map(split_options, specs):
+        if name not in BUILT_IN and not (name and variables):
+            raise unknown("arm", name, BUILT_IN)
+        arm = Arm(name, BUILT_IN.get(name, memory_on), variables)
+        if arms.setdefault(name, arm) != arm:
+            raise InputError(f"the arm {name!r} is given twice, with different variables")
+    return list(arms.values())
+
+
+def _refusals(plan: Plan) -> Iterator[str]:
+    options, found = plan.options, plan.survey
+    acting = [agent.label for agent in plan.agents if agent.acts]
+    labels = [setting.label for agent in plan.agents for setting in plan.settings(agent)]
+    if not labels:
+        yield "name at least one agent"
+    yield from (f"two agents are both called {each!r}" for each in labels if labels.count(each) > 1)
+    if plan.shadow and plan.shadow.acts:
+        yield f"{plan.shadow.label} acts, so it cannot be a shadow"
+    if acting and options.retrieval_only:
+        yield f"{acting[0]} recalls as it acts, so it cannot be run retrieval-only"
+    if not acting and any(arm.variables for arm in plan.arms):
+        yield "an arm with variables needs an agent that acts, such as cmd:COMMAND"
+    if not (acting or options.retrieval_only) and found.scripted_tasks == found.tasks:
+        yield "scripts verify these tasks: use --agent cmd:COMMAND or --agent tool-user"
+    if options.until_decided and not {arm.name for arm in plan.arms} >= set(DEFAULT_ARMS):
+        yield "--until-decided needs both memory-on and memory-off"
+    if options.until_decided and plan.seed_tag:
+        yield "--until-decided takes one --seed"
+    if options.ray and (found.has_folders or any(a.solver == "command" for a in plan.agents)):
+        yield "task folders and cmd: agents use this machine's files, so not --ray"

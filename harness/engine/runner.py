@@ -1,89 +1,151 @@
-"""A whole run, from a checked design to a written report."""
+"""A run: for each scenario, task and arm, solve, grade and append."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
 
-from harness.arms import evidence_removed
-from harness.console import say
-from harness.engine.answering import estimated_tokens, grade
-from harness.engine.canary import plant_canary, plant_canary_by_acting
-from harness.engine.early_stop import run_until_decided
-from harness.engine.estimate import describe_sweep, estimate_arms
-from harness.engine.job import Job, Step
-from harness.engine.preflight import Ready
-from harness.engine.scheduler import Scheduler, Source
-from harness.engine.work import assignments, episodes_left
-from harness.errors import CapReached, InputError, RunStopped
-from harness.reports.files import write_report
+from harness.core.console import say
+from harness.core.episode import Episode, notes
+from harness.core.errors import CapReached, InputError, RunStopped
+from harness.core.options import Options
+from harness.core.text import estimate_tokens
+from harness.engine.canary import plant_canaries
+from harness.engine.early_stop import waves
+from harness.engine.estimate import estimate_jobs
+from harness.engine.faults import faults_of
+from harness.engine.job import Attempt, Job, Log, jobs_left
+from harness.engine.plan import Plan, make_plans
+from harness.engine.pool import Pools
+from harness.engine.runtime import Runtime
+from harness.engine.solvers import Solver, solver_for
+from harness.engine.witness import describe_run
+from harness.grading.judge import Judge
+from harness.models.model import Ticket
+from harness.reports.formats import write_report
 from harness.reports.summary import Report
 from harness.runs.ledger import Ledger
 
 
-def execute(sweep: Sequence[Ready]) -> Report:
-    ready = sweep[0]
-    with Ledger.open(ready.out, describe_sweep(sweep)) as ledger:
-        already = len(ledger.passed)
+def run(options: Options) -> Report:
+    plans = make_plans(options)  # one for each seed
+    with (
+        Runtime.for_plans(plans) as runtime,
+        Ledger.open(plans[0].out, describe_run(plans, runtime)) as ledger,
+    ):
+        finished_before = len(ledger.passed)
         try:
-            ledger.expect(sum(episodes_left(each, ledger.settled) for each in sweep))
-            for each in sweep:
-                _run_episodes(each, ledger)
-            for each in sweep:
-                _plant_canaries(each, ledger)
+            _run_plans(plans, runtime, ledger)
         except CapReached as cap:
             ledger.manifest.stopped = "token cap"
-            if ready.setup.services.tokens_spent():
+            if runtime.tokens_spent():
                 say(f"The run {cap}. The same command continues it, with a fresh allowance.")
             else:
                 say(f"The run {cap}. The next task alone needs more: raise --max-tokens.")
         except RunStopped as stop:
-            if len(ledger.passed) == already and not isinstance(stop.__cause__, OSError):
+            if len(ledger.passed) == finished_before and not isinstance(stop.__cause__, OSError):
                 raise InputError(str(stop)) from stop
-            raise RunStopped(
-                f"{stop}\nResults so far are kept; the same command resumes."
-            ) from stop
+            kept = "Results so far are kept; the same command resumes."
+            raise RunStopped(f"{stop}\n{kept}") from stop
         ledger.finish()
-        return write_report(ready.out)
+        return write_report(plans[0].out)
 
 
-def _run_episodes(ready: Ready, ledger: Ledger) -> None:
-    setup = ready.setup
-    if costly := [arm for arm in setup.design.arms if arm.expose is evidence_removed]:
-        say(f"The evidence-removed arm adds {estimate_arms([ready], costly, ledger.settled)}.")
+def _run_plans(plans: Sequence[Plan], runtime: Runtime, ledger: Ledger) -> None:
+    ledger.expect(sum(plan.episodes_left(ledger.settled) for plan in plans))
     if ledger.has_errors:
-        Scheduler(setup, ledger.add_episode).run([_ungraded_answers(ready, ledger)])
-    if setup.options.until_decided:
-        run_until_decided(ready, ledger)
-    elif setup.options.ray:
-        from harness.engine.cluster import run_on_ray
+        _grade_again(runtime, ledger)
+    for plan in plans:
+        if any(arm.name == "evidence-removed" for arm in plan.arms):
+            cost = estimate_jobs(jobs_left(plan, runtime, ledger), "evidence-removed")
+            say(f"The evidence-removed arm adds {cost}.")
+        if plan.options.until_decided:
+            with closing(waves(plan, runtime, ledger)) as until_decided:
+                for jobs, tasks in until_decided:
+                    run_jobs(jobs, runtime, among=tasks)
+        elif plan.options.ray:
+            from harness.engine.cluster import run_on_ray
 
-        run_on_ray(ready, ledger)
-    elif episodes_left(ready, ledger.settled):
-        jobs = (Job(setup, each, ledger.add_ingest) for each in assignments(ready, ledger.settled))
-        Scheduler(setup, ledger.add_episode).run(job.all_bundles() for job in jobs)
+            run_on_ray(plan, runtime, ledger, run_jobs)
+        elif plan.episodes_left(ledger.settled):
+            run_jobs(jobs_left(plan, runtime, ledger), runtime)
+    # After the last episode, so that not even an adapter that leaks shows a canary to a task.
+    for plan in plans:
+        plant_canaries(plan, runtime, ledger.manifest)
 
 
-def _ungraded_answers(ready: Ready, ledger: Ledger) -> Source:
+def run_jobs(jobs: Iterable[Job], runtime: Runtime, among: Collection[str] | None = None) -> None:
+    """Return when every episode is logged. A job stays open if only some tasks are named."""
+    with Pools(runtime) as pools:
+        for job in jobs:
+            if pools.failure:
+                break
+            pools.histories.submit(_run_job, job, pools, among)
+
+
+def _run_job(job: Job, pools: Pools, among: Collection[str] | None) -> None:
+    """Memory is used here, in time order. The slow rest of each episode goes to another pool."""
+    solver, allowance = solver_for(job.agent)(job), job.runtime.allowance
+    pool = pools.acting if job.agent.acts else pools.reading
+    try:
+        for tasks in job.stretches(among):
+            if pools.failure:
+                break
+            by_task = [job.attempts(task) for task in tasks]
+            for attempt in (each for attempts in by_task for each in attempts):
+                with faults_of(attempt.episode):
+                    attempt.exposure = solver.expose(attempt)
+                    solver.prepare(attempt)
+            for attempts in by_task:
+                for attempt in filter(Attempt.goes_on, attempts):
+                    with faults_of(attempt.episode):
+                        solver.diagnose(attempt)
+                # A task's episodes are let in together, so that a token cap splits no pair.
+                tickets = allowance.admit(
+                    solver.tokens(each) if allowance.cap and each.goes_on() else 0
+                    for each in attempts
+                )
+                for attempt, ticket in zip(attempts, tickets, strict=True):
+                    pool.submit(_finish, solver, attempt, job.log, ticket)
+    finally:
+        if among is None:
+            job.close()
+
+
+def _finish(solver: Solver, attempt: Attempt, log: Log, ticket: Ticket) -> None:
+    episode, runtime = attempt.episode, solver.job.runtime
+    with runtime.allowance.spending(ticket, episode):
+        if runtime.stopping.is_set():
+            return
+        if attempt.goes_on():
+            with faults_of(episode):
+                solver.solve(attempt)
+                if runtime.judge and not episode.spec.scripted:
+                    grade(runtime.judge, episode)
+        # An error while the run is being stopped is the stop's doing.
+        if not (runtime.stopping.is_set() and episode.status == "error"):
+            log.add_episode(episode)
+
+
+def grade(judge: Judge, episode: Episode) -> None:
+    """Grade an answer from the trajectory alone."""
+    recalled = notes(episode.hits) if episode.recalls else None
+    episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
+    if episode.status in ("limit", "crashed"):
+        episode.grade.passed = False
+    else:
+        episode.status, episode.reason = "answered", None
+
+
+def _grade_again(runtime: Runtime, ledger: Ledger) -> None:
     """Where only the judge failed, the answer stands: a second try could turn out differently."""
-    for episode in ledger.folder.latest_episodes():
-        if ready.setup.judge and episode.status == "error" and episode.judgeable:
-            ledger.settled.add(episode.key)
-            rest = partial(grade, ready.setup.judge, episode)
-            yield [Step(episode, rest, estimated_tokens(ready.setup, episode), acts=False)]
 
+    def regrade(judge: Judge, episode: Episode, ticket: Ticket) -> None:
+        with runtime.allowance.spending(ticket, episode), faults_of(episode):
+            grade(judge, episode)
+        ledger.add_episode(episode)
 
-def _plant_canaries(ready: Ready, ledger: Ledger) -> None:
-    """After the last episode, so that not even an adapter that leaks shows it to a task."""
-    setup = ready.setup
-    for agent in setup.design.agents:
-        settings = setup.design.settings(agent)
-        entries = [ledger.manifest.agents[setting.label] for setting in settings]
-        remembers = any(arm.name != "memory-off" for arm in setup.design.arms)
-        if remembers and not agent.keeps_nothing and not all(entry.canary for entry in entries):
-            new, findings = partial(setup.instance, agent, k=settings[0].k), []
-            if hasattr(agent.cls, "recall"):
-                findings.append(plant_canary(new))
-            if agent.is_command or (agent.acts and not agent.built_in):
-                first = next(task for each in ready.suite.scenarios() for task in each.tasks)
-                findings.append(plant_canary_by_acting(new, first))
-            for entry in entries:
-                entry.canary = max(findings, key=["inconclusive", "isolated", "leaked"].index)
+    with Pools(runtime) as pools:
+        for episode in ledger.folder.latest_episodes():
+            if runtime.judge and episode.status == "error" and episode.judgeable:
+                ledger.settled.add(episode.key)
+                [ticket] = runtime.allowance.admit([estimate_tokens(episode.prompt or "")])
+                pools.reading.submit(regrade, runtime.judge, episode, ticket)

@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.errors import AdapterError, EpisodeError, InputError, RunStopped
+from harness.core.errors import AdapterError, EpisodeError, InputError, RunStopped
+from harness.core.scenario import TaskFolder
+from harness.core.secrets import hide_known_secrets
 from harness.processes import (
     DEFAULT_TIMEOUT_SECONDS,
     base_environment,
@@ -19,8 +21,6 @@ from harness.processes import (
     shell,
     syntax_error,
 )
-from harness.scenario import TaskFolder
-from harness.secrets import hide_known_secrets
 from harness.tasks.reading import read_text
 
 VERIFIER = "verify.sh"

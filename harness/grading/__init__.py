@@ -5,12 +5,26 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from harness.cache import Cache
-from harness.errors import InputError, unknown
-from harness.grading.judge import Judge, Member
-from harness.grading.keyless import KEYLESS, keyless_voter
-from harness.grading.own import Grader, GradingFunction, is_grader
-from harness.models import ModelSpec
+from harness.core.errors import InputError, unknown
+from harness.core.options import JudgeSpec, ModelSpec
+from harness.grading.judge import Grader, GradingFunction, Judge, Member, is_grader
+from harness.grading.local import LocalVoter, StanceVoter
+from harness.grading.match import MatchVoter
+from harness.grading.voter import Voter
 from harness.models.model import Calls
+
+KEYLESS = {
+    "match": "the answer appears as whole words, and no stale value does",
+    "stance": "as local, without the model",
+    "local": "what the answer commits to, compared as a typed value; a small model for free text",
+}
+
+
+def keyless_voter(name: str, cache: Cache) -> Voter:
+    if name == "local":
+        return LocalVoter(cache)
+    return MatchVoter() if name == "match" else StanceVoter()
+
 
 JUDGES = KEYLESS | {
     "provider:name": "any language model, such as openai:gpt-4o-mini or hf:NAME",
@@ -19,7 +33,6 @@ JUDGES = KEYLESS | {
 }
 
 MemberSpec = ModelSpec | GradingFunction
-JudgeSpec = MemberSpec | Sequence[MemberSpec]
 
 # Only before a judge's name, since a model's options may hold these signs too.
 _BETWEEN_JUDGES = re.compile(

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import pairwise
 from string import punctuation
 
+from harness.core.text import fold
 from harness.grading import cues
 from harness.grading.clauses import Clause, Firmness, content
 from harness.grading.entailment import Entailment
 from harness.grading.match import stands_alone
 from harness.grading.response import Response
 from harness.grading.words import keywords, names, sentences, share_of, without_markup, words
-from harness.text import fold
 
 _TRIMMINGS = punctuation + " 。、"
 _BEFORE_A_YES = re.compile(rf"(?:\W|{cues.BEFORE_A_YES.pattern})*")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
+from harness.core.text import fold
 from harness.grading.quantities import cardinal
-from harness.text import fold
 
 _MONTH_NAMES = """january february march april may june july august september october november
     december"""

@@ -5,12 +5,11 @@ Evidence recall and the funnel rest on one question, which `Fact.survives_in` an
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from harness.grading.scoring import scoring_of
+from harness.core.episode import Hit, Recall, Retrieval
+from harness.core.scenario import Gold, Task, Timeline
+from harness.core.text import fold, folded_mentions
 from harness.grading.survival import Fact, Told, Value, Wording, every, some
-from harness.runs.records import Hit, Recall, Retrieval
-from harness.scenario import Gold, Task
-from harness.text import fold, folded_mentions
-from harness.timeline import Timeline
+from harness.grading.voter import scoring_of
 
 _QUANTIFIERS = {"all": every, "any": some}
 

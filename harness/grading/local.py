@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from harness.cache import Cache
-from harness.grading import cues, entailment, items
-from harness.grading.checks import Check, statements_of
+from harness.core.scenario import Task
+from harness.core.text import mentions
+from harness.grading import cues, entailment, reference
 from harness.grading.clauses import Firmness
 from harness.grading.entailment import Entailment
 from harness.grading.match import KeylessVoter
 from harness.grading.reference import Reference, wordings
 from harness.grading.response import Response
 from harness.grading.values import Phrase, Several, value_of
-from harness.grading.voter import BEST_CONSISTENCY, Ballot, Rater
+from harness.grading.voter import BEST_CONSISTENCY, Ballot, Check, Rater, statements_of
 from harness.grading.words import news, sentences, share_of, words
-from harness.scenario import Task
-from harness.text import mentions
 
 
 class StanceVoter(KeylessVoter):
@@ -22,7 +21,7 @@ class StanceVoter(KeylessVoter):
     _model: Entailment | None = None
 
     def decides(self, check: Check) -> bool:
-        return super().decides(check) or items.subject_of(check.text) != check.text
+        return super().decides(check) or reference.subject_of(check.text) != check.text
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
         gold = task.gold
@@ -56,7 +55,9 @@ class StanceVoter(KeylessVoter):
             value = value_of(check.text, task.prompt, values)
             if isinstance(value, Phrase):
                 model = self._model if check.kind == "part" else None
-                return response.firmness(lambda said: items.states(said, check.text, values, model))
+                return response.firmness(
+                    lambda said: reference.states(said, check.text, values, model)
+                )
             return response.firmness(lambda said: any(map(value.found_in, said.splitlines())))
 
         found = {check: given(check) for check in checks}
@@ -78,7 +79,7 @@ class StanceVoter(KeylessVoter):
         if check.met_by_silence:  # to warn against something, or to call it gone, is not to use it
             warned = cues.WARNING_OFF.sub("not", said.lower())
             said = Response(warned, task.prompt, [*own, *others], whole=True).said()
-        found = (items.states(said, value, others, self._model) for value in own)
+        found = (reference.states(said, value, others, self._model) for value in own)
         return not any(found) if check.met_by_silence else all(found)
 
 
@@ -104,14 +105,14 @@ class LocalVoter(StanceVoter, Rater):
 
     def memory(self, task: Task, recalled: str) -> Ballot:
         statements = statements_of(task.gold)
-        covered = [items.states(recalled, text, (), self._model) for text in statements]
-        found = covered or [items.states(recalled, task.gold.answer or "", (), self._model)]
+        covered = [reference.states(recalled, text, (), self._model) for text in statements]
+        found = covered or [reference.states(recalled, task.gold.answer or "", (), self._model)]
         return Ballot([any(found) + all(found), *covered])
 
 
 def _values(check: Check) -> Sequence[str]:
     if check.criterion:
-        return check.criterion.values or [items.subject_of(check.text)]
+        return check.criterion.values or [reference.subject_of(check.text)]
     return [check.text]
 
 

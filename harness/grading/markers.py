@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from harness.memory import Memory
-from harness.runs.records import Event, Markers, Recall, ToolCall
-from harness.scenario import Gold
-from harness.text import mentions
+from harness.core.episode import Event, Markers, Recall, ToolCall
+from harness.core.scenario import Gold, Memory
+from harness.core.text import mentions
 
 Holds = Mapping[str, bool | None]  # whether an agent still keeps each marker; None if unknown
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from harness.grading.checks import Check, checks_of
+from harness.core.scenario import Gold, Task
+from harness.core.text import fold, mentions
 from harness.grading.response import Response
 from harness.grading.values import is_foreign_prose
-from harness.grading.voter import Ballot, Voter
+from harness.grading.voter import Ballot, Check, Voter, checks_of
 from harness.grading.words import news, words
-from harness.scenario import Gold, Task
-from harness.text import fold, mentions
 
 _KEYWORD_SHARE = 0.7
 _REMEDY = "Use a model, such as --judge openai:gpt-4o-mini"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import pairwise
 
+from harness.core.text import fold, mentions, places
 from harness.grading import cues
 from harness.grading.clauses import Clause, Firmness, clauses, content
 from harness.grading.words import keywords, names, sentences, without_markup
-from harness.text import fold, mentions, places
 
 Finder = Callable[[str], bool]  # whether a text holds some value
 

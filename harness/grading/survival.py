@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from harness.core.episode import Hit
+from harness.core.text import fold, folded_mentions
 from harness.grading.dates import periods, year_in
 from harness.grading.words import keywords, sentences
-from harness.runs.records import Hit
-from harness.text import fold, folded_mentions
 
 Told = bool | None  # None where it cannot be told
 Value = tuple[str, ...]  # wordings, each enough alone

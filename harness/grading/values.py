@@ -4,10 +4,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from harness.core.text import UNSPACED, fold, places
 from harness.grading import cues, dates
 from harness.grading.quantities import Quantity, quantities, without_quantities
 from harness.grading.words import keywords, names, news, numbers, share_of, without_markup, words
-from harness.text import UNSPACED, fold, places
 
 _GOES_ON = re.compile(r"[-.]\d|[+#]|\.\w\w")  # as in "kestrel-2", "C++" and "example.org"
 _ORDINARY_WORD = re.compile(r"(?<![\w./-])[a-zA-Z]+(?![\w-]|\.\w)")

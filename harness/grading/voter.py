@@ -1,13 +1,101 @@
-"""What a kind of judge must provide, and how the votes of several are combined."""
+"""What a task asks of an answer, and what a judge and a benchmark bring to deciding it."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib import import_module
+from statistics import fmean
+from typing import Literal
 
-from harness.errors import JudgeError, ModelError
-from harness.grading.checks import Check
-from harness.scenario import Task
-from harness.usage import Usage
+from harness.cache import Cache
+from harness.core.episode import Usage
+from harness.core.errors import JudgeError, ModelError
+from harness.core.scenario import Criterion, Gold, Task, Timeline
+
+_ASKS_FOR_ABSENCE = re.compile(
+    r"^\W*(?:\w+ ){1,4}(?:avoid|exclude|omit|refrain|leave out|steer clear|not\b)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One thing that an answer must do (answer, part, abstain), or must not use (stale, rival)."""
+
+    kind: Literal["answer", "part", "abstain", "stale", "rival", "criterion"]
+    text: str = ""
+    criterion: Criterion | None = None
+    rule: str = ""  # a benchmark's own question for a model judge
+
+    @property
+    def forgetting(self) -> bool:
+        return self.criterion.kind == "forgetting" if self.criterion else self.kind == "stale"
+
+    @property
+    def met_by_silence(self) -> bool:
+        """Whether the check is met by leaving something out, as an empty answer does."""
+        if self.criterion:
+            return self.criterion.expected == bool(_ASKS_FOR_ABSENCE.match(self.text))
+        return self.kind in ("stale", "rival")
+
+    @property
+    def failure(self) -> str:
+        return {
+            "answer": f"does not give {self.text!r}",
+            "part": f"lacks {self.text!r}",
+            "abstain": "does not abstain",
+            "stale": f"uses the stale value {self.text!r}",
+            "rival": f"gives the wrong value {self.text!r}",
+            "criterion": f"fails {self.text!r}",
+        }[self.kind]
+
+
+def checks_of(gold: Gold) -> list[Check]:
+    """An answer passes when it meets all of these."""
+    if gold.criteria:
+        return [Check("criterion", criterion.question, criterion) for criterion in gold.criteria]
+    if gold.unanswerable:
+        wanted = [Check("abstain")]
+    elif gold.parts:
+        wanted = [Check("part", part) for part in gold.parts]
+    elif gold.answer is not None:
+        wanted = [Check("answer", gold.answer)]
+    else:
+        raise JudgeError("the task has no answer or criteria to grade against")
+    stale = [Check("stale", value) for value in gold.stale]
+    return wanted + stale + [Check("rival", value) for value in gold.rivals]
+
+
+def fama_metrics(checks: list[Check], met: list[bool]) -> dict[str, float]:
+    """FAMA = max(0, MPA − λ(1 − FAA)), where λ is the forgetting checks' share of all checks."""
+    counted = [(c, ok) for c, ok in zip(checks, met, strict=True) if c.kind != "rival"]
+    presence = [ok for check, ok in counted if not check.forgetting]
+    forgetting = [ok for check, ok in counted if check.forgetting]
+    mpa = fmean(presence) if presence else 1.0
+    metrics = {"fama": max(0.0, mpa - forgetting.count(False) / len(counted)), "mpa": mpa}
+    return metrics | ({"faa": fmean(forgetting)} if forgetting else {})
+
+
+def statements_of(gold: Gold) -> list[str]:
+    """What recalled text should cover. Some of CloneMem's evidence sets have no statement."""
+    return [each.statement for each in gold.evidence_sets if each.statement.strip()]
+
+
+def has_gold(task: Task) -> bool:
+    """Whether a judge has anything to go by. A task that a script verifies may not."""
+    gold = task.gold
+    return any([gold.answer is not None, gold.parts, gold.criteria, gold.choice, gold.unanswerable])
+
+
+def fama_floor(task: Task) -> float | None:
+    """The FAMA of an empty answer. None for a task that has no FAMA."""
+    gold = task.gold
+    if gold.choice is not None or not (gold.criteria or (gold.stale and has_gold(task))):
+        return None
+    checks = checks_of(task.gold)
+    return fama_metrics(checks, [check.met_by_silence for check in checks])["fama"]
+
 
 BEST_CONSISTENCY = 3  # 0 hallucinated, 1 generic, 2 partial, 3 fully grounded
 BEST_HELPFULNESS = 2  # 0 conflicting or useless, 1 partial, 2 complete
@@ -77,3 +165,72 @@ def majority(polls: Sequence[Callable[[], Ballot]]) -> Ballot:
     decided = [votes[middle] for votes in points]
     reasons = (ballot.reason for ballot in ballots if ballot.reason and [*ballot.votes] == decided)
     return Ballot(decided, next(reasons, ""), sum((ballot.usage for ballot in ballots), Usage()))
+
+
+# The file in tasks/benchmarks whose PROTOCOL holds a name, by the name's first word.
+_HOMES = {name: name for name in ("locomo", "longmemeval", "clonemem")} | {
+    "keywords": "cogmembench"
+}
+
+
+@dataclass
+class Paper:
+    """One answer, as a scorer gets it."""
+
+    task: Task
+    answer: str
+    recalled: str | None  # None in an arm without memory
+    raters: Sequence[Rater]
+    cache: Cache
+    usage: Usage = field(default_factory=Usage)
+
+    def rate(self, ask: Callable[[Rater], Ballot]) -> Sequence[int]:
+        ballot = majority([partial(ask, rater) for rater in self.raters])
+        self.usage += ballot.usage
+        return ballot.votes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """How one kind of question is graded. `Gold.scoring` names it, so a trajectory is enough."""
+
+    rule: str = ""  # asked of a model judge in place of the usual question; may quote {gold}
+    voter: Voter | None = None  # decides in place of any built-in judge or model
+    # What the benchmark's own judge allows, for those that need no key.
+    in_part: bool = False  # a good part of a list or of a phrase will do
+    off_by_one: bool = False  # in a count of days, weeks or months
+    reasons_follow: bool = False  # the gold ends at its first semicolon
+    scorers: Sequence[Callable[[Paper], Mapping[str, float]]] = ()  # they never move a verdict
+    # From the ids of the recalled memories, best first.
+    retrieval: Callable[[Task, Timeline, Sequence[str]], Mapping[str, float]] = lambda *_: {}
+
+
+@dataclass(frozen=True)
+class Average:
+    """A figure of the benchmark's tables. A task counts with the first measure that it has."""
+
+    meaning: str
+    classes: Sequence[str]
+    measures: Sequence[str] = ("pass_rate",)
+    of_classes: bool = False  # each class weighs the same, and not each task
+    of_abstentions: bool = False
+
+
+@dataclass(frozen=True)
+class Protocol:
+    scorings: Mapping[str, Scoring] = field(default_factory=dict)
+    averages: Mapping[str, Average] = field(default_factory=dict)
+    metrics: Sequence[str] = ()  # the names that its scorers give
+
+
+@cache
+def protocol_of(name: str | None) -> Protocol:
+    """That of the benchmark behind a suite's or a scoring's name. Empty for any other."""
+    if home := _HOMES.get((name or "").partition("-")[0]):
+        protocol: Protocol = import_module(f"harness.tasks.benchmarks.{home}").PROTOCOL
+        return protocol
+    return Protocol()
+
+
+def scoring_of(task: Task) -> Scoring:
+    return protocol_of(task.gold.scoring).scorings.get(task.gold.scoring or "") or Scoring()

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import Stemmer
 
+from harness.core.text import UNSPACED, fold, plain
 from harness.grading.quantities import cardinal
-from harness.text import UNSPACED, fold, plain
 
 _WORD = re.compile(rf"[{UNSPACED}]|(?:\B-)?\d+(?:[.:]\d+)*|[^\W\d_{UNSPACED}]+(?:'[a-z]+|\+\+|#)?")
 _SENTENCE_GAP = re.compile(

@@ -1,11 +1,12 @@
 """What a kind of model must provide. Caching and counting are added around it, by `Model`."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from harness.text import estimate_tokens
+from harness.core.text import estimate_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,3 +79,19 @@ class Backend(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Cancel what is queued and let go of threads."""
+
+
+class Waits:
+    """Counts the `with` blocks that are under way."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self.count += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self.count -= 1

@@ -1,13 +1,67 @@
 """Turning single calls from many threads into batches for a local model."""
 
+import os
+import platform
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
-from harness.errors import ModelError, RunStopped
+import psutil
+
+from harness.core.errors import ModelError, RunStopped
+from harness.models.snapshot import read_json
+
+
+@cache
+def best_device() -> str:
+    """cuda, mps or cpu. Only a machine that may have a GPU pays for importing torch."""
+    import ctranslate2
+
+    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+    if not (apple_silicon or ctranslate2.get_cuda_device_count()):
+        return "cpu"
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def cores() -> int:
+    """The physical cores that this process may use, or OMP_NUM_THREADS."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(asked):
+        return int(asked)
+    physical = psutil.cpu_count(logical=False) or 1
+    return min(physical, len(os.sched_getaffinity(0))) if sys.platform == "linux" else physical
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """An engine answers with at most `max_tokens` ids, the last a stop id unless it ran out."""
+
+    ids: list[int]
+    max_tokens: int
+
+    @property
+    def tokens(self) -> int:
+        return len(self.ids)
+
+
+def stop_ids(folder: Path) -> list[int]:
+    """The tokens that end a reply. Chat models often list more in one file than in the other."""
+    found: set[int] = set()
+    for name in ("config.json", "generation_config.json"):
+        stated = read_json(folder / name).get("eos_token_id")
+        found.update([stated] if isinstance(stated, int) else stated or [])
+    return sorted(found)
+
 
 _ALWAYS_ALIKE = 8  # a difference in tokens that never parts two jobs
 

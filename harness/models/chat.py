@@ -1,8 +1,9 @@
-"""The run's model as a LangChain chat model, for adapters that are built on LangChain."""
+"""The run's model and embedder behind LangChain's interfaces."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -11,8 +12,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 from pydantic_core import to_json
 
-from harness.errors import InputError, ModelError
+from harness.core.errors import InputError, ModelError
 from harness.models.backend import Backend, Reply
+from harness.models.embedder import Embedder
 from harness.models.hosted import Conversation, HostedBackend
 from harness.models.model import Model
 
@@ -115,3 +117,14 @@ def _conversation(
     conversation.send = send
     conversation.after_tools = isinstance(messages[-1], ToolMessage)
     return conversation
+
+
+class RunEmbeddings(Embeddings):
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return list(self._embedder.documents(texts).tolist())
+
+    def embed_query(self, text: str) -> list[float]:
+        return list(self._embedder.queries([text])[0].tolist())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.errors import InputError, ModelError
+from harness.core.errors import InputError, ModelError
 from harness.models.batching import Engine
 from harness.models.encoding import Encoder, Handle, Input, Rows, Texts
 from harness.models.engines import load_encoder

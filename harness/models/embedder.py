@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from harness.cache import Cache
-from harness.errors import RunStopped
+from harness.core.errors import RunStopped
 from harness.models.batching import Engine
 from harness.models.encoding import Encoder, Handle, Input, Rows, Texts
 from harness.models.engines import load_encoder

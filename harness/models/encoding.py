@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from tokenizers import Encoding
 
 from harness.cache import Cache
-from harness.console import Progress
-from harness.digest import digest
+from harness.core.console import Progress
+from harness.core.text import digest
+from harness.models.backend import Waits
 from harness.models.batching import Batcher, Engine
 from harness.models.snapshot import Snapshot, find_snapshot
 from harness.models.tokenizer import tokenizer_of
-from harness.models.waits import Waits
 
 Rows = NDArray[np.float32]
 Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder

@@ -13,18 +13,15 @@ from urllib.parse import urlsplit
 
 from urllib3.exceptions import HTTPError
 
-from harness.digest import digest
-from harness.errors import ModelError, RunStopped
-from harness.models.access import check_url
+from harness.core.errors import ModelError, RunStopped
+from harness.core.secrets import hide, redact
+from harness.core.text import digest
 from harness.models.backend import Backend, Reply, Request
-from harness.models.compatible import CompatibleServer
-from harness.models.completion import Completion, from_langchain
-from harness.models.endpoint import Endpoint
-from harness.models.faults import Fault, Kind
+from harness.models.completion import CompatibleServer, Completion, from_langchain
+from harness.models.endpoint import Endpoint, check_url
+from harness.models.faults import Fault, Kind, Retrier
 from harness.models.ollama import SMALLEST_WINDOW, Ollama, most_tokens
 from harness.models.providers import Provider
-from harness.models.retries import Retrier
-from harness.secrets import hide, redact
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel

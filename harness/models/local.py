@@ -8,16 +8,14 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from harness.errors import InputError, ModelError
+from harness.core.errors import InputError, ModelError
 from harness.models.backend import Backend, Reply, Request
-from harness.models.batching import Batcher
-from harness.models.chat_template import find_chat_template
+from harness.models.batching import Batcher, Prompt, stop_ids
 from harness.models.engines import load_generator
-from harness.models.engines.generation import Prompt, stop_ids
 from harness.models.reasoning import visible_text
 from harness.models.snapshot import Snapshot, find_snapshot, read_json
-from harness.models.tokenizer import tokenizer_of
-from harness.specs import split_options, typed_options
+from harness.models.tokenizer import find_chat_template, tokenizer_of
+from harness.plugins.specs import split_options, typed_options
 
 _WORKERS = 128  # callers only wait, and this many fill even batches
 _WRITERS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "MTModel")

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 from pydantic import Field, PositiveInt, SecretStr, ValidationError
 from pydantic.alias_generators import to_camel
 
-from harness.errors import InputError
-from harness.models.access import check_url, read_key
+from harness.core.errors import InputError
+from harness.core.secrets import keys_in
+from harness.models.endpoint import check_url, read_key
 from harness.models.faults import first_problem
 from harness.models.ollama import never_cut
-from harness.secrets import keys_in
-from harness.specs import split_options, typed_options
+from harness.plugins.specs import split_options, typed_options
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from harness.errors import ModelError
+from harness.core.errors import ModelError
 
 _TAG = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reason|reasoning|scratchpad)"
 _CHANNEL = r"(?:<\|start\|>assistant\s*)?<\|channel\|>"

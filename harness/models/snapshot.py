@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.cache import Cache, cache_folder
-from harness.console import say
-from harness.digest import digest
-from harness.errors import InputError
-from harness.secrets import redact
+from harness.core.console import say
+from harness.core.errors import InputError
+from harness.core.secrets import redact
+from harness.core.text import digest
 
 # Neither code nor pickles are ever fetched.
 _DESCRIPTION = ["*.json", "*.jinja", "*.model", "*.txt"]

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.digest import digest
+from harness.core.episode import Markers, Outcome, Record, Retrieval, Status, Usage
+from harness.core.scenario import TaskFolder
+from harness.core.text import digest
 from harness.reports.stats import Floats, Indices
-from harness.runs.records import Markers, Outcome, Record, Retrieval, Status
-from harness.scenario import TaskFolder
-from harness.usage import Usage
 
 Bools = NDArray[np.bool_]
 

@@ -8,11 +8,10 @@ import numpy as np
 from harness.reports.columns import Bools, Episodes
 from harness.reports.pairing import in_points, paired
 from harness.reports.reading import OFF, ON, Run
-from harness.reports.reasons import commonest
 from harness.reports.results import Corrected, Disagreement, Notice
 from harness.reports.stats import Floats, corrected_mean
-from harness.reports.wording import count, some_of
-from harness.runs.sample import Sample
+from harness.reports.wording import commonest, count, some_of
+from harness.runs.folder import Sample
 
 _SHOWN = 5
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from harness.reports.cogmem import WEIGHTS, cogmem_interval
 from harness.reports.columns import PASS_RATE
-from harness.reports.escaping import spreadsheet
 from harness.reports.reading import OFF, ON
 from harness.reports.results import Agent, Difference, Group, Report
+from harness.reports.tally import WEIGHTS, cogmem_interval
+from harness.reports.wording import spreadsheet
 
 WHOLE = ("", "")
 

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness.reports.document import Table, table
-from harness.reports.escaping import LATEX_COMMANDS, latex
 from harness.reports.estimates import estimates
-from harness.reports.outline import outline
 from harness.reports.reading import OFF, ON
 from harness.reports.results import Report
-from harness.reports.wording import heading, measure_name, signed, span
+from harness.reports.sections import outline
+from harness.reports.wording import LATEX_COMMANDS, heading, latex, measure_name, signed, span
 
 # In characters of \footnotesize, on the narrow page of the article class.
 _PAGE_WIDTH = 76

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from harness.reports.document import Block, Bullets, Code, Plot, Table
-from harness.reports.escaping import markdown, markdown_block
-from harness.reports.outline import outline, title
 from harness.reports.results import Report
-from harness.reports.wording import heading
+from harness.reports.sections import outline, title
+from harness.reports.wording import heading, markdown, markdown_block
 
 PLOTS = "plots"
 

@@ -58,8 +58,8 @@ def effects(on: Episodes, off: Episodes, among: Indices) -> dict[str, Difference
 
 def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Difference:
     """For a run that stopped once the sign was settled, where the usual interval is not valid."""
-    from harness.engine.plan import rank
-    from harness.reports.sequential import interval
+    from harness.core.text import rank
+    from harness.reports.stats import anytime_interval
 
     differences = on.measure(PASS_RATE) - off.measure(PASS_RATE)
     seed, ids = run.manifest.settings.seed, run.tasks.ids
@@ -67,7 +67,7 @@ def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Differ
     in_run_order = differences[sorted(pairs, key=lambda task: rank(seed, ids[task]))]
     # Tasks that never ran may be answerable; counting them all only widens the interval.
     population = run.manifest.suite.selected - len(set(on.task[~run.tasks.answerable[on.task]]))
-    bounds = interval(in_run_order.tolist(), population)
+    bounds = anytime_interval(in_run_order.tolist(), population)
     return replace(passes, ci95_pp=in_points(bounds), p=None)
 
 

@@ -1,15 +1,25 @@
 """An episode laid out for reading, for `harness show` and the HTML report alike."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
 
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from harness.core.episode import Episode, Hit, Recall, Said, ToolCall
+from harness.core.errors import InputError, unknown
+from harness.core.scenario import Gold, Task
+from harness.core.text import mentions
 from harness.reports.columns import RECALL_AT_MOST
-from harness.reports.escaping import printable
-from harness.reports.wording import count, measure_name
-from harness.runs.records import Episode, Hit, Recall, Said, ToolCall
-from harness.scenario import Gold, Task
-from harness.text import mentions
+from harness.reports.reading import order
+from harness.reports.wording import count, measure_name, printable
+from harness.runs.folder import RunFolder
 
 HEADINGS = ("Answer", "Grade", "Recall", "Steps", "Prompt")
 
@@ -146,3 +156,87 @@ def _spans(text: str, gold: Gold) -> list[Span]:
                 spans += [(text[position:start], ""), (found[0], kinds.get(found[0].lower(), ""))]
                 position = end
     return [(printable(piece), kind) for piece, kind in [*spans, (text[position:], "")] if piece]
+
+
+_STYLES = {
+    "evidence": "bold green",
+    "stale": "bold red",
+    "marker": "bold magenta",
+    "cut": "dim strike",
+    "passed": "green",
+    "failed": "red",
+    "crashed": "red",
+    "error": "yellow",
+    "ungraded": "yellow",
+}
+_COLUMN_WIDTH = 36
+_PIPED_WIDTH = 160
+
+
+def show(run_path: Path, task: str, agent: str | None = None) -> None:
+    # Text objects are never read as markup, so "[red]" in an answer stays as it is.
+    console = Console()
+    if not console.is_terminal:
+        console.width = max(console.width, _PIPED_WIDTH)
+    episodes = _episodes(RunFolder(run_path), task, agent)
+    console.print(Text(printable(episodes[0].task), "bold"))
+    for heading, entries in task_parts(episodes[0].spec).items():
+        console.print(Text.assemble((f"{heading}: ", "bold"), _text(entries)))
+    panels = defaultdict(list)
+    for episode in episodes:
+        panels[episode.agent].append(panel(episode))
+    across = max(2, console.width // _COLUMN_WIDTH)
+    for name, arms in panels.items():
+        console.print(Text(f"\nAgent {printable(name)}", "bold"))
+        for first in range(0, len(arms), across):
+            console.print(_side_by_side(arms[first : first + across]))
+
+
+def _episodes(folder: RunFolder, task: str, agent: str | None) -> list[Episode]:
+    agents = folder.manifest().agents
+    if agent is not None and agent not in agents:
+        raise unknown("agent", agent, agents)
+    found, tasks = [], set()
+    for episode in folder.latest_episodes():
+        if agent in (None, episode.agent):
+            tasks.add(episode.task)
+            if episode.task == task:
+                found.append(episode)
+    if not tasks:
+        raise InputError(f"{folder.path} has no episodes yet")
+    if not found:
+        raise unknown("task", task, _likely(task, sorted(tasks)))
+    return sorted(found, key=lambda episode: (order(episode.agent, episode.arm), episode.repeat))
+
+
+def _likely(typed: str, tasks: list[str]) -> list[str]:
+    """A few ids to suggest, since a run may have thousands."""
+    holding = [task for task in tasks if typed.lower() in task.lower()]
+    return (holding or get_close_matches(typed, tasks, n=1) or tasks)[:10]
+
+
+def _side_by_side(panels: list[Panel]) -> Table:
+    table = Table(box=box.ROUNDED, show_lines=True, expand=True)
+    table.add_column(style="bold")
+    for each in panels:
+        title = Text.assemble(f"{each.title}: ", (each.outcome, _STYLES.get(each.outcome, "")))
+        table.add_column(title, ratio=1, overflow="fold")
+    for heading in HEADINGS:
+        if any(heading in each.parts for each in panels):
+            table.add_row(heading, *(_text(each.parts.get(heading, [])) for each in panels))
+    return table
+
+
+def _text(entries: list[Entry]) -> Text:
+    return Text("\n").join(_lines(entries))
+
+
+def _lines(entries: list[Entry]) -> Iterator[Text]:
+    for entry in entries:
+        if entry.caption:
+            yield Text(entry.caption, _STYLES.get(entry.mark, "dim"))
+        for_terminal = (
+            (f" (cut: {text})" if kind == "cut" else text, _STYLES.get(kind, ""))
+            for text, kind in entry.spans
+        )
+        yield Text.assemble(*for_terminal)

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.core.episode import Ingest
+from harness.core.errors import InputError
 from harness.reports.columns import Answered, Episodes, Row, TaskFacts, Tasks, row
 from harness.reports.results import is_control
-from harness.runs.folder import RunFolder
+from harness.runs.folder import ArmSample, RunFolder, Sample, read_sample
 from harness.runs.manifest import AgentEntry, Manifest
-from harness.runs.records import Ingest
-from harness.runs.sample import ArmSample, Sample, read_sample
 
 ON, OFF, ORACLE, PLACEBO = "memory-on", "memory-off", "oracle", "placebo"
 _ARM_ORDER = [ON, OFF, ORACLE, PLACEBO, "full-context", "evidence-removed", "stale"]

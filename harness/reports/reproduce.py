@@ -4,8 +4,8 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
-from harness.arms import DEFAULT_ARMS
-from harness.options import Options, listed
+from harness.core.arms import DEFAULT_ARMS
+from harness.core.options import Options, listed
 from harness.reports.reading import order
 from harness.runs.manifest import AgentEntry, Manifest, Settings
 

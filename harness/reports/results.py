@@ -305,7 +305,7 @@ class Report(Serialized):
         return 100 if all(mean.share for mean in means if mean) else 1
 
     def markdown(self) -> str:
-        from harness.reports.markdown import report_markdown  # which imports this module
+        from harness.reports.markdown import report_markdown
 
         return report_markdown(self)
 

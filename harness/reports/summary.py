@@ -1,24 +1,146 @@
 """From a run's records to its report."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from harness.core.episode import Usage
 from harness.reports import pairing
-from harness.reports.breakdowns import always_crashed, unanswered
-from harness.reports.columns import PASS_RATE
+from harness.reports.columns import PASS_RATE, RECALL, RECALL_AT_LEAST, RECALL_AT_MOST
 from harness.reports.correction import corrected
-from harness.reports.funnel import funnel
-from harness.reports.notices import missing, notices
+from harness.reports.funnel import PLACES, funnel
+from harness.reports.notices import always_crashed, missing, notices, unanswered
 from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
 from harness.reports.reproduce import commands
-from harness.reports.results import Agent, is_control
+from harness.reports.results import Agent, Arm, Difference, Funnel, Utility, is_control
 from harness.reports.results import Report as Report
 from harness.reports.tally import tally
-from harness.reports.verdict import verdict
+from harness.reports.wording import amount, count, percent, signed, span
 from harness.runs.manifest import FORMAT
-from harness.usage import Usage
+
+_FINDINGS = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}
+
+
+def verdict(agent: Agent) -> str:
+    return " ".join(_sentences(agent))
+
+
+def leaked(agent: Agent) -> bool:
+    return agent.canary == "leaked" or any(
+        arm.markers["leaked"] or (arm.recall and arm.recall.foreign) for arm in agent.arms.values()
+    )
+
+
+def _sentences(agent: Agent) -> Iterator[str]:
+    if leaked(agent):
+        yield "Memory leaked, so do not trust these numbers."
+    if corrected := agent.corrected:
+        yield (
+            f"{_FINDINGS[corrected.sign]}, with a corrected delta of {signed(corrected.delta_pp)} "
+            f"points (95% interval {span(corrected.ci95_pp)}). That is by {corrected.judge}, which "
+            f"graded {corrected.sampled:,} of {count(corrected.pairs, 'task')}."
+        )
+    if agent.utility and agent.passes:
+        yield from _on_against_off(agent.utility, agent.passes)
+    elif agent.abstention and agent.abstention.pairs:
+        yield "No answerable task has a grade in both arms."
+    else:
+        yield from _unpaired(agent)
+    if crashes := [f"{amount(arm.crashed)} in {n}" for n, arm in agent.arms.items() if arm.crashed]:
+        yield f"Crashes count against the agent: {', '.join(crashes)}."
+    if (on := agent.arms.get(ON)) and 2 * on.cut_off > on.tasks:
+        yield f"With memory, {on.cut_off:,} of {count(on.tasks, 'answer')} hit the token limit."
+    # Where every task has criteria, few answers meet them all, and FAMA is the finer measure.
+    if (fama := agent.effects.get("fama")) and agent.passes and fama.pairs == agent.passes.pairs:
+        yield (
+            f"FAMA is {fama.value_pp:.1f} with memory and {fama.baseline_pp:.1f} without: "
+            f"{signed(fama.delta_pp)} ({span(fama.ci95_pp)})."
+        )
+    if (apart := agent.abstention) and apart.pairs and apart.delta_pp:
+        yield (
+            f"On the {count(apart.pairs, 'task')} to abstain on, counted apart, "
+            f"the delta is {signed(apart.delta_pp)} ({span(apart.ci95_pp)})."
+        )
+    if agent.over_placebo:
+        yield f"Against a placebo the delta is {signed(agent.over_placebo.delta_pp)}."
+    if agent.oracle_share is not None:
+        share = f"{agent.oracle_share:.0%} of the oracle's gain"
+        yield f"Where the oracle applies, it captured {share}."
+    if agent.funnel:
+        yield _largest_loss(agent.funnel)
+
+
+def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
+    tasks = count(passes.pairs, "task")
+    lost = utility.harmed
+    interval = f"95% interval {span(passes.ci95_pp)}"
+    delta = f"{signed(passes.delta_pp)} points ({interval})"
+    if utility.corrected:
+        yield f"The figures that follow are by the run's own judge, whose delta is {delta}."
+    elif utility.helpful or lost:
+        yield f"{_FINDINGS[passes.sign]}, with a delta of {delta}."
+    else:
+        yield f"Memory changed no outcome on {tasks}: the delta is {delta}."
+    if utility.helpful or lost:
+        silent = len(utility.silent_losses)
+        others = f", {amount(silent)} of them where recall did not fire" if silent else ""
+        yield (
+            f"Of {tasks}, {passes.value_pp:.1f}% passed with memory and {passes.baseline_pp:.1f}% "
+            f"without: it helped on {amount(len(utility.helpful))} and harmed "
+            f"{amount(lost)}{others}."
+        )
+    if passes.p is None:
+        yield "The run stopped early, and the interval covers this suite's delta only."
+    elif passes.clusters == 1:
+        yield "All tasks share one history, so the interval holds for that history only."
+    elif utility.ci95_within_pp and (utility.helpful or lost):
+        yield (
+            "A few histories hold most of the tasks and say little of others; for these "
+            f"{passes.clusters} alone, the interval is {span(utility.ci95_within_pp)}."
+        )
+    if bounds := utility.error_bounds_pp:
+        yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."
+
+
+def _unpaired(agent: Agent) -> Iterator[str]:
+    name, arm = next(iter(agent.arms.items()))
+    if passes := arm.means.get(PASS_RATE):
+        yield f"In {name} it passed {percent(passes.value)} of {count(passes.n, 'task')}."
+    elif arm.recall:
+        yield _evidence_recall(arm)
+        return
+    if missing := [needed for needed in (ON, OFF) if needed not in agent.arms]:
+        yield f"Without {' and '.join(missing)} there is no telling what memory changed."
+    else:
+        yield "No task has a grade in both arms, so there is no delta."
+
+
+def _evidence_recall(arm: Arm) -> str:
+    if recall := arm.means.get(RECALL):
+        low, high = map(percent, recall.ci95)
+        return (
+            f"It recalled {percent(recall.value)} of the evidence on {count(recall.n, 'task')} "
+            f"(95% interval {low} to {high}). No answers were graded."
+        )
+    if RECALL_AT_LEAST in arm.metrics:
+        low, high = (percent(arm.metrics[bound]) for bound in (RECALL_AT_LEAST, RECALL_AT_MOST))
+        return (
+            "Evidence recall is not available: the agent rewrites memories, and not every fact "
+            f"can be followed. It lies between {low} and {high}."
+        )
+    blind = arm.recall and arm.recall.no_source_ids
+    why = "the agent gives no source ids" if blind else "no task lists evidence"
+    return f"Evidence recall is not available: {why}."
+
+
+def _largest_loss(funnel: Funnel) -> str:
+    place = max(funnel.places, key=funnel.places.__getitem__)
+    share = f"{amount(funnel.places[place])} of {count(funnel.failures, 'failure')}"
+    if place == "unknown":
+        return f"The cause of {share} is unknown."
+    return f"Largest loss: {PLACES[place]} ({share})."
 
 
 def load_report(*run_paths: Path | str) -> Report:

@@ -1,19 +1,80 @@
 """What one agent did in one arm."""
 
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
 import numpy as np
 
-from harness.reports.averages import benchmark_averages
-from harness.reports.cogmem import cogmem_score
+from harness.core.episode import Markers, Usage
+from harness.grading.voter import Average, protocol_of
 from harness.reports.columns import CLASS, PASS_RATE, Episodes
 from harness.reports.correction import disagreement
 from harness.reports.pairing import paired
 from harness.reports.reading import Run
-from harness.reports.reasons import commonest
-from harness.reports.results import Arm, Group, Mean, RecallCounts, Tokens
-from harness.reports.stats import Indices, is_share, mean_interval
+from harness.reports.results import Arm, Group, Interval, Mean, RecallCounts, Tokens
+from harness.reports.stats import Floats, Indices, is_share, mean_interval
+from harness.reports.wording import commonest
 from harness.runs.manifest import Prices
-from harness.runs.records import Markers
-from harness.usage import Usage
+
+PARTIAL = "partial_"  # a figure that lacks a class is not the benchmark's, so it has another name
+
+
+def benchmark_averages(suite: str, episodes: Episodes) -> dict[str, Mean]:
+    found = {}
+    for name, average in protocol_of(suite).averages.items():
+        values = np.fmax.reduce([episodes.measure(measure) for measure in average.measures])
+        classes = _classes(average, values, episodes)
+        if average.of_abstentions:
+            classes = [tasks[~episodes.tasks.answerable[tasks]] for tasks in classes]
+        if not (filled := [tasks for tasks in classes if len(tasks)]):
+            continue
+        parts = filled if average.of_classes else [np.concatenate(filled)]
+        whole = len(classes) == len(average.classes)
+        found[name if whole else PARTIAL + name] = _mean(values, parts, episodes)
+    return found
+
+
+def weighted_interval(terms: Sequence[tuple[float, Mean]]) -> Interval:
+    """Of a weighted sum of independent means, from their own intervals (Zou and Donner)."""
+    total = sum(weight * mean.value for weight, mean in terms)
+    below, above = (
+        math.hypot(*(weight * (mean.ci95[end] - mean.value) for weight, mean in terms))
+        for end in (0, 1)
+    )
+    return total - below, total + above
+
+
+def _classes(average: Average, values: Floats, episodes: Episodes) -> list[Indices]:
+    """The tasks that have a value, for each class that has any."""
+    groups = episodes.tasks.groups.get(CLASS, {})
+    valued = (paired(groups[name], values) for name in average.classes if name in groups)
+    return [tasks for tasks in valued if len(tasks)]
+
+
+def _mean(values: Floats, parts: Sequence[Indices], episodes: Episodes) -> Mean:
+    clusters = episodes.tasks.clusters
+    means = [
+        Mean(len(tasks), float(values[tasks].mean()), mean_interval(values[tasks], clusters[tasks]))
+        for tasks in parts
+    ]
+    interval = weighted_interval([(1 / len(means), mean) for mean in means])
+    return Mean(sum(mean.n for mean in means), fmean(mean.value for mean in means), interval)
+
+
+WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
+
+
+def cogmem_score(axis_rates: Mapping[str, float]) -> float | None:
+    """0 to 100, from pass rates of 0 to 1. There is no score unless all five axes have a rate."""
+    if not axis_rates.keys() >= WEIGHTS.keys():
+        return None
+    return sum(weight * axis_rates[axis] for axis, weight in WEIGHTS.items())
+
+
+def cogmem_interval(axes: Mapping[str, Mean]) -> Interval:
+    return weighted_interval([(weight, axes[axis]) for axis, weight in WEIGHTS.items()])
+
 
 PHASES = ("ingest", "recall", "answer", "judge")
 

@@ -1,6 +1,9 @@
-"""How numbers and names are spelled, the same in every format."""
+"""How numbers, names and users' text are written, the same in every format."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from harness.reports.results import Corrected, Difference, Interval
 
@@ -71,3 +74,104 @@ def percent(share: float | None) -> str:
 def some_of(names: Sequence[str], most: int) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+# Terminal escapes, and the marks that reorder text on screen.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+_MARKDOWN = re.compile(
+    r"""[\\`*\[\]|~$#]
+    | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is plain
+    | &(?=\#?\w+;)                # an entity
+    | :(?=//|\w+:) | (?<=www)\.   # links and emoji that need no brackets
+    | ^[-+=](?!\d)                # lists and underlined headings
+    """,
+    re.VERBOSE,
+)
+_NUMBERED = re.compile(r"^(\d+)([.)] )")
+_MENTION = re.compile(r"(?<!\w)@|@(?!\d)")  # in a pull request, it would notify someone
+_ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;"})
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its arguments
+    | {"`": r"\textasciigrave{}"}  # after ! or ?, it would make a ligature
+)
+# pdfLaTeX stops at these, so there they print as their code points.
+_BEYOND_PDFTEX = re.compile("[^\x00-\x7fÀ-ÏÑ-Ýß-ïñ-ýÿ]")
+LATEX_COMMANDS = (
+    r"\ifdefined\Umathchar\providecommand\harnesschar[2]{#1}"
+    r"\else\providecommand\harnesschar[2]{[U+#2]}\fi"
+)
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, line breaks and tabs excepted."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def markdown(text: str) -> str:
+    """One line that renders as `text` in a paragraph, a list or a table's cell."""
+    escaped = _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+    return _MENTION.sub("@&NoBreak;", _NUMBERED.sub(r"\1\\\2", escaped)).translate(_ENTITIES)
+
+
+def markdown_block(code: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}\n{printable(code)}\n{fence}"
+
+
+def latex(text: str) -> str:
+    """Needs LATEX_COMMANDS."""
+    escaped = re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))
+    return _BEYOND_PDFTEX.sub(lambda c: rf"\harnesschar{{{c[0]}}}{{{ord(c[0]):04X}}}", escaped)
+
+
+def spreadsheet(text: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    line = _one_line(text)
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+_SHOWN = 3
+_LONGEST = 200
+_LONGEST_QUOTE = 24  # enough for a key or an attribute's name
+_SOURCE_LINE = re.compile(r"(\.py, line \d+): .*(?=\)$)")
+_FOLDERS = re.compile(r"""(?<![\w/\\])(?!//)(?:[A-Za-z]:|~)?(?:[/\\]+[^\s/\\'"]+)+[/\\]+""")
+_QUOTED = re.compile(r"""(?<!\w)(['"])(?:(?!\1)[^\\]|\\.)*(?:\1|$)""")
+_KIND = re.compile(r".*? raised \w+|(?:\S+ ?){1,4}")
+
+
+def commonest(reasons: Iterable[str | None]) -> dict[str, int]:
+    """Reasons that start alike count as one. What varies between them is the data, and goes."""
+    kinds: dict[str, Counter[str]] = defaultdict(Counter)
+    for reason, times in Counter(reasons).items():
+        public = _public(reason or "") or "no reason given"
+        kinds[_KIND.findall(public)[0]][public] += times
+    counts: Counter[str] = Counter()
+    for _, alike in sorted(kinds.items()):
+        text = _shared([reason.split() for reason in alike])
+        counts[text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."] += alike.total()
+    return dict(counts.most_common(_SHOWN))
+
+
+def _public(reason: str) -> str:
+    reason = _FOLDERS.sub(".../", _SOURCE_LINE.sub(r"\1", " ".join(reason.split())))
+    return _QUOTED.sub(lambda found: found[0] if len(found[0]) <= _LONGEST_QUOTE else "...", reason)
+
+
+def _shared(reasons: list[list[str]]) -> str:
+    start = _common_start(reasons)
+    if len(reasons) == 1:
+        return " ".join(start)
+    end = _common_start([words[len(start) :][::-1] for words in reasons])[::-1]
+    return " ".join([*start, "...", *end])
+
+
+def _common_start(reasons: list[list[str]]) -> list[str]:
+    columns = zip(*reasons, strict=False)
+    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]

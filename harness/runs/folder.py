@@ -2,19 +2,78 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json, to_json
 
-from harness.console import say
-from harness.errors import InputError, RunStopped
+from harness.core.console import say
+from harness.core.episode import Episode, Ingest, Key, Record
+from harness.core.errors import InputError, RunStopped
+from harness.core.text import digest
 from harness.runs.manifest import FORMAT, Manifest
-from harness.runs.records import Episode, Ingest, Key
-from harness.runs.texts import Texts
+
+_LONGEST_IN_A_LINE = 100_000  # characters
+_PIECE = 20_000  # prompts that start alike share all their pieces but the last
+_MARK = b'{"pieces":'
+
+
+class Texts:
+    """A line holds `{"pieces": [NAME, ...], "end": TEXT}` in place of such a text."""
+
+    def __init__(self, folder: Path, write: Callable[[Path, list[bytes]], None]) -> None:
+        self._folder = folder
+        self._write = write
+
+    def taken_out(self, line: bytes) -> bytes:
+        """The pieces are on disk before the line that names them is."""
+        return _mapped(line, self._store) if len(line) > _LONGEST_IN_A_LINE else line
+
+    def put_back(self, line: bytes) -> bytes:
+        if _MARK in line:
+            with suppress(ValueError, TypeError, KeyError, AttributeError):  # its parser says why
+                return _mapped(line, self._load)
+        return line
+
+    def _store(self, text: Any) -> Any:
+        if len(text) <= _LONGEST_IN_A_LINE:
+            return text
+        *pieces, end = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+        names = list(map(digest, pieces))
+        self._folder.mkdir(exist_ok=True)
+        for name, piece in zip(names, pieces, strict=True):
+            if not (path := self._folder / f"{name}.txt").exists():
+                self._write(path, [piece.encode()])
+        return {"pieces": names, "end": end}
+
+    def _load(self, text: Any) -> Any:
+        if not isinstance(text, dict):
+            return text
+        return "".join([*map(self._piece, text["pieces"]), text["end"]])
+
+    def _piece(self, name: str) -> str:
+        path = self._folder / f"{name}.txt"
+        piece = (
+            path.read_bytes().decode(errors="replace") if name.isalnum() and path.exists() else ""
+        )
+        if digest(piece) != name:
+            raise InputError(f"{path} is missing or damaged")
+        return piece
+
+
+def _mapped(line: bytes, change: Callable[[Any], Any]) -> bytes:
+    record = from_json(line)
+    events = record.get("events", ())
+    hits = [hit for e in events for name in ("hits", "shadow_hits") for hit in e.get(name, ())]
+    for holder, name in ((record, "prompt"), *((hit, "text") for hit in hits)):
+        if name in holder:
+            holder[name] = change(holder[name])
+    return to_json(record, inf_nan_mode="null") + b"\n"
+
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -166,3 +225,31 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunStopped(f"cannot write {path}: {error.strerror or error}") from error
+
+
+_FILE = "sample.json"
+
+
+class ArmSample(Record):
+    agent: str
+    arm: str
+    basis: str  # a digest of the episodes and grades that the sample was drawn from
+    labels: dict[str, dict[int, bool]]  # by task and repeat
+
+
+class Sample(Record):
+    judge: str
+    judge_identity: dict[str, str] = {}
+    drawn: list[str]  # tasks, in the order of the draw
+    left_out: list[str] = []  # tasks that this judge cannot grade, which were not drawn from
+    errors: list[str] = []  # a reason for each answer on which the judge failed
+    arms: list[ArmSample]
+
+
+def read_sample(folder: RunFolder) -> Sample | None:
+    path = folder.path / _FILE
+    return parse(Sample, path.read_bytes(), str(path)) if path.exists() else None
+
+
+def save_sample(folder: RunFolder, sample: Sample) -> None:
+    write_atomically(folder.path / _FILE, [sample.model_dump_json().encode(), b"\n"])

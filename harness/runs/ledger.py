@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.console import Progress, say
-from harness.errors import InputError
+from harness.core.console import Progress, say
+from harness.core.episode import Episode, Ingest, Key, Outcome
+from harness.core.errors import InputError
+from harness.plugins.scopes import held
+from harness.plugins.sources import PACKAGE
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import AgentEntry, Manifest
-from harness.runs.records import Episode, Ingest, Key, Outcome
-from harness.scopes import held
-from harness.sources import PACKAGE
 
 _ARMS_WITHOUT_RECALL = ("memory-off", "oracle", "full-context", "stale")
 

@@ -4,13 +4,13 @@ import platform
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from urllib.parse import unquote
 
 from pydantic import Field
 
-from harness.runs.records import Record
-from harness.secrets import redact
+from harness.core.episode import Record
+from harness.core.secrets import redact
 
 FORMAT = 1
 # Raised whenever the same episode would be measured otherwise. Folders from before it have 0.
@@ -18,6 +18,9 @@ RULES = 1
 
 _HARNESS = "counterfactual-memory-harness"
 _SERVICES = ("model", "embedder", "store")
+
+Canary = Literal["inconclusive", "isolated", "leaked"]
+CANARY_FINDINGS = get_args(Canary)  # each overrules those before it
 
 
 class Settings(Record):
@@ -54,7 +57,7 @@ class AgentEntry(Record):
     pass_env: list[str] = []
     memory_at: str | None = None
     memory_limit: int | None = None
-    canary: Literal["isolated", "leaked", "inconclusive"] | None = None
+    canary: Canary | None = None
 
     def edits(self, other: "AgentEntry") -> str:
         """What differs in the source of `other`, if anything does."""

@@ -1,17 +1,153 @@
 """Where agents keep memories. Add an index here to build it in; see `index.Index`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.digest import digest
-from harness.errors import InputError
-from harness.specs import find_plugin, split_options, typed_options
-from harness.stores.index import Index
-from harness.stores.store import Store
+from harness.core.errors import InputError, ServiceError
+from harness.core.scenario import Memory
+from harness.core.text import digest
+from harness.plugins.specs import find_plugin, split_options, typed_options
+from harness.stores.index import Index, Vectors, service_faults
+
+if TYPE_CHECKING:
+    from harness.models.embedder import Embedder
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    memory: Memory
+    order: int
+    passages: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Passage:
+    """Indexed once however many memories say it: copies would trap an approximate search."""
+
+    id: str
+    text: str
+    vector: Vectors
+    entries: set[_Entry] = field(default_factory=set)
+
+
+class Store:
+    """Writes wait until `flush` or `search`, so that they are embedded together."""
+
+    def __init__(self, embedder: "Embedder", open_index: Callable[[], Index]) -> None:
+        self._embedder = embedder
+        self._open_index = open_index
+        self._index: Index | None = None
+        self._entries: dict[str | int, _Entry] = {}
+        self._waiting: dict[str | int, _Entry] = {}
+        self._by_text: dict[str, _Passage] = {}
+        self._by_id: dict[str, _Passage] = {}
+        self._numbers = count()
+
+    def add(self, memories: Iterable[Memory]) -> None:
+        """A memory replaces any with the same id. Those without an id are all kept."""
+        for memory in memories:
+            self.remove([memory.id])
+            entry = _Entry(memory, next(self._numbers))
+            key = memory.id or entry.order
+            self._entries[key] = self._waiting[key] = entry
+
+    def remove(self, ids: Iterable[str]) -> None:
+        unused = []
+        for key in filter(self._entries.__contains__, ids):
+            entry = self._entries.pop(key)
+            self._waiting.pop(key, None)
+            for text in set(entry.passages):
+                passage = self._by_text[text]
+                passage.entries.remove(entry)
+                if not passage.entries:
+                    del self._by_text[text], self._by_id[passage.id]
+                    unused.append(passage.id)
+        if unused and self._index is not None:
+            with service_faults("the store"):
+                self._index.remove(unused)
+
+    def flush(self) -> None:
+        split = {
+            entry: self._embedder.split(entry.memory.attributed) for entry in self._waiting.values()
+        }
+        texts = dict.fromkeys(text for passages in split.values() for text in passages)
+        if new := [text for text in texts if text not in self._by_text]:
+            self._index_passages(new)
+        for entry, passages in split.items():
+            entry.passages = passages
+            for text in passages:
+                self._by_text[text].entries.add(entry)
+        self._waiting.clear()
+
+    def search(self, text: str, k: int) -> list[Memory]:
+        """The `k` best, scored by cosine; of equals, the later. A long one shows its best part."""
+        self.flush()
+        if self._index is None or k < 1:
+            return []
+        best: dict[_Entry, tuple[float, str]] = {}
+        for vector in self._embedder.queries(self._embedder.split(text)):
+            for entry, match in self._nearest(self._index, vector, k).items():
+                best[entry] = max(match, best.get(entry, match))
+        ranked = sorted(best, key=lambda entry: (best[entry][0], entry.order), reverse=True)
+        return [_hit(entry, *best[entry]) for entry in ranked[:k]]
+
+    def memories(self) -> list[Memory]:
+        """All that is stored, whole, in the order of writing."""
+        return [entry.memory for entry in self._entries.values()]
+
+    def close(self) -> None:
+        index, self._index = self._index, None
+        for kept in (self._entries, self._waiting, self._by_text, self._by_id):
+            kept.clear()
+        if index is not None:
+            with service_faults("the store"):
+                index.close()
+
+    def _index_passages(self, texts: list[str]) -> None:
+        vectors = self._embedder.documents(texts)
+        ids = [str(next(self._numbers)) for _ in texts]
+        with service_faults("the store"):
+            if self._index is None:
+                self._index = self._open_index()
+            self._index.add(ids, vectors)
+        for passage in map(_Passage, ids, texts, vectors):
+            self._by_text[passage.text] = self._by_id[passage.id] = passage
+
+    def _nearest(self, index: Index, vector: Vectors, k: int) -> dict[_Entry, tuple[float, str]]:
+        """Widens the search until it holds `k` memories and every one that ties with them."""
+        wanted = 2 * k
+        while True:
+            found = self._scored(index, vector, min(wanted, len(self._by_id)))
+            best = {entry: (score, part.text) for score, part in found for entry in part.entries}
+            ahead = sum(score > found[0][0] for score, _ in best.values())
+            if ahead >= k or wanted >= len(self._by_id):
+                return best
+            wanted *= 4
+
+    def _scored(self, index: Index, vector: Vectors, k: int) -> list[tuple[float, _Passage]]:
+        """Worst first. Scored here, so that every index gives the same numbers."""
+        with service_faults("the store"):
+            ids = list(index.search(vector, k)) if k else []
+        if strangers := [id_ for id_ in ids if id_ not in self._by_id]:
+            raise ServiceError(
+                f"the store returned the id {strangers[0]!r}, which it does not hold"
+            )
+        found = [(round(float(self._by_id[i].vector @ vector), 6), self._by_id[i]) for i in ids]
+        return sorted(found, key=lambda pair: (pair[0], pair[1].text))
+
+
+def _hit(entry: _Entry, score: float, passage: str) -> Memory:
+    memory = entry.memory
+    if len(entry.passages) == 1:
+        return replace(memory, score=score)
+    speaker = memory.attributed.removesuffix(memory.text)
+    return replace(memory, score=score, text=passage.removeprefix(speaker))
+
 
 if TYPE_CHECKING:
     from harness.models.embedder import Embedder
@@ -20,7 +156,7 @@ __all__ = ["BUILT_IN", "DEFAULT_STORE", "Index", "Store", "Stores", "check_store
 
 BUILT_IN = {
     "chroma": "harness.stores.chroma:ChromaIndex",
-    "exact": "harness.stores.exact:ExactIndex",
+    "exact": "harness.stores.index:ExactIndex",
 }
 
 DEFAULT_STORE = "chroma"

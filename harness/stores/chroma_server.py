@@ -6,9 +6,9 @@ from typing import Any
 
 import httpx
 
-from harness.errors import InputError, ServiceError
-from harness.models.access import http_client
-from harness.secrets import keys_in, redact
+from harness.core.errors import InputError, ServiceError
+from harness.core.secrets import keys_in, redact
+from harness.models.endpoint import http_client
 from harness.stores.chroma import CONFIGURATION, DATABASE, TENANT, batches
 from harness.stores.index import Vectors
 

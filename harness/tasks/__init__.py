@@ -9,13 +9,13 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from harness.errors import InputError, unknown
-from harness.scenario import Scenario, Suite
-from harness.specs import split_options, typed_options
+from harness.core.errors import InputError, unknown
+from harness.core.scenario import Scenario, Suite
+from harness.core.text import fold
+from harness.plugins.specs import split_options, typed_options
 from harness.tasks.checks import checked
 from harness.tasks.own import listed_suite, own_suite
 from harness.tasks.reading import refusing_os_errors
-from harness.text import fold
 
 SUITES = {
     "core": "the default: marker tasks in eleven classes and a slice of cogmem",

@@ -18,12 +18,11 @@ from pydantic import (
     ValidationInfo,
 )
 
-from harness import limits
-from harness.errors import InputError
-from harness.scenario import Repair
+from harness.core import limits
+from harness.core.errors import InputError
+from harness.core.scenario import Repair
 from harness.tasks.dates import AmbiguousDate, Inferred, parse_time, read_time
-from harness.tasks.reading import load_json, load_yaml, read_text
-from harness.tasks.yaml_values import compose
+from harness.tasks.reading import compose, load_json, load_yaml, read_text
 
 Steps = tuple[str | int, ...]  # the keys and indexes that lead to a value
 Locate = Callable[[Steps], str]  # to a file and line

@@ -1,14 +1,14 @@
 import numpy as np
 from scripted import Lookup, lockers, reader, run
 
-from harness.reports.sequential import interval
+from harness.reports.stats import anytime_interval
 
 LOOKS = range(20, 400, 20)
 
 
 def first_sign(differences, looks):
     for seen in looks:
-        low, high = interval(differences[:seen], len(differences))
+        low, high = anytime_interval(differences[:seen], len(differences))
         if low > 0 or high < 0:
             return np.sign(low), seen
     return 0, len(differences)

@@ -4,9 +4,9 @@ import threading
 import pytest
 from acting_rig import write_task
 
+from harness.core.errors import EpisodeError
+from harness.core.scenario import TaskFolder
 from harness.engine.workdir import lay_out, private_folder, verify
-from harness.errors import EpisodeError
-from harness.scenario import TaskFolder
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 from harness import Memory
+from harness.core.episode import Hit, Recall
+from harness.core.scenario import EvidenceSet, Gold, Scenario, Task, Timeline
 from harness.grading.evidence import Evidence
-from harness.runs.records import Hit, Recall
-from harness.scenario import EvidenceSet, Gold, Scenario, Task
-from harness.timeline import Timeline
 
 MEMORIES = {id_: Memory(id=id_, text=f"text {id_}", session=f"s-{id_ in 'ab'}") for id_ in "abcde"}
 

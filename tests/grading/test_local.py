@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cache import Cache
+from harness.core.scenario import Criterion, EvidenceSet
 from harness.grading.dates import periods
 from harness.grading.entailment import Entailment
 from harness.grading.quantities import in_digits
-from harness.grading.samples import gold_text
-from harness.scenario import Criterion, EvidenceSet
 from harness.tasks import load_suite
+from harness.tools.calibrate import gold_text
 
 LOCAL = judge("local")
 

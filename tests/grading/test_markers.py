@@ -1,9 +1,9 @@
 import pytest
 
 from harness import Memory
+from harness.core.episode import Hit, Recall, ToolCall
+from harness.core.scenario import Gold
 from harness.grading.markers import trace_markers
-from harness.runs.records import Hit, Recall, ToolCall
-from harness.scenario import Gold
 
 GOLD = Gold(markers=("ZX-81",))
 FACT = Memory(id="m", text="The code is ZX-81.")

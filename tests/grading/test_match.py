@@ -6,9 +6,9 @@ from grading_rig import avoids, forgets, judge, needs, task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.errors import InputError, Ungradable
-from harness.grading.checks import fama_floor
-from harness.scenario import Criterion
+from harness.core.errors import InputError, Ungradable
+from harness.core.scenario import Criterion
+from harness.grading.voter import fama_floor
 
 MATCH = judge("match")
 PORT = task("8443", stale=("8080",), rivals=("9000",))

@@ -7,7 +7,7 @@ from grading_rig import judge, task
 from scripted import lockers, run, save
 
 import harness
-from harness.errors import InputError, JudgeError
+from harness.core.errors import InputError, JudgeError
 
 CITY = task("Oslo", "Where does Ana live?")
 GRADER = """

@@ -9,12 +9,12 @@ from grading_rig import forgets, judge, needs, task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.errors import Ungradable
-from harness.grading.audit import audit
-from harness.grading.calibration import calibrate
+from harness.core.errors import Ungradable
+from harness.core.scenario import Criterion
 from harness.grading.entailment import Entailment
-from harness.scenario import Criterion
 from harness.tasks import load_suite
+from harness.tools.audit import audit
+from harness.tools.calibrate import calibrate
 
 LOCAL, STANCE = judge("local"), judge("stance")
 PORT = "Which port does staging use?"
@@ -223,7 +223,7 @@ def test_audit_and_calibrate_count_what_has_no_grade_apart():
 def test_exact_values_are_graded_without_looking_the_model_up():
     code = (
         "import sys; from harness.cache import Cache; from harness.grading import load_judge;"
-        "from harness.scenario import Gold, Task; j = load_judge('local', None, Cache());"
+        "from harness.core.scenario import Gold, Task; j = load_judge('local', None, Cache());"
         "j.identity(); t = Task(id='t', prompt='Who?', gold=Gold(answer='Ana Silva'));"
         "[j.grade(t, answer) for answer in ('Ana Souza', 'unknown', 'It is Ana Silva')];"
         "sys.exit('harness.models.cross_encoder' in sys.modules)"

@@ -10,10 +10,9 @@ from scripted import KeepEverything, Lookup, episodes, lockers, run
 
 import harness
 from harness import Memory
+from harness.core.episode import Hit, Recall
+from harness.core.scenario import Criterion, EvidenceSet, Gold, Scenario, Task, Timeline
 from harness.grading.evidence import Evidence
-from harness.runs.records import Hit, Recall
-from harness.scenario import Criterion, EvidenceSet, Gold, Scenario, Task
-from harness.timeline import Timeline
 
 ON = "memory-on"
 PORT = "After the outage we moved the Atlas service to port 8443."

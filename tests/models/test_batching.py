@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.errors import ModelError, RunStopped
+from harness.core.errors import ModelError, RunStopped
 from harness.models.batching import Batcher, Engine
 
 

@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from loopback import FAULTS, Loopback, ToolCall, completion
 
 from harness.cache import Cache
-from harness.errors import InputError, ModelError
+from harness.core.errors import InputError, ModelError
 from harness.models import open_backend
 from harness.models.chat import chat_model_for
 from harness.models.model import Calls, Model
@@ -69,14 +69,15 @@ def test_ambient_tracing_sends_nothing():
         program = f"""
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.langchain import wait_for_all_tracers
-from harness.engine.services import Services
+from harness.core.options import Options
+from harness.engine.runtime import Runtime
 from harness.models.chat import chat_model_for
 from harness.models.model import Model
 
 RunnableLambda(str).invoke("control")
 wait_for_all_tracers()
 input("traced\\n")
-chat_model_for(Model(Services({server.spec()!r}).calls)).invoke("private")
+chat_model_for(Runtime(Options(model={server.spec()!r})).model()).invoke("private")
 RunnableLambda(str).invoke("private")
 wait_for_all_tracers()
 """

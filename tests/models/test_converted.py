@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.models.engines.converted import REFUSAL, NotConvertible, converted
+from harness.models.engines import REFUSAL, NotConvertible, converted
 from harness.models.snapshot import Snapshot
 
 

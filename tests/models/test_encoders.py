@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from harness.cache import Cache
-from harness.errors import InputError, ModelError, RunStopped
-from harness.models import DEFAULT_EMBEDDER
+from harness.core.errors import InputError, ModelError, RunStopped
+from harness.core.options import DEFAULT_EMBEDDER
 from harness.models.batching import Batcher
 from harness.models.cross_encoder import CrossEncoder
 from harness.models.embedder import Embedder
+from harness.models.engines import REFUSAL
 from harness.models.engines.convert import convert
-from harness.models.engines.converted import REFUSAL
 from harness.models.engines.ctranslate import CTranslateEmbedder
 from harness.models.snapshot import find_snapshot
 

@@ -12,7 +12,7 @@ from loopback import FATAL, FAULTS, HANG, Loopback, Response, completion, error
 
 import harness
 from harness.cache import Cache
-from harness.errors import InputError, ModelError, RunStopped
+from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
 from harness.models.chat import chat_model_for

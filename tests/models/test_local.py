@@ -6,15 +6,14 @@ from functools import cache
 
 import pytest
 
-from harness.errors import InputError, ModelError, RunStopped
+from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
-from harness.models.chat_template import find_chat_template
+from harness.models.batching import Prompt
 from harness.models.engines.ctranslate import CTranslateGenerator
-from harness.models.engines.generation import Prompt
 from harness.models.local import _Format
 from harness.models.snapshot import find_snapshot
-from harness.models.tokenizer import tokenizer_of
+from harness.models.tokenizer import find_chat_template, tokenizer_of
 
 T5 = "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -189,7 +188,8 @@ def test_converted_models_run_without_torch():
     script = f"""
 import sys
 from harness.cache import Cache
-from harness.models import DEFAULT_EMBEDDER, open_backend
+from harness.core.options import DEFAULT_EMBEDDER
+from harness.models import open_backend
 from harness.models.backend import Request
 from harness.models.embedder import Embedder
 
@@ -198,7 +198,7 @@ backend.identity(), backend.room(8), backend.count_tokens("a"), backend.unreadab
 assert "ctranslate2" not in sys.modules
 backend.submit(Request("Hello", 2)).result()
 Embedder(DEFAULT_EMBEDDER, Cache()).documents(["Hello"])
-from harness.models.device import best_device
+from harness.models.batching import best_device
 assert best_device() != "cpu" or not {{"torch", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

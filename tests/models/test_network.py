@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hosted_rig import connect, in_turn  # noqa: F401
 from loopback import Loopback, Response, error
 
-from harness.errors import InputError, ModelError, RunStopped
+from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models.chat import chat_model_for
 
 # ruff: noqa: F811

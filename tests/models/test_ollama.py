@@ -7,7 +7,7 @@ import pytest
 from hosted_rig import asking, connect, episodes_of  # noqa: F401
 from loopback import Loopback, Response, completion
 
-from harness.errors import ModelError, RunStopped
+from harness.core.errors import ModelError, RunStopped
 from harness.models.chat import chat_model_for
 
 # ruff: noqa: F811

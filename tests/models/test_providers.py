@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from loopback import HANG, Loopback, Response
 
-from harness.errors import InputError, ModelError, RunStopped
+from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models.chat import chat_model_for
 from harness.models.providers import Provider
 

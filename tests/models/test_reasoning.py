@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from loopback import Loopback, completion
 
-from harness.errors import ModelError
+from harness.core.errors import ModelError
 from harness.models.chat import chat_model_for
 from harness.models.reasoning import visible_text
 

@@ -8,8 +8,9 @@ from hosted_rig import asking, episodes_of
 from loopback import Loopback, completion
 
 import harness
-from harness.engine.services import Services
-from harness.errors import InputError, RunStopped
+from harness.core.errors import InputError, RunStopped
+from harness.core.options import Options
+from harness.engine.runtime import Runtime
 from harness.models.chat import chat_model_for
 
 
@@ -91,9 +92,9 @@ def test_an_adapters_calls_are_drawn_by_its_own_seed(tmp_path):
     calls = count()
     with (
         Loopback(lambda asked: f"draw {next(calls)}") as server,
-        Services(server.spec(temperature=1)) as services,
+        Runtime(Options(model=server.spec(temperature=1))) as runtime,
     ):
-        models = [services.env(tmp_path, seed=seed).model for seed in (1, 2, 1)]
+        models = [runtime.env(3, seed, 0, tmp_path, False).model for seed in (1, 2, 1)]
         plain = [model.fresh()("Hi") for model in models]
         chats = [chat_model_for(model).invoke("Hi").text for model in models]
     assert (plain, chats) == (["draw 0", "draw 1", "draw 0"], ["draw 2", "draw 3", "draw 2"])

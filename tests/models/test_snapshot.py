@@ -4,7 +4,7 @@ import httpx
 import huggingface_hub
 import pytest
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.models import snapshot
 from harness.models.snapshot import find_snapshot
 

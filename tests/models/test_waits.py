@@ -3,11 +3,12 @@ import time
 
 import pytest
 
-from harness.agents.loading import load_agent
-from harness.engine.instance import Instance
-from harness.engine.services import Services
-from harness.errors import AdapterError
-from harness.memory import Memory, Query
+from harness.agents import load_agent
+from harness.core.errors import AdapterError
+from harness.core.options import Options
+from harness.core.scenario import Memory, Query
+from harness.engine.runtime import Runtime
+from harness.engine.session import Session
 from harness.models.engines.ctranslate import CTranslateEmbedder
 
 
@@ -32,13 +33,10 @@ def test_a_clock_stops_for_the_adapters_own_embedding_and_for_no_other(tmp_path,
         finish.wait(9)
         return run(*arguments)
 
-    with Services(store="exact") as services:
-        services.embedder.documents(["loads the model"])
+    with Runtime(Options(store="exact", timeout=0.5), tmp_path) as runtime:
+        runtime.embedder.documents(["loads the model"])
         monkeypatch.setattr(CTranslateEmbedder, "run", slowly)
-        busy, stuck = (
-            Instance(load_agent(spec), services.env(tmp_path / str(n)), timeout=0.5)
-            for n, spec in enumerate(["flat", Stuck])
-        )
+        busy, stuck = (Session(runtime, load_agent(spec)) for spec in ["flat", Stuck])
         writing = threading.Thread(target=busy.remember, args=[[Memory(id="1", text="Bees")]])
         writing.start()
         assert embedding.wait(9)

@@ -13,18 +13,15 @@ from hypothesis import strategies as st
 from made_runs import OFF, ON, episode, pair, pairs, write_run
 from markdown_it import MarkdownIt
 
-from harness.agents import DEFAULT_AGENTS
-from harness.errors import InputError
-from harness.models import DEFAULT_EMBEDDER, DEFAULT_MODEL
-from harness.reports import escaping
-from harness.reports.cogmem import WEIGHTS
-from harness.reports.files import write_report
-from harness.reports.formats import render
-from harness.reports.terminal import show
+from harness.core.episode import Hit, Recall, Retrieval, ToolCall, Usage
+from harness.core.errors import InputError
+from harness.core.options import DEFAULT_AGENTS, DEFAULT_EMBEDDER, DEFAULT_MODEL
+from harness.core.scenario import Gold, Task
+from harness.reports import wording
+from harness.reports.formats import render, write_report
+from harness.reports.panels import show
+from harness.reports.tally import WEIGHTS
 from harness.reports.wording import span
-from harness.runs.records import Hit, Recall, Retrieval, ToolCall
-from harness.scenario import Gold, Task
-from harness.usage import Usage
 
 NASTY = "=1+1 <b>x</b> | *a* [l](u) `c` \\input{f} $5 & 10% _u_ \x1b[31m"
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -44,7 +41,7 @@ def nasty_run(tmp_path):
 @example("---")
 @example("&amp; &#35; @me k=1&b=2 <http://a.b> snake_case __bold__")
 def test_escaped_text_renders_as_itself(text):
-    escaped, plain = escaping.markdown(text), " ".join(text.split())
+    escaped, plain = wording.markdown(text), " ".join(text.split())
     for source, tag in ((escaped, "p"), (f"| h |\n| - |\n| {escaped} |", "td")):
         (inner,) = re.findall(f"<{tag}>([^<]*)</{tag}>", GITHUB.render(source))
         assert unescape(inner).replace("\u2060", "") == plain

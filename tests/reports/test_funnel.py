@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from made_runs import ON, episode, write_run
 
 import harness
+from harness.core.episode import Markers, Retrieval
 from harness.reports.summary import load_report
-from harness.runs.records import Markers, Retrieval
 
 FACTS = ("evidence_kept", "evidence_recalled", "evidence_shown", "stale_shown")
 

@@ -6,9 +6,9 @@ import pytest
 from made_runs import OFF, ON, episode, pair, write_run
 from playwright.sync_api import expect, sync_playwright
 
-from harness.reports.files import write_page
-from harness.runs.records import Hit, Recall
-from harness.scenario import Gold, Task
+from harness.core.episode import Hit, Recall
+from harness.core.scenario import Gold, Task
+from harness.reports.formats import write_page
 
 ATTACK = "</script><img src=x onerror=console.error(1)><!--"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.reports.reasons import commonest
+from harness.reports.wording import commonest
 
 
 @pytest.mark.parametrize(

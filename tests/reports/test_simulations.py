@@ -5,9 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from harness.reports.compare import p_drops
-from harness.reports.comparison import ALPHA
 from harness.reports.stats import corrected_mean, pivot
+from harness.tools.compare import ALPHA, p_drops
 
 RUNS = 2000
 SAMPLED_RUNS = int(os.environ.get("HARNESS_TEST_SAMPLES", "150"))  # for each of many cases

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.reports.cogmem import WEIGHTS, cogmem_score
 from harness.reports.stats import holm, pivot, wilson
+from harness.reports.tally import WEIGHTS, cogmem_score
 
 samples = st.lists(
     st.tuples(st.sampled_from([-1, -0.5, 0, 1 / 3, 1]), st.integers(0, 5)), min_size=1, max_size=60

@@ -4,15 +4,14 @@ import random
 import pytest
 from made_runs import OFF, ON, episode, pair, pairs, write_run
 
-from harness.engine.plan import rank
-from harness.errors import InputError
-from harness.reports import sequential
-from harness.reports.cogmem import WEIGHTS
-from harness.reports.files import write_report
+from harness.core.episode import Ingest, Markers, Retrieval, Usage
+from harness.core.errors import InputError
+from harness.core.text import rank
+from harness.reports import stats
+from harness.reports.formats import write_report
 from harness.reports.summary import load_report
+from harness.reports.tally import WEIGHTS
 from harness.runs.manifest import Prices
-from harness.runs.records import Ingest, Markers, Retrieval
-from harness.usage import Usage
 
 HELPED, HURT, BOTH, NEITHER = (True, False), (False, True), (True, True), (False, False)
 
@@ -221,7 +220,7 @@ def test_an_early_stop_shows_the_anytime_valid_interval(report_of):
     outcomes = [HELPED] * 30 + [BOTH] * 30
     report = report_of(pairs(outcomes), selected=1000, stopped="decided")
     ran = sorted(range(60), key=lambda n: rank(0, f"t{n:03}"))
-    low, high = sequential.interval([float(n < 30) for n in ran], 1000)
+    low, high = stats.interval([float(n < 30) for n in ran], 1000)
     utility = report.agents["flat"].utility
     assert (utility.ci95_pp, utility.p, report.unfinished) == ((100 * low, 100 * high), None, False)
     assert "this suite's delta only" in report.verdicts["flat"]

@@ -7,9 +7,8 @@ from made_runs import OFF, ON, episode, pair, pairs, write_run
 from scripted import code, lockers, run, save
 
 import harness
+from harness.core.episode import Ingest, Markers, Usage
 from harness.reports.formats import render
-from harness.runs.records import Ingest, Markers
-from harness.usage import Usage
 
 FORMATS = ("md", "json", "html", "latex")
 

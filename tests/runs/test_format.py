@@ -8,8 +8,8 @@ import pytest
 
 import harness
 from harness import InputError
+from harness.core.episode import Episode, Ingest
 from harness.runs.folder import RunFolder
-from harness.runs.records import Episode, Ingest
 
 FIXTURE = Path(__file__).parent / "format-1"
 

@@ -16,9 +16,9 @@ from scripted import KeepEverything, Lookup, episodes, lockers, reader, run, sav
 
 import harness
 from harness import InputError
-from harness.errors import RunStopped
+from harness.core.errors import RunStopped
+from harness.core.scenario import Suite
 from harness.runs.folder import RunFolder
-from harness.scenario import Suite
 from harness.tasks import load_suite
 
 # The full experiment is HARNESS_TEST_KILLS=50.

@@ -16,8 +16,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from memory_rig import EMBEDDER, ids, session
 
-from harness.errors import InputError
-from harness.memory import Memory
+from harness.core.errors import InputError
+from harness.core.scenario import Memory
 from harness.stores import Stores, check_store
 
 OWN_STORE = """

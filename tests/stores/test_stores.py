@@ -5,7 +5,7 @@ import sys
 import pytest
 from memory_rig import EMBEDDER, session
 
-from harness.errors import EpisodeError, InputError
+from harness.core.errors import EpisodeError, InputError
 from harness.stores import Stores, check_store
 
 MANY_SMALL_STORES = """
@@ -67,7 +67,7 @@ def test_a_users_store_that_lacks_a_method_is_refused(tmp_path):
 def test_a_users_store_that_returns_foreign_ids_is_an_error(tmp_path):
     path = tmp_path / "leaky.py"
     path.write_text(
-        "from harness.stores.exact import ExactIndex\n"
+        "from harness.stores.index import ExactIndex\n"
         "class Leaky(ExactIndex):\n"
         "    def search(self, vector, k): return ['theirs']\n"
     )

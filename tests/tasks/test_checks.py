@@ -3,9 +3,8 @@ from datetime import UTC, datetime
 import pytest
 from task_files import ops, refusal, scenarios, write
 
-from harness import limits
-from harness.memory import Memory
-from harness.scenario import Gold, Scenario, Suite, Task
+from harness.core import limits
+from harness.core.scenario import Gold, Memory, Scenario, Suite, Task
 
 
 @pytest.mark.parametrize(

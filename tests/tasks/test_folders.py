@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness import limits
-from harness.errors import InputError
+from harness.core import limits
+from harness.core.errors import InputError
 from harness.tasks import load_suite
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from task_files import ops, scenarios, write
 
-from harness.digest import digest
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.text import digest
 from harness.tasks.dates import parse_time
 
 EXAMPLES = settings().max_examples // 2

@@ -1,8 +1,8 @@
 import pytest
 from task_files import ops, refusal, scenarios, write
 
+from harness.core.scenario import Timeline
 from harness.tasks import load_suite
-from harness.timeline import Timeline
 
 
 def test_generated_suites_take_the_seed_and_their_options():

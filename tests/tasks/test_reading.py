@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from task_files import write
 
-from harness import limits
-from harness.errors import InputError
+from harness.core import limits
+from harness.core.errors import InputError
 from harness.tasks.reading import load_yaml, read_jsonl, read_text, stream_array
 
 json_values = st.recursive(

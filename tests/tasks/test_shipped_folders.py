@@ -10,9 +10,9 @@ import pytest
 from acting_rig import ROOT
 
 import harness
+from harness.core.text import mentions
 from harness.engine.workdir import lay_out, private_folder, verify
 from harness.tasks import load_suite
-from harness.text import mentions
 
 SCENARIOS = list(load_suite(ROOT / "tasks").scenarios())
 CLASSES = "exact paraphrase cjk symbol distractor conflict stale contradiction generic history"

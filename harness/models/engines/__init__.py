@@ -1,18 +1,96 @@
 """Choosing and loading the engine that runs a local model."""
 
 import os
+import shutil
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
-from harness.models.batching import Engine
-from harness.models.device import best_device
-from harness.models.engines.converted import NotConvertible, converted
-from harness.models.engines.generation import Prompt
-from harness.models.engines.precision import copies_facts
-from harness.models.snapshot import Snapshot, read_json
+from filelock import FileLock
+
+from harness.cache import cache_folder
+from harness.core.console import say
+from harness.core.text import digest
+from harness.models.batching import Engine, Prompt, best_device
+from harness.models.snapshot import Snapshot, files_digest, read_json
+from harness.models.tokenizer import find_chat_template, tokenizer_of
+
+REFUSAL = "refused.txt"
+
+
+class NotConvertible(Exception):
+    """CTranslate2 does not know the architecture, or computes something else."""
+
+
+def converted(snapshot: Snapshot, role: str) -> Path:
+    """The model in CTranslate2's format. It is made once, and again if it is damaged."""
+    key = digest(snapshot.revision, role, version("ctranslate2"))[:16]
+    folder = cache_folder() / "models" / f"{Path(snapshot.name).name}-{key}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    seal = Path(f"{folder}.digest")
+    with FileLock(f"{folder}.lock"):
+        if not (seal.exists() and seal.read_bytes() == _contents(folder)):
+            _convert(snapshot, role, folder)
+            seal.write_bytes(_contents(folder))
+    if (folder / REFUSAL).exists():
+        reason = (folder / REFUSAL).read_text("utf-8")
+        raise NotConvertible(f"CTranslate2 cannot run it: {reason}")
+    return folder
+
+
+def _contents(folder: Path) -> bytes:
+    return files_digest(folder, sorted(file.name for file in folder.glob("*"))).encode()
+
+
+def _convert(snapshot: Snapshot, role: str, folder: Path) -> None:
+    snapshot.download()
+    say(f"preparing {snapshot.name} for this machine (once)")
+    # A killed run may leave its files behind, and its converter still writing to them.
+    for abandoned in (folder, *folder.parent.glob(f"{folder.name}.partial-*")):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with TemporaryDirectory(prefix=f"{folder.name}.partial-", dir=folder.parent) as scratch:
+        partial = Path(scratch, "model")
+        partial.mkdir()
+        # -P: a file in the user's folder must not stand in for a library.
+        command = [sys.executable, "-P", "-m", "harness.models.engines.convert", role]
+        done = subprocess.run(
+            [*command, snapshot.folder, partial], capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            last_line = done.stderr.strip().rpartition("\n")[2]
+            raise RuntimeError(last_line or f"converting it ended with code {done.returncode}")
+        partial.rename(folder)
+
+
+# Lower precision rightly changes some replies, so these ask only what hardly any model gets wrong.
+_PROBES = (
+    ("Inês keeps her violin in Porto. Where does Inês keep it?", "Inês keeps it in", "Porto"),
+    ("The gate code is 4817, says Ola. What is the gate code?", "The gate code is", "4817"),
+    ("Our parrot is called Walnut. What is the parrot called?", "The parrot is called", "Walnut"),
+)
+_REPLY_TOKENS = 8
+
+
+def copies_facts(generator: Engine[Prompt, list[int]], snapshot: Snapshot) -> bool:
+    """Whether it repeats most of three facts that are in front of it."""
+    tokenizer = tokenizer_of(snapshot)
+    template = find_chat_template(tokenizer)
+    causal = not read_json(snapshot.folder / "config.json").get("is_encoder_decoder")
+    prompts = []
+    for question, beginning, _ in _PROBES:
+        ids = template.ids(question) if template else tokenizer.encode(f"{question}\n").ids
+        # With the reply begun for it, a model that would reason first answers at once.
+        prompts.append(Prompt(ids + tokenizer.ids(beginning) if causal else ids, _REPLY_TOKENS))
+    replies = map(tokenizer.decode, generator.run(prompts))
+    return sum(fact in reply for (*_, fact), reply in zip(_PROBES, replies, strict=True)) >= 2
+
 
 if TYPE_CHECKING:
     from harness.models.encoding import Input, Rows

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from ctranslate2.converters import TransformersConverter
 
+from harness.models.batching import Prompt
 from harness.models.encoding import Input
-from harness.models.engines import ctranslate, pytorch
-from harness.models.engines.converted import REFUSAL
-from harness.models.engines.generation import Prompt
+from harness.models.engines import REFUSAL, ctranslate, pytorch
 from harness.models.snapshot import Snapshot
 from harness.models.tokenizer import Tokenizer
 

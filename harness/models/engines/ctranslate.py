@@ -7,10 +7,8 @@ from typing import Any
 import ctranslate2
 import numpy as np
 
-from harness.models.batching import Engine
-from harness.models.device import cores
+from harness.models.batching import Engine, Prompt, cores, stop_ids
 from harness.models.encoding import Input, Rows
-from harness.models.engines.generation import Prompt, stop_ids
 from harness.models.snapshot import read_json
 
 

@@ -4,6 +4,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,41 @@ import numpy as np
 import torch
 import transformers
 
-from harness.models.batching import Engine, Job, Result
+from harness.models.batching import Engine, Job, Prompt, Result, stop_ids
 from harness.models.encoding import Input, Rows
-from harness.models.engines.generation import Prompt, stop_ids
-from harness.models.engines.shortcuts import narrow_relative_positions, use_onednn
 from harness.models.snapshot import read_json
+
+
+def use_onednn(model: torch.nn.Module) -> None:
+    """Multiply with oneDNN. MKL, torch's default on x86, leaves out AVX-512 on AMD processors."""
+    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
+        return
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and _is_plain(layer.weight):
+            layer.forward = partial(_multiply, layer)  # type: ignore[method-assign]
+
+
+def _multiply(layer: torch.nn.Linear, states: torch.Tensor) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(states, layer.weight, layer.bias, "none", [], "")
+
+
+def narrow_relative_positions(model: torch.nn.Module) -> None:
+    """DeBERTa scores each token against 512 distances. Keep those that a batch can contain."""
+    if model.config.model_type != "deberta-v2":  # type: ignore[union-attr]
+        return
+    for attention in model.modules():
+        if span := getattr(attention, "pos_ebd_size", 0):
+            attention.register_forward_pre_hook(partial(_narrow, span), with_kwargs=True)
+
+
+def _narrow(span: int, attention: Any, args: Any, named: dict[str, Any]) -> Any:
+    attention.pos_ebd_size = reach = min(span, args[0].shape[1])
+    return args, named | {"rel_embeddings": named["rel_embeddings"][span - reach : span + reach]}
+
+
+def _is_plain(weight: torch.Tensor) -> bool:
+    return weight.device.type == "cpu" and weight.dtype == torch.float32
+
 
 _SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 _GPU_BATCH_TOKENS = 65_536  # halved until it fits

@@ -1,1 +1,37 @@
-"""The parts of a report. Each function gives one section, or None where it does not apply."""
+"""The order of a report's sections, which Markdown, HTML and LaTeX share."""
+
+from harness.reports.document import Section
+from harness.reports.results import Report
+from harness.reports.sections import benchmarks, causes, effect, record
+
+_SECTIONS = (
+    effect.correction,
+    effect.utility,
+    effect.abstention,
+    effect.arms,
+    record.errors,
+    effect.agents,
+    causes.funnel,
+    benchmarks.averages,
+    benchmarks.metrics,
+    benchmarks.own_metrics,
+    benchmarks.groups,
+    benchmarks.cogmem,
+    benchmarks.fama,
+    benchmarks.clonemem,
+    causes.recall,
+    causes.shadow,
+    causes.markers,
+    record.cost,
+    effect.changed_tasks,
+    record.notes,
+    record.about,
+)
+
+
+def outline(report: Report) -> list[Section]:
+    return [section for build in _SECTIONS if (section := build(report))]
+
+
+def title(report: Report) -> str:
+    return f"Does memory help on {report.suite.name}?"

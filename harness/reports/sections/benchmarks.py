@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from harness.grading.own import RESERVED
-from harness.grading.scoring import protocol_of
-from harness.reports.averages import PARTIAL
-from harness.reports.cogmem import WEIGHTS, cogmem_score
+from harness.grading.judge import RESERVED
+from harness.grading.voter import protocol_of
 from harness.reports.columns import (
     CLASS,
     CLASS_AND_PERIOD,
@@ -18,7 +16,7 @@ from harness.reports.columns import (
 from harness.reports.document import Point, Section, Table, plot, section, table
 from harness.reports.reading import ON, natural
 from harness.reports.results import Agent, Arm, Difference, Group, Report
-from harness.reports.tally import axis_rates
+from harness.reports.tally import PARTIAL, WEIGHTS, axis_rates, cogmem_score
 from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, with_interval
 
 _FAMA = ("fama", "mpa", "faa", FLOOR, "stale_recalled", "stale_used")

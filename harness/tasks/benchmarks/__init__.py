@@ -1,1 +1,83 @@
 """Published benchmarks, a module each. Its `load(path, ...)` downloads when `path` is None."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
+
+from harness.cache import cache_folder
+from harness.core import limits
+from harness.core.console import Progress, say
+from harness.core.errors import InputError
+from harness.core.text import digest
+
+_MEGABYTE = 10**6
+_TIMEOUT_SEC = 60
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    licence: str
+    url: str  # at a pinned revision
+    folder: str | None = None  # where the data lies, if the URL is a repository's zip archive
+
+
+def fetch(source: Source) -> Path:
+    """The data's path in the cache. It appears there whole, or not at all."""
+    import httpx
+
+    say(f"{source.name}: licensed by its makers under {source.licence}")
+    cached = cache_folder() / "datasets" / f"{source.name}-{digest(source.url)[:12]}"
+    name = "data" if source.folder else source.url.rpartition("/")[2]
+    try:
+        cached.mkdir(parents=True, exist_ok=True)
+        with FileLock(cached / "lock"):
+            if not (cached / name).exists():
+                with TemporaryDirectory(dir=cached) as scratch:
+                    data = _download(source, Path(scratch, "download"))
+                    if source.folder:
+                        data = _unpack(data, source.folder, Path(scratch, "unpacked"))
+                    data.rename(cached / name)
+    except (httpx.HTTPError, zipfile.BadZipFile, OSError, ValueError) as error:
+        raise InputError(
+            f"cannot download {source.url}: {error}. With a copy, write {source.name}:PATH"
+        ) from None
+    return cached / name
+
+
+def _download(source: Source, target: Path) -> Path:
+    import httpx
+
+    say(f"{source.name}: downloading {source.url}")
+    with httpx.stream("GET", source.url, follow_redirects=True, timeout=_TIMEOUT_SEC) as response:
+        if response.status_code != httpx.codes.OK:
+            raise ValueError(f"the server answered {response.status_code}")
+        if response.headers.get("content-type", "").startswith("text/html"):
+            raise ValueError("the server sent a web page, such as a proxy's login")
+        size = int(response.headers.get("content-length", 0))
+        progress = Progress(f"{source.name}, MB", size // _MEGABYTE or None)
+        with target.open("wb") as file:
+            for chunk in response.iter_bytes(_MEGABYTE):
+                file.write(chunk)
+                limits.enforce(file.tell(), limits.DOWNLOAD_BYTES, "bytes", source.url)
+                progress.advance()
+    return target
+
+
+def _unpack(archive_path: Path, folder: str, target: Path) -> Path:
+    with zipfile.ZipFile(archive_path) as archive:
+        # The archive holds one folder, named after the revision.
+        members = [
+            member
+            for member in archive.infolist()
+            if member.filename.partition("/")[2].startswith(f"{folder}/")
+        ]
+        size = sum(member.file_size for member in members)
+        limits.enforce(size, limits.DOWNLOAD_BYTES, "bytes when unpacked", "the archive")
+        archive.extractall(target, members)  # makes no links, and drops any `..`
+    for unpacked in target.glob(f"*/{folder}"):
+        return unpacked
+    raise ValueError(f"the archive has no folder {folder}")

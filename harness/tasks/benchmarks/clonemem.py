@@ -10,15 +10,19 @@ from typing import Literal
 
 from pydantic import AliasChoices, Field
 
-from harness.errors import InputError
-from harness.grading.checks import statements_of
-from harness.grading.scoring import Paper, Protocol, Scoring
-from harness.grading.voter import BEST_CONSISTENCY, BEST_HELPFULNESS
-from harness.memory import Memory
-from harness.scenario import EvidenceSet, Frozen, Gold, Repair, Scenario, Suite, Task
-from harness.tasks.benchmarks.download import Source, fetch
+from harness.core.errors import InputError
+from harness.core.scenario import EvidenceSet, Frozen, Gold, Memory, Repair, Scenario, Suite, Task
+from harness.core.text import UNSPACED
+from harness.grading.voter import (
+    BEST_CONSISTENCY,
+    BEST_HELPFULNESS,
+    Paper,
+    Protocol,
+    Scoring,
+    statements_of,
+)
+from harness.tasks.benchmarks import Source, fetch
 from harness.tasks.shapes import Document, Listed, String, Text, Time, read_document
-from harness.text import UNSPACED
 
 SOURCE = Source(
     "clonemem",

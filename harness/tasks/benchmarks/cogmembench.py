@@ -15,16 +15,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from harness.digest import digest
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite, Task
+from harness.core.text import digest, mentions
 from harness.grading.match import KeywordVoter
-from harness.grading.scoring import Protocol, Scoring
-from harness.memory import Memory
-from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
-from harness.tasks.benchmarks.download import Source, fetch
+from harness.grading.voter import Protocol, Scoring
+from harness.tasks.benchmarks import Source, fetch
 from harness.tasks.reading import read_jsonl
 from harness.tasks.shapes import Document, String, Text, at
-from harness.text import mentions
 
 SOURCE = Source(
     "cogmembench",

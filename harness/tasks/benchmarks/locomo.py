@@ -1,20 +1,56 @@
 """LoCoMo: long conversations between two people, with five kinds of question."""
 
 import re
-from collections.abc import Iterator
+import string
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import RootModel
 
-from harness.errors import InputError
-from harness.grading.f1 import best_f1s
-from harness.grading.scoring import Average, Paper, Protocol, Scoring
-from harness.memory import Memory
-from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
-from harness.tasks.benchmarks.download import Source, fetch
+from harness.cache import Cache
+from harness.core.errors import InputError
+from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite, Task
+from harness.core.text import digest
+from harness.grading.voter import Average, Paper, Protocol, Scoring
+from harness.tasks.benchmarks import Source, fetch
 from harness.tasks.shapes import Document, String, Text, Time, read_document
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_DROPPED_WORDS = re.compile(r"\b(?:a|an|the|and)\b")
+
+
+def best_f1s(golds: list[str], answers: list[str], cache: Cache) -> list[float]:
+    """Each gold's best F1. Cached, because importing NLTK takes a warm run seconds."""
+    key = digest("best f1s", golds, answers)
+    if cached := cache.get([key]):
+        return list(map(float, cached[key].split()))
+    said = list(map(_tokens, answers))
+    scores = [max(_f1(gold, each) for each in said) for gold in map(_tokens, golds)]
+    cache.put({key: " ".join(map(repr, scores)).encode()})
+    return scores
+
+
+def _f1(gold: Counter[str], answer: Counter[str]) -> float:
+    shared = (gold & answer).total()
+    return 2 * shared / (gold.total() + answer.total()) if shared else 0.0
+
+
+def _tokens(text: str) -> Counter[str]:
+    plain = _DROPPED_WORDS.sub(" ", text.lower().translate(_NO_PUNCTUATION))
+    return Counter(map(_stemmer(), plain.split()))
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    # NLTK's variant of Porter's rules differs from every other, and the official score uses it.
+    from nltk.stem.porter import PorterStemmer
+
+    return lru_cache(maxsize=1 << 16)(PorterStemmer().stem)
+
 
 SOURCE = Source(
     "locomo",
@@ -132,7 +168,7 @@ def abstains_officially(answer: str) -> bool:
     return any(phrase in answer.lower() for phrase in ("not mentioned", "no information available"))
 
 
-def _f1(paper: Paper) -> dict[str, float]:
+def _f1_2(paper: Paper) -> dict[str, float]:
     gold = paper.task.gold
     if gold.unanswerable:
         return {"adversarial_f1": float(abstains_officially(paper.answer))}
@@ -152,9 +188,9 @@ _OPEN_RULE = (
 
 PROTOCOL = Protocol(
     scorings={
-        "locomo": Scoring(scorers=[_f1], in_part=True),
-        "locomo-list": Scoring(scorers=[_f1], in_part=True),
-        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1], in_part=True, reasons_follow=True),
+        "locomo": Scoring(scorers=[_f1_2], in_part=True),
+        "locomo-list": Scoring(scorers=[_f1_2], in_part=True),
+        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1_2], in_part=True, reasons_follow=True),
     },
     averages={
         "overall_f1": Average(

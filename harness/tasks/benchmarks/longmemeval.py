@@ -6,14 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from harness.errors import InputError
-from harness.grading.scoring import Average, Protocol, Scoring
-from harness.memory import Memory
-from harness.scenario import Frozen, Gold, Repair, Scenario, Suite, Task
-from harness.tasks.benchmarks.download import Source, fetch
+from harness.core.errors import InputError
+from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite, Task, Timeline
+from harness.grading.voter import Average, Protocol, Scoring
+from harness.tasks.benchmarks import Source, fetch
 from harness.tasks.reading import stream_array
 from harness.tasks.shapes import String, Text, Time, at
-from harness.timeline import Timeline
 
 SOURCE = Source(
     "longmemeval",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from harness.scenario import Gold, Scenario, Task
+from harness.core.scenario import Gold, Scenario, Task
 from harness.tasks.generated.history import Fact, History
 from harness.tasks.generated.wording import fill, wording
 

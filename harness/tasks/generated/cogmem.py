@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from harness.memory import spell_date
-from harness.scenario import Scenario, Suite
+from harness.core.scenario import Scenario, Suite, spell_date
 from harness.tasks.generated.case import Case, Question
 from harness.tasks.generated.wording import fill, wording
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import count
 
-from harness.scenario import Gold, Scenario, Suite
+from harness.core.scenario import Gold, Scenario, Suite
 from harness.tasks.generated.case import Case, Question
 from harness.tasks.generated.cogmem import cogmem_cases
 from harness.tasks.generated.history import Fact

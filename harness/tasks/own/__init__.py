@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.errors import InputError
-from harness.scenario import Scenario, Suite
+from harness.core.errors import InputError
+from harness.core.scenario import Scenario, Suite
 from harness.tasks.checks import check_each
 from harness.tasks.dates import day_first_in
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
-from harness.tasks.own.histories import inside, read_chats
-from harness.tasks.own.notes import read_notes
+from harness.tasks.own.histories import inside, read_chats, read_notes
 from harness.tasks.reading import read_jsonl, read_start, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document
 

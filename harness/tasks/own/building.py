@@ -7,18 +7,14 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from harness.errors import InputError
-from harness.memory import Memory
-from harness.scenario import Gold, Repair, Scenario, Task
-from harness.tasks.dates import AmbiguousDate, parse_time, read_time
-from harness.tasks.mentions import Mentions
-from harness.tasks.own.clock import Clock
-from harness.tasks.own.golds import is_missing, respell
+from harness.core.errors import InputError
+from harness.core.scenario import Gold, Memory, Repair, Scenario, Task, Timeline
+from harness.core.text import fold, mentions
+from harness.tasks.checks import Mentions
+from harness.tasks.dates import AmbiguousDate, Clock, parse_time, read_time
+from harness.tasks.own.golds import Spellings, is_missing, respell
 from harness.tasks.own.schema import OwnMemory, OwnScenario, OwnTask
-from harness.tasks.own.values import Spellings
 from harness.tasks.shapes import Document
-from harness.text import fold, mentions
-from harness.timeline import Timeline
 
 _RESPELLED = "number or date respelled"
 _MISSING = "answer is in no memory that its task can see"

@@ -3,22 +3,99 @@
 import csv
 import io
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
+from datetime import datetime, time
+from decimal import Decimal
+from functools import lru_cache
 from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-from harness import limits
-from harness.errors import InputError
-from harness.scenario import Repair
-from harness.tasks.dates import Inferred, is_time
-from harness.tasks.own.clock import names_a_time, said_at
+from harness.core import limits
+from harness.core.errors import InputError
+from harness.core.scenario import Repair
+from harness.tasks.dates import Inferred, is_time, names_a_time, said_at
 from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
-from harness.tasks.own.workbooks import NoValue, Row, read_sheets
-from harness.tasks.reading import load_json, read_text
+from harness.tasks.reading import load_json, read_bytes, read_text
 from harness.tasks.shapes import BadKey, Document, at, plain_key
+
+Row = tuple[str, list[str]]  # where it lies, and its cells
+
+
+class NoValue(str):
+    """Why a cell has no value. That is a fault only on a sheet that is used."""
+
+
+def read_sheets(path: Path) -> dict[str, list[Row]]:
+    """The rows of each visible sheet, by its title."""
+    data = read_bytes(path)
+    try:
+        size = sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist())
+        limits.enforce(size, limits.RECORD_BYTES, "bytes once unpacked", path)
+        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+            return _sheets(data, path)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever a damaged part raises
+        fix = "Save it again as .xlsx, with no password"
+        raise InputError(f"{path}: not a workbook that can be read ({error}). {fix}") from None
+
+
+@lru_cache(maxsize=2)  # a suite is read several times, and openpyxl is slow
+def _sheets(data: bytes, path: Path) -> dict[str, list[Row]]:
+    from openpyxl import load_workbook
+
+    def opened(results: bool) -> Any:
+        return load_workbook(io.BytesIO(data), read_only=True, data_only=results)
+
+    sheets: dict[str, list[Row]] = {}
+    size = 0
+    with closing(opened(results=True)) as results, closing(opened(results=False)) as formulas:
+        for sheet, typed in zip(results.worksheets, formulas.worksheets, strict=True):
+            if sheet.sheet_state != "visible":
+                continue
+            for either in (sheet, typed):
+                either.reset_dimensions()  # many programs record a wrong size
+            rows = sheets[sheet.title] = []
+            for number, (cells, sources) in enumerate(zip(sheet.rows, typed.rows, strict=True), 1):
+                size += len(cells) + 1
+                limits.enforce(size, limits.WORKBOOK_CELLS, "cells", path)
+                if any(texts := list(map(_text, cells, sources))):
+                    rows.append((f"{path}, sheet {sheet.title!r}, row {number}", texts))
+    return sheets
+
+
+def _text(cell: Any, source: Any) -> str:
+    value = cell.value
+    if cell.data_type == "e":
+        return NoValue(f"cell {cell.coordinate} holds the error {value}")
+    if value is None and source.data_type == "f" and cell.data_type == "n":
+        fix = "Open the file in a spreadsheet and save it"
+        return NoValue(f"the formula in {source.coordinate} has no saved result. {fix}")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return _number(
+            Decimal(value if isinstance(value, int) else f"{value:.15g}"), cell.number_format
+        )
+    if isinstance(value, datetime) and value.time() == time.min:
+        # The cell cannot say whether 00:00 was typed, and pandas shows it for every date.
+        return str(value.date())
+    if isinstance(value, time) and not value.second:
+        return f"{value:%H:%M}"
+    return "" if value is None else str(value).strip()
+
+
+def _number(value: Decimal, shown_as: str) -> str:
+    if shown_as.endswith("%"):
+        return f"{(value * 100).normalize():f}%"
+    return f"{value:f}".zfill(len(shown_as) if re.fullmatch("0+", shown_as) else 0)
+
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 QUESTION_NAMES = ("questions", "tasks")

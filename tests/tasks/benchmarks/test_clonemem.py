@@ -3,9 +3,9 @@ from benchmark_files import clonemem
 from task_files import refusal, scenarios, visible, write
 
 from harness.cache import Cache
+from harness.core.scenario import Timeline
 from harness.grading import load_judge
 from harness.tasks import load_suite
-from harness.timeline import Timeline
 
 
 def spec(tmp_path, persona):

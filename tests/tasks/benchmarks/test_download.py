@@ -10,7 +10,7 @@ import benchmark_files
 import pytest
 from task_files import refusal, scenarios, write
 
-from harness import limits
+from harness.core import limits
 
 
 class Makers(BaseHTTPRequestHandler):

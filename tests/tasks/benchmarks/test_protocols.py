@@ -8,7 +8,7 @@ from scripted import KeepEverything
 from task_files import write
 
 import harness
-from harness.errors import InputError
+from harness.core.errors import InputError
 
 TYPES = [
     "single-session-user",

@@ -4,9 +4,9 @@ from statistics import fmean
 import pytest
 from grading_rig import judge
 
-from harness.reports.cogmem import WEIGHTS, cogmem_score
+from harness.core.text import mentions
+from harness.reports.tally import WEIGHTS, cogmem_score
 from harness.tasks.generated import cogmem_suite
-from harness.text import mentions
 
 CASES = [(scenario, scenario.tasks[0]) for scenario in cogmem_suite().scenarios()]
 STUFFED = (

@@ -1,7 +1,7 @@
 from collections import Counter
 
+from harness.core.text import mentions
 from harness.tasks.generated import core_suite
-from harness.text import mentions
 
 CASES = [(scenario, scenario.tasks[0]) for scenario in core_suite().scenarios()]
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.core.scenario import Timeline
 from harness.tasks.generated import evolving_suite
 from harness.tasks.generated.wording import wording
-from harness.timeline import Timeline
 
 LIFE = wording().life
 STRANDS = LIFE.slots | LIFE.lists | LIFE.tastes | LIFE.ledgers

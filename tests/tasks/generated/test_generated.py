@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.text import mentions
 from harness.tasks import load_suite
-from harness.text import mentions
 
 SPECS = ["core", "cogmem", "evolving?length=week", "evolving?length=quarter"]
 FINGERPRINT = f"""
-from harness.digest import digest
+from harness.core.text import digest
 from harness.tasks import load_suite
 print([digest(list(load_suite(spec, 3).scenarios())) for spec in {SPECS}])
 """

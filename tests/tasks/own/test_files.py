@@ -7,7 +7,7 @@ import pytest
 import yaml
 from task_files import ops, refusal, scenarios, write
 
-from harness.scenario import Gold
+from harness.core.scenario import Gold
 from harness.tasks.own.schema import json_schema
 
 AS_TYPED = """\

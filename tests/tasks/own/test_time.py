@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from task_files import refusal, scenarios, write
 
-from harness.timeline import Timeline
+from harness.core.scenario import Timeline
 
 
 def asked(time, memories):

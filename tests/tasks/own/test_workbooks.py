@@ -4,7 +4,7 @@ import pytest
 from openpyxl import Workbook
 from task_files import ops, refusal, scenarios, write
 
-from harness import limits
+from harness.core import limits
 
 MEMORIES = [
     ["id", "text", "time"],

@@ -4,7 +4,7 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from harness.scenario import Frozen
+from harness.core.scenario import Frozen
 
 
 class Topic(Frozen):

@@ -1,0 +1,73 @@
+"""What an adapter is given, what it must offer, and what it may."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from harness.cache import Cache
+from harness.core.scenario import Memory, Query, Silence
+from harness.models.backend import Backend
+from harness.models.model import Model
+
+if TYPE_CHECKING:
+    from harness.models.embedder import Embedder
+    from harness.stores import Stores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Env:
+    """Everything here belongs to one instance of an adapter, and so to one history."""
+
+    model: Model
+    embedder: "Embedder"
+    stores: "Stores"
+    cache: Cache
+    k: int
+    seed: int
+    scratch: Path  # an empty folder, removed after `close`
+    namespace: str  # 32 hex digits that no other instance gets, for naming things in a service
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """The class attributes that an adapter may set."""
+
+    incremental: bool = True  # `remember` may follow `recall`
+    keeps_nothing: bool = False  # a control: not even pinned memories reach the prompt
+    reads_files: bool = False  # memories from task folders keep their `file`
+    uses_embedder: bool | None = None  # None if unknown
+    model_passes: float | None = None  # about how often a history goes through the model
+
+
+class Adapter(Protocol):
+    """A memory system, built as `Adapter(env, **options)`. It needs no base class.
+
+    It must have `remember`, and `recall` or `act`. The rest is optional, and any instance method
+    may be `async def`.
+    """
+
+    def remember(self, memories: list[Memory]) -> None:
+        """Take the next conversation of the history."""
+
+    def recall(self, query: Query) -> Iterable[Memory | str] | Silence:
+        """What bears on the query, best first. It must not change what is kept."""
+
+    def act(self, query: Query, trial: Any) -> str:
+        """Answer one turn by itself, in place of the reader. `trial` is a `harness.Trial`."""
+
+    def flush(self) -> None:
+        """Return once all writes are searchable."""
+
+    def dump(self) -> Iterable[Memory | str]:
+        """All that is kept now, so that the report can tell lost from not recalled."""
+
+    def close(self) -> None:
+        """Release connections, and delete this instance's data from a service."""
+
+    @classmethod
+    def preflight(cls, backend: Backend, **options: Any) -> None:
+        """Raise `InputError` if a run with this model cannot work."""
+
+
+METHODS = frozenset(name for name in vars(Adapter) if not name.startswith("_"))

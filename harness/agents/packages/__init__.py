@@ -1,1 +1,0 @@
-"""Adapters on other people's packages, each imported only when its agent is built."""

@@ -1,0 +1,163 @@
+import time
+from contextlib import closing, suppress
+from datetime import datetime
+from typing import TypeVar
+from uuid import uuid4
+from weakref import WeakValueDictionary
+
+import httpx
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic_core import to_json
+
+from harness.agents.contract import Env
+from harness.core.errors import InputError, ServiceError
+from harness.core.scenario import Memory, Query
+from harness.core.secrets import hide, keys_in
+from harness.core.text import digest
+from harness.models.backend import Backend
+from harness.models.endpoint import check_url, http_client, read_key
+from harness.models.faults import Fault, Retrier, first_problem, from_error_in_reply, from_status
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+TOKEN_VARIABLE = "HARNESS_MEMORY_TOKEN"
+
+_MEMORIES_IN_A_WRITE = 100
+_SENT_FIELDS = ("id", "text", "time", "speaker", "session", "scope")
+
+# Instances that use one service slow down together.
+_retriers: WeakValueDictionary[tuple[str, str], Retrier] = WeakValueDictionary()
+
+
+class _Status(BaseModel):
+    indexed: int
+
+
+class _Found(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    text: str
+    id: str = ""
+    sources: tuple[str, ...] = ()
+    time: datetime | None = None
+    speaker: str | None = None
+    scope: str | None = None
+    score: float | None = None
+
+
+class _Listing(BaseModel):
+    memories: list[_Found]
+
+
+class HttpMemory:
+    """A memory service over HTTP: ?url=http://localhost:8700."""
+
+    uses_embedder = False
+
+    def __init__(
+        self,
+        env: Env,
+        url: str,
+        token_env: str | None = None,
+        timeout: PositiveFloat = 30,
+        wait: PositiveFloat = 120,
+        dump: bool = False,
+    ) -> None:
+        self._space = _Namespace(url, env.namespace, token_env, timeout)
+        self._k = env.k
+        self._wait = wait
+        self._written = 0
+        if dump:
+            self.dump = lambda: self._list("GET", "/memories")
+
+    @classmethod
+    def preflight(
+        cls, backend: Backend, url: str, token_env: str | None = None, **_: object
+    ) -> None:
+        space = _Namespace(url, uuid4().hex, token_env, timeout=10)
+        try:
+            with closing(space.client):
+                status = space.read(_Status, "GET")
+        except ServiceError as error:
+            raise InputError(str(error)) from None
+        if status.indexed:
+            raise InputError("the memory service has memories in a new namespace")
+
+    def remember(self, memories: list[Memory]) -> None:
+        for start in range(0, len(memories), _MEMORIES_IN_A_WRITE):
+            some = memories[start : start + _MEMORIES_IN_A_WRITE]
+            fields = [{name: getattr(memory, name) for name in _SENT_FIELDS} for memory in some]
+            self._space.send("PUT", "/memories", {"memories": fields})
+            self._written += len(some)
+
+    def flush(self) -> None:
+        deadline, pause = time.monotonic() + self._wait, 0.02
+        while (indexed := self._space.read(_Status, "GET").indexed) != self._written:
+            counts = f"the memory service has indexed {indexed} of {self._written} memories"
+            if indexed > self._written:
+                raise ServiceError(f"{counts}: it stored a write twice, or shares namespaces")
+            if time.monotonic() > deadline:
+                raise ServiceError(f"{counts} after {self._wait:g} s; raise &wait=SECONDS")
+            time.sleep(pause)
+            pause = min(pause * 1.5, 1)
+
+    def recall(self, query: Query) -> list[Memory]:
+        asked = {"query": query.text, "time": query.time, "k": self._k}
+        return self._list("POST", "/search", asked)
+
+    def close(self) -> None:
+        with closing(self._space.client):
+            self._space.send("DELETE")
+
+    def _list(self, method: str, path: str, body: object = None) -> list[Memory]:
+        listing = self._space.read(_Listing, method, path, body)
+        return [Memory(**dict(found)) for found in listing.memories]
+
+
+class _Namespace:
+    """Requests to one namespace. Each may be repeated safely, so each is retried."""
+
+    def __init__(self, url: str, name: str, token_env: str | None, timeout: float) -> None:
+        check_url(url, "the memory service's url")
+        token = read_key(token_env or TOKEN_VARIABLE, required=bool(token_env))
+        self._keys = [token, *keys_in(url)]
+        self._base = httpx.URL(url)
+        self._path = f"{self._base.path.rstrip('/')}/namespaces/{name}"
+        self._retrier = _retriers.setdefault((url, token), Retrier(most_at_once=32, retries=6))
+        self.client = http_client(
+            headers={"authorization": f"Bearer {token}"} if token else {},
+            timeout=timeout,
+        )
+
+    def read(self, shape: type[Shape], method: str, path: str = "", body: object = None) -> Shape:
+        try:
+            return shape.model_validate_json(hide(self.send(method, path, body).text, self._keys))
+        except ValidationError as error:
+            problem = first_problem(error)
+            raise ServiceError(f"the memory service's reply is off protocol: {problem}") from None
+
+    def send(self, method: str, path: str = "", body: object = None) -> httpx.Response:
+        url = self._base.copy_with(path=self._path + path)
+        content = None if body is None else to_json(body)
+        headers = {"content-type": "application/json"}
+        if method == "PUT":
+            headers["idempotency-key"] = digest(self._path, body)
+
+        def attempt() -> httpx.Response:
+            response = self.client.request(method, url, content=content, headers=headers)
+            if not response.is_success:
+                raise from_status(response.status_code, response.text, response.headers)
+            if error := _error_in(response):
+                raise from_error_in_reply(error)
+            return response
+
+        try:
+            return self._retrier.call(attempt)
+        except Fault as fault:
+            raise ServiceError(f"the memory service: {fault.told(self._keys)}") from None
+
+
+def _error_in(response: httpx.Response) -> object:
+    with suppress(ValueError, AttributeError):
+        return response.json().get("error")
+    return None

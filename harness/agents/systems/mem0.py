@@ -1,0 +1,144 @@
+import json
+import logging
+import os
+import re
+import threading
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, PositiveInt
+
+from harness.agents.contract import Env
+from harness.agents.wrappers import as_message, batches, memory_from, metadata_of
+from harness.cache import cache_folder
+from harness.core.errors import InputError
+from harness.core.scenario import Memory, Query, Silence
+from harness.models.backend import Backend
+from harness.plugins.specs import require_extra
+from harness.stores.index import service_faults
+
+if TYPE_CHECKING:
+    from langchain_core.messages import AIMessage
+
+PROMPT_TOKENS = 10_000  # Mem0's instructions, and room for the messages
+
+# Mem0 fills these from the clock, and its open-source `add` refuses a timestamp.
+_DATES = re.compile(r"(## (?:Observation|Current) Date\n)\d{4}-\d\d-\d\d")
+
+_importing = threading.Lock()
+
+
+class Mem0:
+    """Mem0 (mem0ai): facts that the model extracts, or raw memories with ?infer=false."""
+
+    model_passes = None
+
+    def __init__(self, env: Env, infer: bool = True, batch: PositiveInt = 8) -> None:
+        from harness.models.chat import RunEmbeddings, chat_model_for
+
+        self._k = env.k
+        self._infer = infer
+        self._batch = batch if infer else 1
+        self._user = {"user_id": env.namespace}
+        self._count = 0
+        self._date = "unknown"
+        self._embeddings = RunEmbeddings(env.embedder)
+        model = chat_model_for(env.model, edit=self._with_our_date, objection=_unreadable_facts)
+        self._mem0 = _open(env, model, self._embeddings)
+        self._mem0.embedding_model.embed = self._embed
+
+    @classmethod
+    def preflight(cls, backend: Backend, infer: bool = True, **_: object) -> None:
+        require_extra("mem0", "mem0")
+        room = backend.room(max_tokens=1)
+        if infer and room is not None and room < PROMPT_TOKENS:
+            raise InputError(
+                f"Mem0's extraction needs a model that reads {PROMPT_TOKENS:,} tokens and writes "
+                f"JSON, and {backend.name} reads {room:,}. Use --agent 'mem0?infer=false', which "
+                "keeps memories as they are, or a larger --model"
+            )
+
+    @service_faults("Mem0")
+    def remember(self, memories: list[Memory]) -> None:
+        if not self._infer:  # Mem0 embeds one at a time; this fills the cache in one batch
+            self._embeddings.embed_documents([memory.attributed for memory in memories])
+        for batch in batches(memories, self._batch):
+            self._date = batch[0].time.date().isoformat() if batch[0].time else "unknown"
+            added = self._mem0.add(
+                [as_message(memory) for memory in batch] if self._infer else batch[0].attributed,
+                metadata=metadata_of(batch),
+                infer=self._infer,
+                **self._user,
+            )
+            self._count += len(added["results"])
+
+    @service_faults("Mem0")
+    def recall(self, query: Query) -> list[Memory] | Silence:
+        found = self._mem0.search(query.text, top_k=self._k, filters=self._user)
+        return _memories(found) or Silence("nothing reached Mem0's threshold")
+
+    @service_faults("Mem0")
+    def dump(self) -> list[Memory]:
+        kept = _memories(self._mem0.get_all(top_k=self._count + 1, filters=self._user))
+        return sorted(kept, key=lambda memory: memory.text)  # Mem0's order is that of random ids
+
+    def close(self) -> None:
+        self._mem0.vector_store.client.close()
+        self._mem0.close()
+
+    def _with_our_date(self, prompt: str) -> str:
+        return _DATES.sub(rf"\g<1>{self._date}", prompt)
+
+    def _embed(self, text: str, memory_action: str | None = None) -> list[float]:
+        # Mem0's own bridge embeds every text as a query, which is wrong for models such as e5.
+        if memory_action == "search":
+            return self._embeddings.embed_query(text)
+        return self._embeddings.embed_documents([text])[0]
+
+
+def _open(env: Env, model: object, embeddings: object) -> Any:
+    with _importing:
+        # Read on import, when Mem0 would also make ~/.mem0.
+        os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(cache_folder() / "mem0"))
+        os.environ.setdefault("FASTEMBED_CACHE_PATH", str(cache_folder() / "mem0"))
+        from mem0.memory import main, telemetry
+
+        main.MEM0_TELEMETRY = telemetry.MEM0_TELEMETRY = False  # if it was imported before
+        logging.getLogger("mem0").setLevel(logging.ERROR)  # it warns of each missing extra
+    index = {"path": ":memory:", "embedding_model_dims": env.embedder.dimensions}
+    return main.Memory.from_config(
+        {
+            "llm": {"provider": "langchain", "config": {"model": model}},
+            "embedder": {"provider": "langchain", "config": {"model": embeddings}},
+            "vector_store": {"provider": "qdrant", "config": index},
+            "history_db_path": ":memory:",
+        }
+    )
+
+
+class _Fact(BaseModel):
+    text: str
+
+
+class _Extraction(BaseModel):
+    memory: list[_Fact]
+
+
+def _unreadable_facts(message: "AIMessage") -> str | None:
+    """Mem0 would take such a reply to mean that there is nothing to remember."""
+    from mem0.memory.utils import extract_json
+
+    for text in (message.text, extract_json(message.text)):
+        try:
+            _Extraction.model_validate(json.loads(text, strict=False))
+        except ValueError:
+            continue
+        return None
+    return (
+        f"did not write the JSON that Mem0's extraction needs: {message.text[:80]!r}. "
+        "Use a stronger model, or the agent mem0?infer=false"
+    )
+
+
+def _memories(found: dict[str, Any]) -> list[Memory]:
+    items = found["results"]
+    return [memory_from(item["memory"], item["metadata"], item.get("score")) for item in items]

@@ -1,0 +1,359 @@
+"""The subcommands. Each imports its work when it runs, so that `--help` is quick."""
+
+import gc
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Exit, Option
+
+from harness.core.console import emit, say
+
+if TYPE_CHECKING:
+    from harness.reports.summary import Report
+
+
+def end_with(report: "Report", folder: Path) -> None:
+    emit(report.markdown())
+    say(f"Saved as {folder / 'report.md'}. To explore it: harness view {folder}")
+    raise typer.Exit(0 if report.trusted else 1)
+
+
+def run(
+    context: typer.Context,
+    suite: Annotated[
+        str, Argument(help="core, cogmem, evolving, a path, or FORMAT:PATH.")
+    ] = "core",
+    agents: Annotated[
+        list[str] | None,
+        Option(
+            "--agent",
+            help="A name, file.py:Class or cmd:COMMAND. [default: flat, summarizing, no-memory]",
+        ),
+    ] = None,
+    arms: Annotated[
+        list[str] | None,
+        Option("--arm", help="A name, or NAME?VARIABLE=value. [default: memory-on, memory-off]"),
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="hf:NAME or provider:name. [default: hf:google/flan-t5-base]")
+    ] = None,
+    judge: Annotated[
+        str | None, Option(help="local, match, a model or FILE.py:FUNCTION. [default: the suite's]")
+    ] = None,
+    store: Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")] = None,
+    embedder: Annotated[str | None, Option(help="A sentence-transformers model.")] = None,
+    k: Annotated[list[int] | None, Option(help="Items to recall. Repeat it for a sweep.")] = None,
+    budget: Annotated[
+        list[int] | None, Option(help="Tokens of memory in a prompt. Repeat it for a sweep.")
+    ] = None,
+    limit: Annotated[int | None, Option(help="Run a seeded sample of this many tasks.")] = None,
+    repeats: Annotated[int | None, Option(help="Run every episode this many times.")] = None,
+    seed: Annotated[
+        list[int] | None,
+        Option(help="Decides generated suites, samples and draws. Repeat it for a sweep."),
+    ] = None,
+    sample: Annotated[int | None, Option(help="Tasks for evidence-removed. [default: 20]")] = None,
+    workers: Annotated[int | None, Option(help="Model calls, or acting agents, at once.")] = None,
+    retrieval_only: Annotated[
+        bool, Option("--retrieval-only", help="Measure recall, with no reader or judge.")
+    ] = False,
+    shadow: Annotated[str | None, Option(help="A second agent to query beside each one.")] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Reuse nothing from other runs.")] = False,
+    out: Annotated[Path | None, Option(help="The run folder. [default: runs/SUITE]")] = None,
+    timeout: Annotated[
+        float | None, Option(help="Seconds for one call of an adapter. [default: 300]")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the cost, and run nothing.")] = False,
+    max_tokens: Annotated[int | None, Option(help="Stop before spending more than this.")] = None,
+    until_decided: Annotated[
+        bool, Option("--until-decided", help="Stop once the sign of each delta is settled.")
+    ] = False,
+    prices: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="IN OUT", help="Prices of a million input and output tokens."),
+    ] = None,
+    pass_env: Annotated[
+        list[str] | None, Option(help="An environment variable that cmd: agents may read.")
+    ] = None,
+    memory_at: Annotated[
+        str | None, Option(help="Where a cmd: agent looks for memory, such as AGENTS.md.")
+    ] = None,
+    memory_limit: Annotated[
+        int | None,
+        Option(metavar="BYTES", help="Keep only the newest memories that fit that file."),
+    ] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Ray cluster.")] = None,
+) -> None:
+    """Run a suite with memory on and off, and report the difference. Run it again to resume."""
+    from harness.core.options import Options
+    from harness.engine import runner
+    from harness.engine.estimate import estimate_run
+
+    # What was not typed keeps the default that `Options` gives it.
+    typed = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    del typed["no_cache"], typed["dry_run"]
+    options = Options(**typed, cache=not no_cache)
+    if dry_run:
+        emit(f"This would run {estimate_run(options)}.")
+    else:
+        report = runner.run(options)
+        end_with(report, out or Path("runs", report.suite.name))
+
+
+def check(
+    context: typer.Context,
+    agent: Annotated[str, Argument(help="A name, file.py:Class or cmd:COMMAND.")],
+    model: Annotated[str | None, Option(help="The model that the adapter may call.")] = None,
+    store: Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")] = None,
+    embedder: Annotated[str | None, Option(help="A sentence-transformers model.")] = None,
+    timeout: Annotated[int, Option(min=1, help="Seconds for one call of the adapter.")] = 60,
+    pass_env: Annotated[
+        list[str] | None, Option(help="An environment variable that a cmd: agent may read.")
+    ] = None,
+    memory_at: Annotated[
+        str | None, Option(help="Where a cmd: agent looks for memory, such as AGENTS.md.")
+    ] = None,
+) -> None:
+    """Find out in seconds whether an adapter is sound. Exits 1 if it is not."""
+    from harness.core.options import Options
+    from harness.tools.check import check_agent
+    from harness.tools.findings import describe_findings
+
+    typed = {name: value for name, value in context.params.items() if value and name != "agent"}
+    label, findings = check_agent(agent, Options(**typed))
+    emit(describe_findings(label, findings))
+    raise typer.Exit(1 if any(finding.failed for finding in findings) else 0)
+
+
+def list_() -> None:
+    """List the suites, agents, arms, stores and judges."""
+    from harness.tools.workspace import catalogue
+
+    for title, entries in catalogue().items():
+        print(title)
+        for name, description in entries.items():
+            print(f"  {name:<20} {description[:1].upper()}{description[1:].rstrip('.')}")
+        print()
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to make it.")] = Path(),
+) -> None:
+    """Make a workspace with an example adapter, store and tasks."""
+    from harness.tools.workspace import NEXT_COMMANDS, make_workspace
+
+    for name, written in make_workspace(folder).items():
+        print(f"Wrote {folder / name}" if written else f"Kept {folder / name}, which exists")
+    enter = [] if folder.samefile(".") else [f"cd {shlex.quote(str(folder))}"]
+    print("\n  ".join(["\nNext:", *enter, *NEXT_COMMANDS]))
+
+
+Format = Literal["md", "json", "html", "csv", "latex", "leaderboard"]
+
+
+def report(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders that differ only in agents and arms."),
+    ],
+    format: Annotated[Format, typer.Option(help="What to print.")] = "md",
+) -> None:
+    """Print the report of a run."""
+    gc.disable()  # reading makes no cycles, and looking for them takes a fifth of the time
+    from harness.reports.formats import render
+
+    sys.stdout.buffer.write(render(runs, format).encode())
+
+
+def view(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
+    """Write the HTML report into the run folder and open it."""
+    import webbrowser
+
+    from harness.reports.formats import write_page
+
+    path = write_page(run)
+    print(path, flush=True)
+    if not webbrowser.open(path.resolve().as_uri()):
+        say("No browser was found. The file opens in any browser, without a network.")
+
+
+def show(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    task: Annotated[str, typer.Argument(help="A task's full id, such as ops/port.")],
+    agent: Annotated[str | None, typer.Option(help="Show only this agent.")] = None,
+) -> None:
+    """Show one task's arms side by side."""
+    from harness.reports.panels import show
+
+    show(run, task, agent)
+
+
+def compare(
+    base: Annotated[Path, typer.Argument(help="The run folder from before the change.")],
+    new: Annotated[Path, typer.Argument(help="The run folder from after it.")],
+    max_drop: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PP",
+            help="Fail on a drop of more than this many points, in place of a significant one.",
+        ),
+    ] = None,
+    format: Annotated[Literal["md", "json"], typer.Option(help="What to print.")] = "md",
+) -> None:
+    """Pair two runs task by task, and exit 1 on a regression."""
+    from harness.tools.compare import compare
+
+    result = compare(base, new, max_drop)
+    sys.stdout.buffer.write((result.json() if format == "json" else result.markdown()).encode())
+    if not result.passed:
+        raise typer.Exit(1)
+
+
+def explain(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    task: Annotated[str | None, Argument(help="Leave it out for a ledger of all memories.")] = None,
+    agent: Annotated[str | None, Option(help="[default: the run's first]")] = None,
+    limit: Annotated[int, Option(min=1, help="Tasks in the ledger.")] = 50,
+    model: Annotated[str | None, Option(help="The run's reader, if its spec held a key.")] = None,
+    judge: Annotated[str | None, Option(help="The run's judge, if its spec held a key.")] = None,
+    format: Literal["md", "json"] = "md",
+) -> None:
+    """Name the memories that caused an outcome."""
+    from harness.tools.explain import explain
+
+    result = explain(run, task, agent, limit, model, judge)
+    emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
+
+
+def rescore(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    judge: Annotated[
+        str, Option(help="A judge as for run or, with --sample, a CSV file for a person's labels.")
+    ],
+    sample: Annotated[
+        int | None,
+        Option(metavar="N", help="Grade only N random tasks, and correct the whole delta by them."),
+    ] = None,
+    out: Annotated[Path | None, Option(help="A new folder, to keep the old grades too.")] = None,
+) -> None:
+    """Grade a run again, without running any agent."""
+    from harness.tools.rescore import rescore
+    from harness.tools.sampling import is_label_file
+
+    report = rescore(run, judge, out, sample)
+    second_judges = {arm.disagreement.judge for _, _, arm in report.arms if arm.disagreement}
+    # Until a file has its first label, nothing else is written.
+    if not is_label_file(judge) or Path(judge).name in second_judges:
+        end_with(report, out or run)
+
+
+def import_(
+    suite: Annotated[str, Argument(help="The suite that was answered.")],
+    answers: Annotated[
+        Path,
+        Argument(help='Lines of {"task": ..., "answer": ...}, or a LongMemEval or LoCoMo output.'),
+    ],
+    out: Annotated[Path, Option(help="The run folder to write.")],
+    judge: Annotated[str | None, Option(help="[default: the suite's]")] = None,
+    seed: Annotated[int, Option(help="Of a generated suite.")] = 0,
+    agent: Annotated[
+        str | None, Option(help="Of answers that name none. [default: imported]")
+    ] = None,
+    arm: Annotated[str, Option(help="Of answers that name none.")] = "memory-on",
+) -> None:
+    """Grade answers that were produced elsewhere."""
+    from harness.tools.importing import import_answers
+
+    end_with(import_answers(suite, answers, out, judge, seed, agent, arm), out)
+
+
+def export(
+    run: Annotated[Path, Argument(help="A run folder.")],
+    format: Annotated[Literal["longmemeval", "locomo"], Option(help="Whose scorer will read it.")],
+    agent: Annotated[str | None, Option(help="Needed if the run has several.")] = None,
+    arm: Annotated[str | None, Option(help="[default: memory-on]")] = None,
+    repeat: Annotated[int, Option(min=0, help="Which repeat, from 0.")] = 0,
+) -> None:
+    """Print a run's answers as a benchmark's own scorer reads them."""
+    from harness.tools.exporting import export_answers
+
+    print(export_answers(run, format, agent, arm, repeat), end="")
+
+
+def audit(
+    suite: Annotated[str, Argument(help="A name, a path or FORMAT:PATH.")],
+    judge: Annotated[str | None, Option(help="[default: the suite's]")] = None,
+    k: Annotated[int | None, Option(min=1, help="[default: the suite's]")] = None,
+    seed: Annotated[int, Option(help="Of a generated suite.")] = 0,
+    format: Literal["md", "json"] = "md",
+) -> None:
+    """What a suite gives away for free, and the smallest delta that it can detect."""
+    from harness.core.options import Options
+    from harness.engine.runtime import Runtime
+    from harness.tasks import load_suite
+    from harness.tools.audit import audit
+
+    loaded = load_suite(suite, seed)
+    with Runtime(Options()) as runtime:
+        result = audit(loaded, runtime.open_judge(judge or loaded.judge), k or loaded.k)
+    emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
+    raise Exit(1 if result.errors else 0)
+
+
+def calibrate(
+    suite: Annotated[str, Argument(help="The suite that the answers are for.")],
+    judge: Annotated[
+        list[str] | None, Option(help="Repeat to compare judges. [default: the suite's]")
+    ] = None,
+    right: Annotated[Path | None, Option(help="Right answers, as for `harness import`.")] = None,
+    wrong: Annotated[Path | None, Option(help="Specific answers that are wrong.")] = None,
+    vague: Annotated[Path | None, Option(help="Answers on topic that say too little.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="At most this many of each kind.")] = None,
+    seed: int = 0,
+    cache: Annotated[bool, Option(help="Turn off to measure the true speed.")] = True,
+    format: Literal["md", "json"] = "md",
+) -> None:
+    """How often a judge accepts wrong answers and rejects right ones."""
+    from harness.core.options import Options
+    from harness.engine.runtime import Runtime
+    from harness.tasks import load_suite
+    from harness.tools.calibrate import calibrate
+
+    loaded = load_suite(suite, seed)
+    given = {"right": right, "wrong": wrong, "vague": vague}
+    files = {kind: path for kind, path in given.items() if path}
+    with Runtime(Options(cache=cache)) as runtime:
+        judges = [runtime.open_judge(spec) for spec in judge or [loaded.judge]]
+        result = calibrate(loaded, judges, files, limit, seed)
+    emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
+    raise Exit(1 if result.errors else 0)
+
+
+def schema() -> None:
+    """Print the JSON Schema of task files, for an editor or a validator."""
+    from harness.tasks.own.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+COMMANDS = (
+    run,
+    check,
+    list_,
+    init,
+    report,
+    view,
+    show,
+    compare,
+    explain,
+    rescore,
+    import_,
+    export,
+    audit,
+    calibrate,
+    schema,
+)

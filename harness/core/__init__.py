@@ -1,0 +1,1 @@
+"""The types and words that every other layer shares."""

@@ -1,0 +1,120 @@
+"""Arms: pure functions from a task to what may be remembered or shown."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from harness.core.scenario import Memory, Task, Timeline
+from harness.core.text import digest, mentions
+
+DEFAULT_ARMS = ("memory-on", "memory-off")
+
+
+class Route(Enum):
+    """How memories get to the reader. An agent that acts has them written, whatever the route."""
+
+    NONE = auto()
+    OWN_HISTORY = auto()  # written once, and recalled for each task
+    CHANGED_HISTORY = auto()  # written to a fresh instance for this task alone
+    SHOWN = auto()  # straight into the prompt, within the budget
+    SHOWN_LIKE_RECALL = auto()  # as many tokens as the agent's own recall injects
+    SHOWN_NEWEST = auto()  # as much of the end as the model can read
+
+    @property
+    def recalls(self) -> bool:
+        """Whether the agent is asked."""
+        return self in (Route.OWN_HISTORY, Route.CHANGED_HISTORY, Route.SHOWN_LIKE_RECALL)
+
+
+@dataclass(frozen=True)
+class Exposure:
+    route: Route
+    memories: Sequence[Memory] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    """What an arm decides from."""
+
+    task: Task
+    timeline: Timeline
+    donors: Mapping[str, Sequence[Memory]]  # stretches of the suite's histories, by scenario
+    sampled: bool  # drawn for the arms that are too costly to run on every task
+
+    @property
+    def history(self) -> Sequence[Memory]:
+        return self.timeline.memories[: self.timeline.known_at(self.task)]
+
+    def pick(self, ids: Sequence[str], otherwise: str) -> list[Memory]:
+        if not (memories := self.timeline.pick(ids, self.task)):
+            raise NotApplicable(otherwise)
+        return memories
+
+
+class NotApplicable(Exception):
+    """The task cannot be run in this arm. It is counted as skipped."""
+
+
+def memory_on(case: Case) -> Exposure:
+    """The agent remembers the history and recalls for the task."""
+    return Exposure(Route.OWN_HISTORY, case.history)
+
+
+def memory_off(case: Case) -> Exposure:
+    """Nothing is remembered or shown."""
+    return Exposure(Route.NONE)
+
+
+def oracle(case: Case) -> Exposure:
+    """Only the gold evidence: the reader's ceiling."""
+    return Exposure(Route.SHOWN, case.pick(case.task.gold.evidence, "the task names no evidence"))
+
+
+def placebo(case: Case) -> Exposure:
+    """As much text as recall gave, from another history that lacks the answer."""
+    gold, own = case.task.gold, case.timeline.scenario.id
+    giveaways = [gold.answer or "", *gold.aliases, *gold.parts, *gold.markers]
+    giveaways += [value for criterion in gold.criteria for value in criterion.values]
+    evidence = {memory.text for memory in case.timeline.pick(gold.evidence, case.task)}
+    others = [name for name in case.donors if name != own]
+    for name in sorted(others, key=lambda name: digest(name, own, case.task.id)):
+        donor = case.donors[name]
+        text = "\n".join(memory.line for memory in donor)
+        shares_evidence = any(memory.text in evidence for memory in donor)
+        if not shares_evidence and not any(mentions(text, value) for value in giveaways):
+            return Exposure(Route.SHOWN_LIKE_RECALL, donor)
+    raise NotApplicable("no other history lacks the answer")
+
+
+def full_context(case: Case) -> Exposure:
+    """The history itself, or its newest part where it does not fit."""
+    return Exposure(Route.SHOWN_NEWEST, case.history)
+
+
+def evidence_removed(case: Case) -> Exposure:
+    """The history without the evidence, ingested anew for a sample of tasks."""
+    evidence = case.pick(case.task.gold.evidence, "the task names no evidence")
+    if not case.sampled:
+        raise NotApplicable("not in the sample")
+    removed = {memory.id for memory in evidence}
+    rest = [memory for memory in case.history if memory.id not in removed]
+    return Exposure(Route.CHANGED_HISTORY, rest)
+
+
+def stale(case: Case) -> Exposure:
+    """Only the superseded memories: how readily the reader is misled."""
+    superseded = case.pick(case.task.gold.stale_evidence, "the task has no superseded memory")
+    return Exposure(Route.SHOWN, superseded)
+
+
+BUILT_IN: dict[str, Callable[[Case], Exposure]] = {
+    expose.__name__.replace("_", "-"): expose
+    for expose in (memory_on, memory_off, oracle, placebo, full_context, evidence_removed, stale)
+}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    expose: Callable[[Case], Exposure]
+    variables: dict[str, str] = field(default_factory=dict)  # for an acting agent's environment

@@ -1,0 +1,250 @@
+"""The lines of a trajectory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from operator import add, attrgetter, sub
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.core.scenario import Memory, Task, Timeline, spell_date
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Calls and tokens, cached or not."""
+
+    calls: int = 0
+    input: int = 0
+    output: int = 0
+    unmetered: int = 0  # calls whose tokens are unknown
+    cached: int = 0  # calls answered by a reply that another run folder paid for
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, _counts(self), _counts(other)))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*map(sub, _counts(self), _counts(other)))
+
+
+_counts = attrgetter(*(field.name for field in fields(Usage)))
+
+Status = Literal["answered", "limit", "crashed", "ungraded", "retrieved", "error", "skipped"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Hit(Record):
+    """One recalled item. `sources` are the suite's ids of the memories behind it."""
+
+    text: str = ""
+    sources: list[str] = []
+    time: datetime | None = None
+    speaker: str | None = None
+    scope: str | None = None
+    score: float | None = None
+    pinned: bool = False
+    with_hour: bool = False  # another hit is from a different time of the same day
+    cut_chars: int = 0  # how much of the end of `text` the budget kept out of the prompt
+
+    @classmethod
+    def of(cls, memory: Memory) -> "Hit":
+        """One of the suite's own memories, shown as it is."""
+        return cls(
+            text=memory.text,
+            sources=[memory.id],
+            time=memory.time,
+            speaker=memory.speaker,
+            scope=memory.scope,
+            pinned=memory.pinned,
+        )
+
+    @property
+    def shown(self) -> str:
+        return self.text[: len(self.text) - self.cut_chars]
+
+    @property
+    def line(self) -> str:
+        """What the prompt holds of this hit."""
+        memory = Memory(text=self.shown, time=self.time, speaker=self.speaker, scope=self.scope)
+        if self.time and self.with_hour:
+            return memory.line_at(f"{spell_date(self.time)} {self.time:%H:%M}")
+        return memory.line
+
+
+def notes(hits: Iterable[Hit]) -> str:
+    """The text that a prompt gets: a list item for each hit that the budget let in."""
+    return "\n".join("- " + hit.line.replace("\n", "\n  ") for hit in hits if hit.shown)
+
+
+class Recall(Record):
+    """Memory on its way into the prompt: pinned items, then the top k, best first."""
+
+    kind: Literal["recall"]
+    query: str = ""
+    hits: list[Hit] = []
+    injected_chars: int = 0
+    injected_tokens: int = 0
+    over_k: int = 0  # items returned beyond k
+    foreign: int = 0  # items that came from another history
+    suppressed: str | None = None  # why recall stayed silent
+    shadow_hits: list[Hit] | None = None
+    shadow_error: str | None = None
+
+
+class ToolCall(Record):
+    kind: Literal["tool"]
+    name: str = ""
+    args: str
+
+
+class Said(Record):
+    """Text from an acting agent before its final answer."""
+
+    kind: Literal["text"]
+    text: str
+
+
+Event = Annotated[Recall | ToolCall | Said, Field(discriminator="kind")]
+
+
+class Grade(Record):
+    passed: bool
+    judge: str
+    reason: str = ""
+    metrics: dict[str, float] = Field(default_factory=dict)  # each from 0 to 1
+    stale_used: bool | None = None  # None where the task has nothing stale
+    usage: Usage = Usage()
+
+
+class Markers(Record):
+    """How many of a task's markers got how far."""
+
+    planted: int = 0
+    stored: int = 0
+    maybe_stored: int = 0  # given to an agent that does not show what it keeps
+    recalled: int = 0
+    in_prompt: int = 0
+    used: int = 0
+    leaked: int = 0
+    untraced: int = 0  # in the output of an agent that had them but logs no recall
+
+
+class Retrieval(Record):
+    """What memory did in one episode. For the yes-or-no facts, None means unknown."""
+
+    fired: bool | None = False
+    suppressed: bool = False
+    hits: int = 0
+    cited: int = 0  # distinct memories that the hits name as sources
+    over_k: int = 0
+    cut: int = 0  # hits that the budget shortened or dropped
+    foreign: int = 0
+    injected_chars: int = 0
+    injected_tokens: int = 0
+    # Why `metrics` holds no evidence recall, if it does not.
+    unmeasured: Literal["no evidence", "no source ids", "rewritten"] | None = None
+    metrics: dict[str, float] = Field(default_factory=dict)
+    gold_missing: bool = False  # the gold is a value that no memory of the history holds
+    evidence_kept: bool | None = None  # still in the agent's memory after writing
+    evidence_recalled: bool | None = None
+    evidence_shown: bool | None = None
+    stale_recalled: bool | None = None
+    stale_shown: bool | None = None
+
+
+class Key(NamedTuple):
+    agent: str
+    arm: str
+    task: str
+    repeat: int
+
+
+class Outcome(Record):
+    """The part of an episode that statistics need. An episode's line also parses as this."""
+
+    agent: str
+    arm: str
+    task: str
+    repeat: int = 0
+    cluster: str
+    category: str = "all"
+    tags: dict[str, str] = Field(default_factory=dict)
+    unanswerable: bool = False
+    status: Status
+    reason: str | None = None  # for every status but "answered" and "retrieved"
+    grade: Grade | None = None  # only with the status "answered", "limit" or "crashed"
+    retrieval: Retrieval | None = None  # None in an arm that offers no memory
+    markers: Markers | None = None
+    recall_usage: Usage = Usage()
+    answer_usage: Usage = Usage()
+    cut_off: bool = False  # the answer ended at the token limit
+    unreadable: str = ""  # characters of the prompt that the reader's vocabulary lacks
+    memory_file_bytes: int = 0  # of the one file that `--memory-at` names
+    memories_left_out: int = 0  # of that file, by `--memory-limit`
+    seconds: float = 0
+
+    @property
+    def key(self) -> Key:
+        return Key(self.agent, self.arm, self.task, self.repeat)
+
+
+class Episode(Outcome):
+    """One task in one arm, for one agent and repeat, with all it takes to grade it again."""
+
+    spec: Task
+    events: list[Event] = []
+    prompt: str | None = None
+    answer: str | None = None
+
+    @classmethod
+    def begin(cls, timeline: Timeline, task: Task, agent: str, arm: str, repeat: int) -> "Episode":
+        return cls(
+            agent=agent,
+            arm=arm,
+            task=timeline.scenario.full_id(task),
+            repeat=repeat,
+            cluster=timeline.cluster,
+            category=task.category,
+            tags=task.tags,
+            unanswerable=task.gold.unanswerable,
+            status="retrieved",
+            spec=task,
+        )
+
+    @property
+    def judgeable(self) -> bool:
+        """Whether there is an answer, and a judge is what grades it."""
+        return self.answer is not None and not self.spec.scripted
+
+    @property
+    def recalls(self) -> list[Recall]:
+        return [event for event in self.events if isinstance(event, Recall)]
+
+    @property
+    def hits(self) -> list[Hit]:
+        return [hit for recall in self.recalls for hit in recall.hits]
+
+
+class Write(Record):
+    """One call of `remember`."""
+
+    ids: list[str]
+    chars: int
+
+
+class Ingest(Record):
+    """A stretch of history written to one agent. A resume repeats it under the same `id`."""
+
+    id: str
+    agents: list[str]  # all the settings of a sweep share one ingestion
+    arm: str
+    scenario: str
+    repeat: int = 0
+    writes: list[Write] = []
+    usage: Usage = Usage()
+    seconds: float = 0
+    error: str | None = None

@@ -1,0 +1,79 @@
+"""Everything that a user can say about a run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import InputError
+from harness.core.scenario import Scenario, Suite, Task
+
+AgentSpec = str | type
+ModelSpec = str | Callable[[str], str]
+JudgeMember = ModelSpec | Callable[[Task, str], object]
+JudgeSpec = JudgeMember | Sequence[JudgeMember]
+
+DEFAULT_AGENTS = ("flat", "summarizing", "no-memory")
+DEFAULT_MODEL = "hf:google/flan-t5-base"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_BUDGET = 2000
+MOST_WORKERS = 1024
+MOST_REPEATS = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `harness.run`. Where a list is taken, one item will do."""
+
+    suite: str | Path | Suite | Iterable[Scenario | Mapping[str, Any]] = "core"
+    agents: AgentSpec | Sequence[AgentSpec] = DEFAULT_AGENTS
+    arms: str | Sequence[str] = ()  # memory-on and memory-off
+    model: ModelSpec = DEFAULT_MODEL
+    judge: JudgeSpec | None = None  # the suite's own
+    store: str = "chroma"
+    embedder: str = DEFAULT_EMBEDDER
+    k: int | Sequence[int] = ()  # the suite's own; several make a sweep
+    budget: int | Sequence[int] = ()
+    limit: int | None = None
+    repeats: int = 1
+    seed: int | Sequence[int] = 0  # several make a sweep
+    sample: int = 20  # tasks in the evidence-removed arm
+    workers: int | None = None
+    retrieval_only: bool = False
+    shadow: AgentSpec | None = None
+    cache: bool = True
+    out: str | Path | None = None
+    timeout: float = 300  # seconds for one call of an adapter
+    max_tokens: int | None = None
+    until_decided: bool = False
+    prices: tuple[float, float] | None = None  # of a million input and output tokens
+    pass_env: str | Sequence[str] = ()
+    memory_at: str | None = None
+    memory_limit: int | None = None  # bytes of the file that `memory_at` names
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        counts = "k budget limit repeats sample workers timeout max_tokens memory_limit"
+        for name in counts.split():
+            if not all(value is None or value > 0 for value in listed(getattr(self, name))):
+                raise InputError(f"{name} must be above zero")
+        for name, most in (("workers", MOST_WORKERS), ("repeats", MOST_REPEATS)):
+            if (getattr(self, name) or 0) > most:
+                raise InputError(f"{name} can be at most {most}")
+        if not all(price >= 0 for price in self.prices or ()):
+            raise InputError("prices cannot be negative")
+        if self.memory_limit and not (self.memory_at or "").lower().endswith(".md"):
+            raise InputError("--memory-limit needs --memory-at with a .md file")
+        if self.until_decided and self.retrieval_only:
+            raise InputError("a retrieval-only run has no delta to decide")
+        if self.ray and (self.until_decided or self.max_tokens):
+            raise InputError(
+                "a run on Ray cannot stop early: drop --until-decided and --max-tokens"
+            )
+
+
+def listed(value: object) -> list[Any]:
+    """One item or several, as a list without repeats."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return list(dict.fromkeys(value))
+    return [value]

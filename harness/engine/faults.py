@@ -1,0 +1,159 @@
+"""Keeping faults apart from wrong answers, and the agent's own faults apart from ours."""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from harness.agents.contract import Env
+from harness.core.arms import NotApplicable
+from harness.core.episode import Episode
+from harness.core.errors import (
+    AdapterError,
+    Crashed,
+    EpisodeError,
+    InputError,
+    LimitReached,
+    RunStopped,
+    ServiceError,
+    Ungradable,
+)
+from harness.core.secrets import redact
+from harness.plugins.specs import describe
+
+T = TypeVar("T")
+
+_LONGEST_REASON = 2000
+_TRIES = 3
+_TICK_SECONDS = 0.1
+
+
+@contextmanager
+def faults_of(episode: Episode) -> Iterator[None]:
+    """A step of an episode. If it fails, the episode says why and has no grade."""
+    started = time.perf_counter()
+    try:
+        yield
+    except NotApplicable as why:
+        episode.status, episode.reason = "skipped", str(why)
+    except Ungradable as why:
+        episode.grade = None
+        if episode.status not in ("limit", "crashed"):  # which any later judge must fail
+            episode.status, episode.reason = "ungraded", str(why)
+    except (RunStopped, InputError):
+        raise
+    except Exception as error:
+        episode.status, episode.reason, episode.grade = "error", reason_of(error), None
+    finally:
+        episode.seconds = round(episode.seconds + time.perf_counter() - started, 4)
+
+
+def reason_of(error: Exception) -> str:
+    reason = str(error) if isinstance(error, EpisodeError) else describe(error)
+    return redact(reason)[:_LONGEST_REASON].encode(errors="replace").decode()
+
+
+def blamed(work: Callable[[], T], control: Callable[[], object]) -> T:
+    """The result of an agent's work, or `Crashed` if it fails each time that the control does not.
+
+    The control needs the same set-up and services, but not the same memories. Leaving out a
+    failure that those memories cause would flatter the agent.
+    """
+    for _ in range(_TRIES - 1):
+        try:
+            return work()
+        except AdapterError as failure:
+            try:
+                control()
+            except EpisodeError:
+                raise failure from None
+    try:
+        return work()
+    except AdapterError as failure:
+        raise Crashed(str(failure)) from failure
+
+
+class Hung(AdapterError):
+    """An adapter's call outlasted its time limit."""
+
+
+class Guard:
+    """Runs one adapter's calls in order, on a thread of their own that is abandoned if it hangs."""
+
+    def __init__(self, env: Env, timeout: float, stopping: threading.Event) -> None:
+        self._env = env
+        self._timeout = timeout
+        self._stopping = stopping
+        self._stuck: Exception | None = None
+        self._queue: SimpleQueue[tuple[str, Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._loop = asyncio.Runner()
+        threading.Thread(target=self._serve, name="adapter", daemon=True).start()
+
+    def call(self, name: str, action: Callable[[], T], timeout: float | None = None) -> T:
+        if self._stuck:
+            raise self._stuck
+        future: Future[T] = Future()
+        self._queue.put((name, action, future))
+        try:
+            self._wait(name, future, timeout or self._timeout)
+            return future.result()
+        finally:
+            # An adapter that swallowed a failed model call, even between two of its own calls,
+            # has lost something that it should have kept.
+            fault, self._env.model.fault = self._env.model.fault, None
+            if isinstance(fault, EpisodeError | RunStopped | InputError):
+                raise fault
+            if fault:
+                raise AdapterError(f"in {name}, env.model raised {describe(fault)}")
+
+    def settle(self, result: Any) -> Any:
+        """The result itself, awaited if an `async def` gave it. For use inside an action."""
+        return self._loop.run(result) if inspect.iscoroutine(result) else result
+
+    def close(self) -> None:
+        self._stuck = AdapterError("the adapter was closed")
+        self._queue.put(None)
+
+    def _wait(self, name: str, future: Future[Any], timeout: float) -> None:
+        waited, grace = 0.0, 2.0
+        while not wait([future], _TICK_SECONDS).done:
+            waits_for_us = self._env.model.waiting or self._env.embedder.busy
+            waited += 0 if waits_for_us else _TICK_SECONDS
+            grace -= _TICK_SECONDS if self._stopping.is_set() else 0
+            if grace <= 0:
+                self._stuck = RunStopped("the run was stopped")
+            elif waited >= timeout:
+                self._stuck = Hung(f"{name} did not return within {timeout:g} s (see --timeout)")
+            if self._stuck:
+                raise self._stuck
+
+    def _serve(self) -> None:
+        while work := self._queue.get():
+            name, action, future = work
+            try:
+                future.set_result(self.settle(action()))
+            except (EpisodeError, LimitReached, RunStopped) as error:
+                future.set_exception(error)
+            except BaseException as error:
+                fault = ServiceError if _comes_from_outside(error) else AdapterError
+                future.set_exception(fault(f"{name} raised {describe(error)}"))
+        self._loop.close()
+
+
+def _comes_from_outside(error: BaseException | None) -> bool:
+    """Whether the machine, the network or a server's reply is behind an exception."""
+    causes: list[BaseException] = []
+    while error and error not in causes:
+        causes.append(error)
+        error = error.__cause__ or error.__context__
+    return any(
+        isinstance(cause, OSError | MemoryError)
+        or hasattr(cause, "response")
+        or hasattr(cause, "status_code")
+        for cause in causes
+    )

@@ -1,0 +1,91 @@
+"""The threads of a run. A few long histories must still keep many model calls in flight."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+from harness.core.console import say
+from harness.core.errors import CapReached
+from harness.engine.runtime import Runtime
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_HELD_AT_ONCE = 1024
+_MOST_HISTORIES_AT_ONCE = 32
+_ACTING_AT_ONCE = 4
+
+
+class Pools:
+    """Leaving the block waits for all the work, and raises the first reason to stop."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.failure: BaseException | None = None
+        self._runtime = runtime
+        calls = runtime.backend.workers
+        self.histories = _Pool(min(calls, _MOST_HISTORIES_AT_ONCE), self._fail)
+        self.reading = _Pool(calls, self._fail)
+        self.acting = _Pool(runtime.options.workers or _ACTING_AT_ONCE, self._fail)
+
+    def __enter__(self) -> "Pools":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if error:
+                raise error
+            self._wait()
+        except BaseException as stop:
+            if isinstance(stop, KeyboardInterrupt):
+                say("Finishing the calls in flight. The same command resumes this run.")
+            self._fail(stop)
+            self._wait()
+        if self.failure:
+            raise self.failure
+
+    def _wait(self) -> None:
+        for pool in (self.histories, self.reading, self.acting):
+            pool.executor.shutdown()
+
+    def _fail(self, error: BaseException) -> None:
+        if self.failure is None or isinstance(self.failure, CapReached):
+            self.failure = error
+        if not isinstance(error, CapReached):  # at the cap, the pairs that were let in still finish
+            self._runtime.stop()
+
+
+class _Pool:
+    """Threads with a short queue, so that memory stays flat however much work there is."""
+
+    def __init__(self, threads: int, on_failure: Callable[[BaseException], None]) -> None:
+        self.executor = ThreadPoolExecutor(threads)
+        self._places = threading.Semaphore(threads + 1)
+        self._on_failure = on_failure
+
+    def submit(self, work: Callable[..., None], *arguments: object) -> None:
+        self._places.acquire()
+        self.executor.submit(self._do, work, arguments)
+
+    def _do(self, work: Callable[..., None], arguments: tuple[object, ...]) -> None:
+        try:
+            work(*arguments)
+        except BaseException as error:
+            self._on_failure(error)
+        finally:
+            self._places.release()
+
+
+def in_order(
+    runtime: Runtime, work: Callable[[T], R], items: Iterable[T], threads: int
+) -> Iterator[R]:
+    """Results in order. A failure or Ctrl-C does not wait for the model calls of the rest."""
+    rest = iter(items)
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            while some := list(islice(rest, _HELD_AT_ONCE)):
+                yield from pool.map(work, some)
+        except BaseException:
+            runtime.stop()
+            raise

@@ -1,0 +1,253 @@
+"""An agent's memory, as the engine talks to it: guarded, blinded, and advancing in time."""
+
+import inspect
+import shutil
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from harness.agents import Agent
+from harness.agents.contract import Env
+from harness.core.episode import Hit, Ingest, Write
+from harness.core.errors import EpisodeError, RunStopped
+from harness.core.scenario import Memory, Query, by_session
+from harness.core.text import digest, fold, folded_mentions
+from harness.engine.blinding import CANARY, Blinding, Recalled
+from harness.engine.faults import Guard, Hung, blamed, reason_of
+from harness.engine.runtime import Runtime
+
+_MOST_HANGS_IN_A_ROW = 3  # after which the history's other tasks fail without a wait
+_MOST_DUMPS = 100  # of one history; one at each of its stops would take quadratic time
+
+
+class Holdings:
+    """All that an agent keeps, as its `dump()` showed it."""
+
+    def __init__(self, hits: list[Hit]) -> None:
+        self._hits = hits
+        self._citing: dict[str, list[Hit]] = {}
+        for hit in hits:
+            for source in hit.sources or [""]:
+                self._citing.setdefault(source, []).append(hit)
+
+    def made_from(self, ids: Sequence[str]) -> list[Hit]:
+        """The items that may come from these memories: those that cite one, or nothing."""
+        citing = (hit for id_ in (*ids, "") for hit in self._citing.get(id_, ()))
+        return list(citing) if ids else self._hits
+
+    def mentions(self, value: str) -> bool:
+        return folded_mentions(self._folded, value)
+
+    @cached_property
+    def _folded(self) -> str:
+        return fold("\n".join(hit.line for hit in self._hits))
+
+
+@dataclass
+class _Instance:
+    """One life of an adapter. A session gets another after a hang, or to go back in time."""
+
+    env: Env
+    guard: Guard
+    blinding: Blinding
+    adapter: Any = None
+    written: int | None = None  # how much of the history it has been given
+
+
+@dataclass(eq=False)
+class Session:
+    """The adapter is built on first use. Whatever it does wrong comes out as an `EpisodeError`."""
+
+    runtime: Runtime
+    agent: Agent
+    _: KW_ONLY
+    salt: str = ""  # of the opaque ids
+    k: int = 10
+    seed: int = 0
+    repeat: int = 0
+    scratch: Path | None = None
+    history: Sequence[Memory] = ()
+    stops: Sequence[int] = (0,)  # the lengths of the history at which questions are asked
+    ingest: Ingest | None = None  # the pattern of what goes to `log`
+    log: Callable[[Ingest], None] | None = None
+
+    def __post_init__(self) -> None:
+        self._live: _Instance | None = None
+        self._unwritable: tuple[int, EpisodeError] | None = None  # from that length on
+        self._dumped: dict[int, Holdings | None] = {}
+        self._hangs = 0
+        self._dump_hangs = False
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def env(self) -> Env:
+        return self._instance().env
+
+    @property
+    def blinding(self) -> Blinding:
+        return self._instance().blinding
+
+    def advance(self, known: int) -> None:
+        """Have the agent hold the first `known` memories of the history, and no later one."""
+        written = self._live.written if self._live else None
+        if written not in (None, known) and (known < (written or 0) or not self.agent.incremental):
+            self.close()
+            written = None
+        stops = self.stops if self.agent.incremental else [known]
+        first = 0 if written is None else bisect_right(stops, written)
+        for stop in stops[first : bisect_right(stops, known)]:
+            self._write_up_to(stop)
+
+    def recall_at(self, known: int, query: Query) -> Recalled:
+        """What the agent recalls at that point. `Crashed` if it fails where a control does not."""
+
+        def work() -> Recalled:
+            self.advance(known)
+            return self.recall(query)
+
+        control = partial(self._control, query)
+        if self._hangs >= _MOST_HANGS_IN_A_ROW:
+            raise EpisodeError(f"not asked, as recall() hung for {self._hangs} tasks in a row")
+        if self._unwritable and known >= self._unwritable[0]:
+            raise self._unwritable[1].with_traceback(None)
+        try:
+            blamed(partial(self.advance, known), control)
+        except EpisodeError as error:
+            self._unwritable = known, error
+            raise
+        try:
+            return blamed(work, control)
+        finally:
+            self._hangs = 0 if self._live else self._hangs + 1
+
+    def next_dump(self, known: int) -> int:
+        """The first length, from `known` on, at which the agent is asked what it keeps."""
+        step = ceil(len(self.stops) / _MOST_DUMPS) if self.agent.incremental else 1
+        place = bisect_left(self.stops, known)
+        return self.stops[place + (len(self.stops) - 1 - place) % step]
+
+    def holdings(self, known: int) -> Holdings | None:
+        """None if the agent does not tell. A failure here costs only the diagnosis."""
+        if "dump" in self.agent.offers and known not in self._dumped and not self._dump_hangs:
+            self._dumped = {known: None}
+            try:
+                self.advance(known)
+                self._dumped = {known: Holdings(self.dump().hits)}
+            except EpisodeError as error:
+                self._dump_hangs = isinstance(error, Hung)
+        return self._dumped.get(known)
+
+    def remember(self, memories: Sequence[Memory]) -> list[Write]:
+        """Write a conversation at a time, and return once all of it is searchable."""
+        writes = []
+        for some in by_session(memories):
+            self.call("remember", list(map(self.blinding.hide, some)), read=_require_done)
+            writes.append(Write(ids=[m.id for m in some], chars=sum(len(m.text) for m in some)))
+        if "flush" in self.agent.offers:
+            self.call("flush", read=_require_done)
+        return writes
+
+    def recall(self, query: Query) -> Recalled:
+        model = self.env.model
+        before = model.usage
+        recalled: Recalled = self.call(
+            "recall", query, read=partial(self.blinding.reveal, most=self.k)
+        )
+        return replace(recalled, usage=model.usage - before)
+
+    def dump(self) -> Recalled:
+        """All that the adapter keeps, or nothing if it does not tell."""
+        if "dump" not in self.agent.offers:
+            return Recalled()
+        dumped: Recalled = self.call("dump", read=partial(self.blinding.reveal, most=None))
+        return dumped
+
+    def call(
+        self,
+        method: str,
+        *arguments: object,
+        read: Callable[[Any], Any] = lambda result: result,
+        timeout: float | None = None,
+    ) -> Any:
+        """`read` runs under guard too, since a generator runs the adapter's code as it is read."""
+        live = self._instance()
+
+        def action() -> Any:
+            return read(live.guard.settle(getattr(live.adapter, method)(*arguments)))
+
+        try:
+            if live.adapter is None:
+                live.adapter = live.guard.call("__init__()", partial(self.agent.build, live.env))
+            return live.guard.call(f"{method}()", action, timeout)
+        except Hung:
+            self.close()  # its thread is lost
+            raise
+
+    def close(self) -> None:
+        """By now the results stand, and a failure to clean up does not change them."""
+        live, self._live = self._live, None
+        if live:
+            with suppress(EpisodeError, RunStopped):
+                if live.adapter is not None and "close" in self.agent.offers:
+                    live.guard.call("close()", live.adapter.close)
+            live.guard.close()
+            with suppress(EpisodeError):
+                live.env.stores.close()
+            shutil.rmtree(live.env.scratch, ignore_errors=True)
+
+    def _instance(self) -> _Instance:
+        if self._live is None:
+            runtime, agent = self.runtime, self.agent
+            # An acting agent's calls belong to a pair that the token cap has already let in.
+            env = runtime.env(self.k, self.seed, self.repeat, self.scratch, capped=not agent.acts)
+            guard = Guard(env, runtime.options.timeout, runtime.stopping)
+            self._live = _Instance(env, guard, Blinding(self.salt, agent.reads_files))
+        return self._live
+
+    def _write_up_to(self, stop: int) -> None:
+        live = self._instance()
+        start, live.written = live.written or 0, stop
+        # Unless the agent acts, the harness puts pinned memories into the prompt itself.
+        stretch = [m for m in self.history[start:stop] if self.agent.acts or not m.pinned]
+        before, started, writes, failure = live.env.model.usage, time.perf_counter(), [], None
+        try:
+            writes = self.remember(stretch)
+        except EpisodeError as error:
+            # A write that outlasts --timeout may only be slow, which is no crash.
+            failure = EpisodeError(str(error)) if isinstance(error, Hung) else error
+            self.close()
+        if stretch and self.log and self.ingest:
+            outcome = {
+                "id": digest(self.ingest.id, start, stop),
+                "writes": writes,
+                "usage": live.env.model.usage - before,
+                "seconds": round(time.perf_counter() - started, 4),
+                "error": failure and reason_of(failure),
+            }
+            self.log(self.ingest.model_copy(update=outcome))
+        if failure:
+            raise failure
+
+    def _control(self, query: Query) -> None:
+        """A new instance, with a memory and a query that differ from these only in their words."""
+        harmless = f"The word of the day is {CANARY}."
+        with replace(self, scratch=None) as control:
+            control.remember([replace(m, text=harmless, pinned=False) for m in self.history[:1]])
+            control.recall(replace(query, text="What is the word of the day?"))
+
+
+def _require_done(result: object) -> None:
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        name = getattr(result, "__name__", "it")
+        raise EpisodeError(f"{name}() is a generator, so its body never ran. Remove its yield")

@@ -1,0 +1,233 @@
+"""Agents that answer by themselves: each episode on a fresh memory, in a private folder."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from harness.core.arms import Route
+from harness.core.episode import (
+    Episode,
+    Event,
+    Grade,
+    Hit,
+    Recall,
+    Retrieval,
+    Said,
+    ToolCall,
+    notes,
+)
+from harness.core.errors import AdapterError, Crashed, LimitReached
+from harness.core.scenario import Memory, Query, Silence, Task
+from harness.core.secrets import hide_known_secrets
+from harness.core.text import BYTES_A_TOKEN, estimate_tokens
+from harness.engine.blinding import Blinding, Recalled
+from harness.engine.budget import ASSUMED_ROOM, Budget, inject
+from harness.engine.faults import Hung, blamed, reason_of
+from harness.engine.job import Attempt
+from harness.engine.session import Session
+from harness.engine.solvers.solver import Solver, note_shadow
+from harness.engine.workdir import VERIFIER, lay_out, private_folder, verify
+from harness.grading.evidence import Evidence
+from harness.grading.markers import Holds, trace_markers
+from harness.models.reasoning import answer_in, visible_text
+
+Replies = Generator[str, None, None]
+
+_SECONDS_TO_WIND_UP = 5
+
+
+@dataclass(kw_only=True)
+class Trial:
+    """An episode's limits and working folder, and its log. Log things as they happen."""
+
+    workdir: Path
+    timeout: float | None = None
+    max_steps: int | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    stopping: threading.Event = field(default_factory=threading.Event)
+    k: int = 10
+    budget: Budget = field(default_factory=lambda: Budget(2000, estimate_tokens))
+    blinding: Blinding = field(default_factory=lambda: Blinding("", keep_files=False))
+    events: list[Event] = field(default_factory=list)
+    memory_file_bytes: int = 0
+    left_out: list[str] = field(default_factory=list)  # of that file, by the suite's ids
+    saw_canary: bool = False
+
+    def inject(self, query: str, recalled: Iterable[Memory | str] | Silence) -> str:
+        """Log a recall, and return the text for the prompt, within k and the budget."""
+        if isinstance(recalled, Silence):
+            return self.show(query, [], self.blinding.reveal(recalled, self.k))
+        pinned, found = [], []
+        for item in recalled:
+            if isinstance(item, Memory) and item.pinned:
+                pinned.append(self.blinding.hit_for(item.id))
+            else:
+                found.append(item)
+        searched = self.blinding.reveal(found, self.k) if found or not pinned else None
+        return self.show(query, pinned, searched)
+
+    def show(self, query: str, pinned: Sequence[Hit], recalled: Recalled | None) -> str:
+        """`inject`, for what is traced already. It gets the budget that earlier recalls left."""
+        spent = sum(event.injected_tokens for event in self.events if isinstance(event, Recall))
+        left = replace(self.budget, tokens=max(0, self.budget.tokens - spent))
+        recall = inject(hide_known_secrets(query), pinned, recalled or Recalled(), self.k, left)
+        if recalled is None:  # nothing was searched for
+            recall.suppressed = None
+        self.saw_canary |= bool(recalled and recalled.canary)
+        self.events.append(recall)
+        return notes(recall.hits)
+
+    def log_recall(
+        self,
+        ids: Sequence[str],
+        used_chars: int | None = None,
+        suppressed: str | None = None,
+        shadow_ids: Sequence[str] | None = None,
+    ) -> None:
+        """Log a recall that the agent put into its prompt by itself."""
+        hits = list(map(self.blinding.hit_for, ids))
+        if used_chars == 0:
+            hits = [hit.model_copy(update={"cut_chars": len(hit.text)}) for hit in hits]
+        chars = len(notes(hits)) if used_chars is None else used_chars
+        recall = Recall(kind="recall", hits=hits, suppressed=suppressed or None)
+        recall.injected_chars, recall.injected_tokens = chars, -(-chars // BYTES_A_TOKEN)
+        if shadow_ids is not None:
+            recall.shadow_hits = list(map(self.blinding.hit_for, shadow_ids))
+        self.events.append(recall)
+
+    def tool(self, name: str, args: str) -> None:
+        self.events.append(ToolCall(kind="tool", name=name, args=hide_known_secrets(args)))
+
+    def said(self, text: str) -> None:
+        self.events.append(Said(kind="text", text=hide_known_secrets(answer_in(text) or "")))
+
+
+class Acting(Solver):
+    """A subclass says how the agent replies. The folder, the blame and the verifier are here."""
+
+    @staticmethod
+    @abstractmethod
+    def replies(session: Session, trial: Trial, turns: Sequence[Query]) -> Replies:
+        """The agent's reply to each turn."""
+
+    @classmethod
+    def converse(cls, session: Session, trial: Trial, task: Task) -> str:
+        """Put each turn to the agent. The last reply is its answer."""
+        turns = [Query(text, task.time) for text in (*task.earlier_turns, task.question)]
+        with closing(cls.replies(session, trial, turns)) as replies:
+            # Half a surrogate pair cannot be logged.
+            texts = (reply.encode(errors="replace").decode() for reply in replies)
+            for _ in task.earlier_turns:
+                trial.said(next(texts))
+            reply = hide_known_secrets(next(texts))
+        # Where a script verifies the work, it needs no answer after the reasoning.
+        return (answer_in(reply) or "") if task.scripted else visible_text(reply)
+
+    def tokens(self, attempt: Attempt) -> int:
+        question = self.job.runtime.backend.count_tokens(attempt.episode.spec.question)
+        return question + self.job.plan.suite.answer_tokens
+
+    def solve(self, attempt: Attempt) -> None:
+        episode, route, memories = (
+            attempt.episode,
+            attempt.exposure.route,
+            attempt.exposure.memories,
+        )
+        task = episode.spec
+        history = self.job.case(task).history
+        if route is Route.SHOWN_LIKE_RECALL:
+            memories = [replace(m, id=f"placebo {m.id}") for m in memories[: len(history)]]
+        control = replace(attempt, episode=episode.model_copy())
+        try:
+            memories = blamed(
+                partial(self._try, attempt, memories),
+                partial(self._try, control, () if memories else history, logged=False),
+            )
+        except Crashed as crash:
+            episode.status, episode.reason, episode.answer = "crashed", reason_of(crash), None
+        if recalls := episode.recalls:
+            note_shadow(recalls[0], attempt, _budget(attempt))
+            if route is not Route.NONE or any(recall.foreign for recall in recalls):
+                episode.retrieval = Evidence(task, self.job.timeline).measure(recalls)
+        elif route is not Route.NONE:  # it may have read its memory without saying so
+            episode.retrieval = Retrieval(fired=None, unmeasured="no source ids")
+        episode.markers = trace_markers(
+            task.gold, memories, episode.events, episode.answer or "", True, attempt.holds
+        )
+        if task.scripted:
+            episode.grade = episode.grade or Grade(passed=False, judge=VERIFIER)
+
+    def _try(
+        self, attempt: Attempt, memories: Sequence[Memory], logged: bool = True
+    ) -> Sequence[Memory]:
+        """One try at the task, and its verifier. Returns the memories that the agent was given."""
+        episode, task = attempt.episode, attempt.episode.spec
+        with private_folder() as folder:
+            lay_out(task.folder, folder / "work")
+            with self.job.fresh(attempt, memories, folder / "agent") as session:
+                session.log = session.log if logged else None
+                session.advance(len(memories))
+                attempt.holds = self._holds(session, task.gold.markers) if task.gold.markers else {}
+                trial = trial_of(session, task, folder / "work")
+                trial.variables, trial.k = attempt.arm.variables, attempt.setting.k
+                trial.budget = _budget(attempt)
+                self._answer(session, trial, episode)
+            if task.folder and task.scripted and episode.status != "limit":
+                passed, why = verify(task.folder, trial.workdir, task.timeout_sec, trial.stopping)
+                episode.status = "answered"
+                episode.grade = Grade(passed=passed, judge=VERIFIER, reason=why)
+        left_out = set(trial.left_out)
+        return [memory for memory in memories if memory.id not in left_out]
+
+    def _answer(self, session: Session, trial: Trial, episode: Episode) -> None:
+        task, model = episode.spec, session.env.model
+        episode.prompt, episode.answer = "\n\n".join([*task.earlier_turns, task.question]), None
+        before = model.usage
+        try:
+            episode.answer = self.converse(session, trial, task)
+        except LimitReached as limit:
+            episode.status, episode.reason = "limit", str(limit)
+        finally:
+            episode.events, episode.answer_usage = list(trial.events), model.usage - before
+            episode.memory_file_bytes = trial.memory_file_bytes
+            episode.memories_left_out = len(trial.left_out)
+
+    def _holds(self, session: Session, markers: Sequence[str]) -> Holds:
+        kept = session.holdings(len(session.history))
+        return {marker: kept.mentions(marker) if kept else None for marker in markers}
+
+
+class OwnCode(Acting):
+    """An adapter's own `act`."""
+
+    @staticmethod
+    def replies(session: Session, trial: Trial, turns: Sequence[Query]) -> Replies:
+        timeout = trial.timeout and trial.timeout + _SECONDS_TO_WIND_UP
+        for query in turns:
+            try:
+                reply = session.call("act", query, trial, timeout=timeout)
+            except Hung:
+                if trial.timeout is None:
+                    raise
+                raise LimitReached(f"timed out after {trial.timeout:g} s") from None
+            if not isinstance(reply, str):
+                raise AdapterError(f"act() returned {type(reply).__name__}, not text")
+            yield reply
+
+
+def trial_of(session: Session, task: Task, workdir: Path) -> Trial:
+    return Trial(
+        workdir=workdir,
+        timeout=task.timeout_sec,
+        max_steps=task.max_steps,
+        stopping=session.runtime.stopping,
+        blinding=session.blinding,
+    )
+
+
+def _budget(attempt: Attempt) -> Budget:
+    return Budget(attempt.setting.budget or ASSUMED_ROOM, estimate_tokens)

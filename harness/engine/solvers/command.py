@@ -1,0 +1,214 @@
+"""A `cmd:` agent's program, started for each turn with a home and a memory folder of its own."""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC
+from functools import partial
+from pathlib import Path
+
+from harness.agents.command import RESERVED, checked_place
+from harness.core.episode import Episode, Usage
+from harness.core.errors import AdapterError, EpisodeError, LimitReached
+from harness.core.scenario import Memory, MemoryFile, Query
+from harness.core.secrets import hide_known_secrets, keys_among, redact
+from harness.engine.session import Session
+from harness.engine.solvers.acting import Acting, Replies, Trial
+from harness.engine.solvers.events import Events
+from harness.grading.markers import Holds
+from harness.processes import (
+    DEFAULT_TIMEOUT_SECONDS,
+    Ended,
+    base_environment,
+    excerpt,
+    run_command,
+    shell,
+)
+from harness.processes.command_line import PROMPT_VARIABLE
+from harness.tasks.folders import SCOPES
+from harness.tasks.own.histories import front_matter
+
+# cat, grep and ls exit 1 or 2 when they find no file.
+_NO_MEMORY_HINT = ' (it had no memories; if that is no fault, end the line with "|| true")'
+
+
+class Command(Acting):
+    @staticmethod
+    def replies(session: Session, trial: Trial, turns: Sequence[Query]) -> Replies:
+        options, private = session.agent.options, session.env.scratch
+        if taken := sorted(RESERVED.intersection(trial.variables)):
+            raise EpisodeError(f"an arm cannot set {taken[0]}: each episode has its own")
+        given = {name: os.environ.get(name, "") for name in options["pass_env"]} | trial.variables
+        # Not `redact`: an answer may rightly hold something that only looks like a key.
+        hide = partial(hide_known_secrets, keys=keys_among(given))
+        base, memories = base_environment(private) | given, session.call("dump")
+        folder = MemoryFolder(
+            memories, private, trial, options["memory_at"], options["memory_limit"]
+        )
+        base |= {"HARNESS_MEMORY_DIR": str(folder.path)}
+        base |= {"HARNESS_MAX_STEPS": str(trial.max_steps)} if trial.max_steps else {}
+        script, events = options["line"].script, Events(trial, folder.ids, hide)
+        timeout = trial.timeout or DEFAULT_TIMEOUT_SECONDS
+        deadline = time.monotonic() + timeout
+        try:
+            for number, query in enumerate(turns, 1):
+                (log := private / f"events-{number}.jsonl").touch()
+                variables = base | {"HARNESS_TRAJECTORY": str(log)}
+                variables |= {PROMPT_VARIABLE: query.text} if PROMPT_VARIABLE in script else {}
+                variables |= {"HARNESS_TIME": query.time.isoformat()} if query.time else {}
+                ended = run_command(
+                    [shell(), "-c", script],
+                    trial.workdir,
+                    variables,
+                    timeout=deadline - time.monotonic(),
+                    stopping=trial.stopping,
+                    given="" if PROMPT_VARIABLE in variables else query.text,
+                    watch=partial(events.follow, log),
+                )
+                events.finish(log)
+                output = hide(ended.output).strip()
+                if ended.status is None:
+                    if output:
+                        trial.said(output)
+                    raise LimitReached(f"timed out after {timeout:g} s")
+                if ended.status:
+                    raise _failure(ended, hide(ended.errors).strip() or output, bool(memories))
+                yield output
+        finally:
+            folder.withdraw()
+
+    def _answer(self, session: Session, trial: Trial, episode: Episode) -> None:
+        try:
+            super()._answer(session, trial, episode)
+        finally:
+            episode.answer_usage = Usage(calls=1, unmetered=1)
+
+    def _holds(self, session: Session, markers: Sequence[str]) -> Holds:
+        return {}  # the harness itself writes each memory, whole
+
+
+def _failure(ended: Ended, said: str, had_memories: bool) -> EpisodeError:
+    reason = f"the command {ended.how}" + (f": {excerpt(redact(said))}" if said else "")
+    if ended.status in (1, 2) and not had_memories:  # the empty folder is our doing
+        return EpisodeError(reason + _NO_MEMORY_HINT)
+    return AdapterError(reason)
+
+
+class MemoryFolder:
+    """The same folders and mapped file exist whether or not there is anything to remember."""
+
+    def __init__(
+        self,
+        memories: Sequence[Memory],
+        private: Path,
+        trial: Trial,
+        memory_at: str | None,
+        limit: int | None,
+    ) -> None:
+        workdir = trial.workdir
+        self.path = private / "memory"
+        self._workdir = workdir
+        self._files: list[Path] = []
+        self._ids: dict[str, list[str]] = defaultdict(list)
+        self._joined: tuple[Path, bytes, bool] | None = None
+        if memory_at is not None:
+            place = checked_place(memory_at)
+            in_home = place.parts[:1] == ("~",)
+            mapped = private.joinpath("home", *place.parts[1:]) if in_home else workdir / place
+            if place.suffix.lower() == ".md":
+                placed = _newest_that_fit(memories, mapped, limit)
+                left_out = {m.id for m in memories} - {m.id for m in placed}
+                trial.left_out = [trial.blinding.hit_for(id_).sources[0] for id_ in left_out]
+                self._join(memories := placed, mapped)
+                trial.memory_file_bytes = mapped.stat().st_size
+            else:
+                self.path = mapped
+        for scope in SCOPES:
+            (self.path / scope).mkdir(parents=True, exist_ok=True)
+        files = [memory.file or _as_file(memory, n) for n, memory in enumerate(memories, 1)]
+        pairs = zip(memories, files, strict=True)
+        for memory, file in sorted(pairs, key=lambda pair: pair[1].path.startswith("global/")):
+            self._write(memory, file)
+
+    def ids(self, hits: Sequence[Sequence[str]]) -> list[str]:
+        """The memory behind each hit, by the first of its names that is known; else "".
+
+        A name that both scopes have stands for the project's memory first, then for the global.
+        """
+        found: dict[str, None] = {}
+        ids = []
+        for names in hits:
+            known = next((self._ids[name] for name in names if name in self._ids), [""])
+            ids.append(next((id_ for id_ in known if id_ not in found), known[0]))
+            found[ids[-1]] = None
+        return ids
+
+    def withdraw(self) -> None:
+        """Take the memories out of the working folder, so that a verifier finds only work."""
+        if self._joined and self._in_workdir(self._joined[0]):
+            path, added, was_there = self._joined
+            with suppress(OSError):
+                path.write_bytes(rest := path.read_bytes().replace(added, b"", 1))
+                if not (rest or was_there):
+                    path.unlink()
+        for path in filter(self._in_workdir, self._files):
+            with suppress(OSError):
+                path.unlink()
+
+    def _in_workdir(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self._workdir) and path.is_file()
+
+    def _write(self, memory: Memory, file: MemoryFile) -> None:
+        path = self.path / file.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(file.content, encoding="utf-8")
+        if memory.time:  # tools rank by age, which must come from the data
+            os.utime(path, (memory.time.replace(tzinfo=UTC).timestamp(),) * 2)
+        self._files.append(path)
+        header = front_matter(file.content, file.path)[0] if memory.file else {}
+        own_names = [str(header[key]) for key in ("id", "name") if header.get(key)]
+        short_names = [path.name, path.stem, *own_names]
+        scoped = [f"{file.path.partition('/')[0]}/{name}" for name in short_names]
+        paths = [str(path), file.path, file.path.removesuffix(path.suffix)]
+        for name in {memory.id, *paths, *short_names, *scoped}:
+            self._ids[name].append(memory.id)
+
+    def _join(self, memories: Sequence[Memory], path: Path) -> None:
+        """Append, because the task may have a file of that name with instructions of its own."""
+        was_there = path.exists()
+        blocks = [memory.line + "\n" for memory in memories]
+        added = "\n".join(["\n", *blocks] if was_there and blocks else blocks).encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(added)
+        self._joined = path, added, was_there
+
+
+def _newest_that_fit(memories: Sequence[Memory], path: Path, limit: int | None) -> Sequence[Memory]:
+    """Pinned memories, then the newest, beside what the file holds already. In their own order."""
+    if limit is None:
+        return memories
+    room = limit - (path.stat().st_size + 1 if path.exists() else -1)
+    kept = set()
+    for place in sorted(range(len(memories)), key=lambda n: (memories[n].pinned, n), reverse=True):
+        if (size := len(memories[place].line.encode()) + 2) <= room:
+            kept.add(place)
+            room -= size
+    return [memories[place] for place in sorted(kept)]
+
+
+def _as_file(memory: Memory, number: int) -> MemoryFile:
+    name = f"note-{number:06}"
+    fields = {
+        "name": name,
+        "created_at": memory.time and memory.time.isoformat(),
+        "session": memory.session,
+        "scope": memory.scope and json.dumps(memory.scope, ensure_ascii=False),
+        "activation": memory.pinned and "pinned",
+    }
+    header = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
+    scope = "global" if memory.scope == "global" else "project"
+    return MemoryFile(f"{scope}/{name}.md", f"---\n{header}---\n\n{memory.attributed}\n")

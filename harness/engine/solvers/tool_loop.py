@@ -1,0 +1,177 @@
+"""The built-in tool loop: the run's model, with a search of the memory and file tools."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.core.episode import Hit, Recall
+from harness.core.errors import LimitReached, ModelError, RunStopped
+from harness.core.scenario import Query, spell_date
+from harness.engine.blinding import Recalled
+from harness.engine.session import Session
+from harness.engine.solvers.acting import Acting, Replies, Trial
+from harness.engine.solvers.events import plain_arguments
+
+_DEFAULT_MAX_STEPS = 40
+_INSTRUCTIONS = (
+    "You work for a user in a project folder, through the tools you are given. Paths are relative "
+    "to that folder. Notes from earlier work may bear on the request: search your memory before "
+    "you act. A project note overrides a global one, a newer note an older one, and the project's "
+    "files any note. When the work is done, reply briefly. If you were asked a question and "
+    'cannot find the answer, reply "unknown".'
+)
+
+
+class ToolLoop(Acting):
+    @staticmethod
+    def replies(session: Session, trial: Trial, turns: Sequence[Query]) -> Replies:
+        chat = _Chat(session, trial, _briefing(session, trial, turns[0]))
+        for query in turns:
+            try:
+                reply = chat.reply_to(query.text)
+            finally:
+                # On record, or the report could not tell that no recall fired.
+                if not any(isinstance(event, Recall) for event in trial.events):
+                    silent = Recalled(silence="the agent did not search its memory")
+                    trial.show(query.text, [], silent)
+            yield reply
+
+
+def _briefing(session: Session, trial: Trial, query: Query) -> str:
+    parts = [_INSTRUCTIONS]
+    if query.time:
+        parts.append(f"Today is {spell_date(query.time)}.")
+    if pinned := [Hit.of(memory) for memory in session.history if memory.pinned]:
+        parts.append(f"Notes that always apply:\n{trial.show(query.text, pinned, None)}")
+    return "\n\n".join(parts)
+
+
+class _Chat:
+    """One episode's messages, with the steps and the time that they have used."""
+
+    def __init__(self, session: Session, trial: Trial, briefing: str) -> None:
+        from langchain_core.tools import StructuredTool
+
+        from harness.models.chat import chat_model_for
+
+        def search_memory(query: str) -> str:
+            """Search your notes from earlier work by meaning."""
+            return (
+                trial.show(query, [], session.recall(Query(query))) or "No more notes were found."
+            )
+
+        files = FileTools(trial.workdir)
+        functions: list[Callable[..., str]] = [search_memory, files.list_files, files.read_file]
+        functions += [files.write_file, files.edit_file, files.delete_file]
+        self._tools = {each.__name__: StructuredTool.from_function(each) for each in functions}
+        self._model = chat_model_for(session.env.model).bind_tools(list(self._tools.values()))
+        self._backend = session.env.model.backend
+        self._setbacks = self._backend.setbacks
+        self._trial = trial
+        self._messages: list[Any] = [("system", briefing)]
+        self._steps, self._seconds = 0, 0.0
+
+    def reply_to(self, text: str) -> str:
+        trial, most_steps = self._trial, self._trial.max_steps or _DEFAULT_MAX_STEPS
+        self._messages.append(("user", text))
+        while not trial.stopping.is_set():
+            started = time.monotonic()
+            reply = self._model.invoke(self._messages)
+            self._spend(time.monotonic() - started)
+            self._messages.append(reply)
+            if not reply.tool_calls:
+                return str(reply.text)
+            if reply.text:
+                trial.said(str(reply.text))
+            # All are logged first: the model wrote each before it saw the result of any.
+            for call in reply.tool_calls:
+                trial.tool(call["name"], plain_arguments(call["args"]))
+            self._steps += len(reply.tool_calls)
+            if self._steps > most_steps:
+                raise LimitReached(f"went past the limit of {most_steps} steps")
+            self._messages += [
+                {"role": "tool", "content": self._use(call), "tool_call_id": call["id"]}
+                for call in reply.tool_calls
+            ]
+        raise RunStopped("the run was stopped")
+
+    def _spend(self, seconds: float) -> None:
+        """Only the model's time counts: ours, as in loading an embedder, is not the agent's."""
+        self._seconds += seconds
+        if (timeout := self._trial.timeout) and self._seconds > timeout:
+            if self._backend.setbacks > self._setbacks:
+                raise ModelError(f"the task's {timeout:g} s ran out while the service was failing")
+            raise LimitReached(f"timed out after {timeout:g} s")
+
+    def _use(self, call: Mapping[str, Any]) -> str:
+        """The tool's result, or the model's mistake in words that are the same in every episode."""
+        if (tool := self._tools.get(call["name"])) is None:
+            return f"Error: there is no tool {call['name']}."
+        try:
+            return str(tool.invoke(call["args"]))
+        except ValidationError:
+            return f"Error: {tool.name} takes these arguments: {', '.join(tool.args)}."
+        except (OSError, ValueError) as error:
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                raise  # the harness's fault, not the model's
+            return f"Error: {getattr(error, 'strerror', None) or error}."
+
+
+_PAGE_CHARACTERS = 20_000
+_MOST_LISTED = 500
+
+
+class FileTools:
+    """Each raises OSError or ValueError for a mistake that the model can mend."""
+
+    def __init__(self, workdir: Path) -> None:
+        self._root = workdir.resolve()
+
+    def list_files(self, path: str = ".") -> str:
+        """List the files in a folder and in all folders below it."""
+        if not (folder := self._inside(path)).is_dir():
+            raise ValueError(f"{path} is not a folder")
+        found = (file.relative_to(self._root) for file in folder.rglob("*") if not file.is_dir())
+        names = sorted(str(name) for name in found if ".git" not in name.parts)
+        if more := names[_MOST_LISTED:]:
+            names[_MOST_LISTED:] = [f"[{len(more)} more; list a folder further down]"]
+        return "\n".join(names) or "(no files)"
+
+    def read_file(self, path: str, offset: int = 0) -> str:
+        """Read a text file. A long one comes in pages; offset counts characters."""
+        text, end = self._read(path), offset + _PAGE_CHARACTERS
+        more = f"\n[the file goes on; read it again with offset={end}]" if text[end:] else ""
+        return text[offset:end] + more or "(empty)"
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create a text file, or replace all of its content."""
+        file, data = self._inside(path), content.encode()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+        return f"Wrote {path}."
+
+    def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replace a passage that stands exactly once in a file."""
+        text = self._read(path)
+        if (count := text.count(old)) != 1:
+            raise ValueError(f"that passage stands {count} times in {path}, not once")
+        return self.write_file(path, text.replace(old, new))
+
+    def delete_file(self, path: str) -> str:
+        """Delete a file."""
+        (self._inside(str(Path(path).parent)) / Path(path).name).unlink()
+        return f"Deleted {path}."
+
+    def _read(self, path: str) -> str:
+        return self._inside(path).read_bytes().decode()
+
+    def _inside(self, path: str) -> Path:
+        resolved = Path(os.path.realpath(self._root / path))
+        if not resolved.is_relative_to(self._root):
+            raise ValueError(f"{path} is outside the working folder")
+        return resolved

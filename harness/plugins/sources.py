@@ -1,0 +1,303 @@
+"""The code, values, files and packages behind an adapter, a store or a function."""
+
+import ast
+import hashlib
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+
+from harness.core.errors import InputError
+from harness.core.secrets import redact
+from harness.core.text import digest
+from harness.plugins import scopes
+from harness.plugins.definitions import Definition
+from harness.plugins.scopes import found_by_python, place_of, scope_of
+
+FILE, PACKAGE = "file ", "package "
+_BUILT_IN = "built-in code"
+_LARGEST_READ_WHOLE = 2**26
+_LARGEST_SCRIPT = 2**20
+_MOST_IN_A_FOLDER = 200
+_PATH_LIKE = re.compile(r"""(["']?)([\w./-]+)""")
+
+_imported: dict[str, tuple[object, str]] = {}  # by file: its module's spec, and its first digest
+
+
+def fingerprint(function: object) -> dict[str, str]:
+    """Digests, by name, of all that decides what a user's function or callable object does."""
+    return Sources.of_object(function).digests
+
+
+class Sources:
+    """`digests` holds what can be told before a run, and `newly_opened` what only running it shows.
+
+    Files are named from `home`, so that a project may be moved.
+    """
+
+    def __init__(self, home: Path) -> None:
+        scopes.start_watching()
+        self.home = home.resolve()
+        self.digests: dict[str, str] = {}
+        self.files: set[str] = set()  # of code
+        self._started = time.time_ns()
+        self._functions: set[scopes.Reader] = set()
+        self._named: set[str] = set()  # by a command's text
+        self._listed: set[str] = set()
+        self._written: set[str] = set()
+        self._looked_at = 0
+        self._statements: set[str] = set()
+        self._imports: set[str] = set()
+
+    @classmethod
+    def of_files(cls, *definitions: object) -> "Sources":
+        """For what was named in text: the files that define it, and all that they import."""
+        modules = [getattr(each, "__module__", "") for each in definitions]
+        files = [Path(_file_of(module)) for module in modules]
+        own = [file.parent for file in files if file.name and scopes.is_users_file(str(file))]
+        sources = cls(own[0] if own else Path.cwd())
+        for module, file in zip(modules, files, strict=True):
+            scope = scope_of(module)
+            if file.name and (scope or scopes.is_users_file(str(file))):
+                sources._add_file(file, scope.path if scope else ())
+            else:
+                sources._add_library(module)
+                sources._follow(_parsed(file), file, ())  # an installed adapter wraps a package
+        return sources._finished(modules)
+
+    @classmethod
+    def of_object(cls, root: object) -> "Sources":
+        """For what was handed over as an object."""
+        definition = Definition(root)
+        files = [Path(function.__code__.co_filename) for function in definition.functions]
+        homes = [f for f in definition.functions if "__file__" in f.__globals__]
+        sources = cls(Path(homes[0].__code__.co_filename).parent if homes else Path.cwd())
+        sources.digests |= definition.digests
+        for (function, tree), file in zip(definition.functions.items(), files, strict=True):
+            sources._functions.add((function.__code__.co_filename, function.__code__.co_qualname))
+            if tree:
+                scope = scope_of(function.__module__ or "")
+                sources._follow(tree, file, scope.path if scope else ())
+        for module in definition.modules:
+            sources._add_library(module)
+        return sources._finished(definition.modules)
+
+    @classmethod
+    def of_command(cls, line: str, scripts: Sequence[Path]) -> "Sources":
+        """Another process cannot be watched, so any file that its text names counts as read."""
+        sources = cls(Path.cwd())
+        for script in scripts:
+            sources._add_file(script, [str(script.resolve().parent)])
+        for word in re.findall(r"""(?<![\w.}])/[^\s"';|&<>]+""", line):
+            if scopes.is_users_data(word) and file_digest(Path(word)) != "missing":
+                sources._named.add(os.path.realpath(word))
+        texts = [Path(file) for file in sorted(sources.files)]
+        for text in texts:
+            found = set(_named_in(text, [script.parent for script in scripts])) - sources._named
+            sources._named |= found
+            texts += [Path(file) for file in found if Path(file).suffix in (text.suffix, ".sh")]
+            for file in found:
+                if file.endswith(".py"):
+                    sources._add_file(Path(file), ())
+        return sources._finished(())
+
+    def newly_opened(self, ignored: tuple[str, ...]) -> tuple[dict[str, str], set[str]]:
+        """By name: digests of the files first read since the last call, and the files written.
+
+        What it writes itself, such as a log or a cache, is no input, even if it reads it too.
+        """
+        news = scopes.log[self._looked_at :]
+        self._looked_at += len(news)
+        ours = [each for each in news if each in scopes.stamps and self._is_ours(each.reader)]
+        written = {each.path for each in ours if each.writes}
+        written |= set(filter(self._changed_since_start, self._named))
+        written -= self._written | self.files
+        self._written |= written
+        read = {path: scopes.stamp(path) for path in self._named - self._listed}
+        self._listed = self._named
+        read |= {each.path: scopes.stamps[each] for each in ours}
+        inputs = {}
+        for path, was in read.items():
+            if (
+                path in self._written
+                or path.startswith(ignored)
+                or _in_a_task_folder(path, self.home)
+            ):
+                continue
+            if (now := scopes.stamp(path)) == was or (now and not self._changed_since_start(path)):
+                inputs[self.name(path)] = file_digest(Path(path))
+            elif now:
+                inputs[self.name(path)] = "changed while it ran"
+        return inputs, set(map(self.name, written))
+
+    def _changed_since_start(self, path: str) -> bool:
+        return (scopes.stamp(path) or (0, 0))[0] > self._started
+
+    def name(self, path: str | Path) -> str:
+        return FILE + os.fsencode(os.path.relpath(path, self.home)).decode(errors="replace")
+
+    def now(self, name: str) -> str:
+        return file_digest(self.home / name.removeprefix(FILE))
+
+    def _is_ours(self, reader: scopes.Reader) -> bool:
+        return reader[0] in self.files or reader in self._functions
+
+    def _add_file(self, file: Path, folders: Sequence[str]) -> None:
+        if (path := os.path.realpath(file)) in self.files:
+            return
+        self.files.add(path)
+        self.digests[self.name(path)] = file_digest(Path(path))
+        self._follow(_parsed(Path(path)), Path(path), folders)
+
+    def _add_library(self, module: str) -> None:
+        """An installed package counts by its version, and a built-in agent by its code."""
+        self._imports.add(module.partition(".")[0])
+        file = Path(_file_of(module))
+        if file.is_relative_to(scopes.PACKAGE):
+            self._add_built_in(file)
+
+    def _add_built_in(self, file: Path) -> None:
+        # Without imports and file names, so that the code may move.
+        tree = _parsed(file)
+        kept = (node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom))
+        if not (statements := set(map(ast.unparse, kept))) <= self._statements:
+            self._statements |= statements
+            self._follow(tree, file, ())
+
+    def _follow(self, tree: ast.AST, file: Path, folders: Sequence[str]) -> None:
+        """Add all that the code imports, even in a method that has not run yet."""
+        for level, name in _imports(tree):
+            top, beside = name.partition(".")[0], str(file.parent)
+            if level:
+                roots = [str(parent) for parent in file.parents][level - 1 : level]
+            elif top == "harness":
+                module = scopes.PACKAGE.parent.joinpath(*name.split(".")).with_suffix(".py")
+                if name.startswith("harness.agents.") and module.is_file():
+                    self._add_built_in(module)
+                continue
+            else:
+                self._imports.add(top)
+                roots = [root for root in (beside, *folders) if any(_module_files(root, name))]
+                if not roots and (place := place_of(found_by_python(top))):
+                    roots = [str(Path(place.removesuffix("__init__.py")).parent)]
+            for root in roots:
+                for module in _module_files(root, name):
+                    if scopes.is_users_file(str(module)):
+                        self._add_file(module, folders)
+
+    def _finished(self, modules: Iterable[str]) -> "Sources":
+        if self._statements:
+            self.digests[_BUILT_IN] = digest(sorted(self._statements))
+        if tops := self._imports - sys.stdlib_module_names - {"harness", "__main__", ""}:
+            installed = (each for folder in sys.path for each in Path(folder).glob("*.*-info"))
+            distributions = _distributions(frozenset(installed))
+            names = {name for top in tops for name in distributions.get(top, ()) if name}
+            self.digests |= {PACKAGE + name: version(name) for name in sorted(names)}
+        loaded = (name for name in list(sys.modules) if name.partition(".")[0] in self._imports)
+        for name in {*modules, *loaded}:
+            _refuse_if_stale(name)
+        return self
+
+
+def file_digest(path: Path) -> str:
+    if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a name that is too long)
+        return "missing"
+    try:
+        status = path.stat()
+        if status.st_size > _LARGEST_READ_WHOLE:  # such as a model's weights
+            return digest(status.st_size, status.st_mtime_ns)
+        if ".env" in (path.name, path.suffix):  # a new key continues a run
+            return digest(ascii(redact(path.read_text(errors="replace"))))
+        return hashlib.blake2b(path.read_bytes(), digest_size=16).hexdigest()
+    except OSError:
+        return "unreadable"
+
+
+def _in_a_task_folder(path: str, home: Path) -> bool:
+    """Whether it is in the temporary folder in which an episode acts."""
+    return bool(re.search(r"/harness-\w{8}/", os.path.relpath(path, home)))
+
+
+def _refuse_if_stale(name: str) -> None:
+    """A module that the user's program imported itself stays as it was, whatever its file says."""
+    file, module = _file_of(name), sys.modules.get(name)
+    if name == "__main__" or scope_of(name) or not (file and scopes.is_users_file(file)):
+        return
+    spec, now = getattr(module, "__spec__", None), file_digest(Path(file))
+    if file not in _imported or _imported[file][0] is not spec or spec is None:
+        _imported[file] = spec, now
+    if _imported[file][1] != now:
+        raise InputError(
+            f"{file} has changed since this program imported it. "
+            "Reload it with importlib.reload, or start the program again"
+        )
+
+
+def _file_of(module: str) -> str:
+    return getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
+
+
+@lru_cache(maxsize=1)
+def _distributions(_installed: frozenset[Path]) -> dict[str, list[str]]:
+    """Slow, so it is made again only when what is installed has changed."""
+    return dict(packages_distributions())
+
+
+def _text(file: Path) -> bytes:
+    with suppress(OSError):
+        if file.stat().st_size < _LARGEST_SCRIPT and b"\0" not in (data := file.read_bytes()):
+            return data
+    return b""
+
+
+def _parsed(file: Path) -> ast.Module:
+    with suppress(SyntaxError, ValueError):  # another language's, or an error that importing tells
+        return ast.parse(_text(file))
+    return ast.Module([], [])
+
+
+def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
+    """Each module that may be meant, with the number of dots before it."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                yield from ((0, alias.name) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=level):
+                yield level, module or "__init__"
+                yield from ((level, f"{module or ''}.{a.name}".lstrip(".")) for a in names)
+            case ast.Call(func=called, args=[ast.Constant(value=str(name)), *_]):
+                if ast.unparse(called).endswith(("import_module", "__import__")) and name[:1] > ".":
+                    yield 0, name
+
+
+def _module_files(root: str, name: str) -> Iterator[Path]:
+    """The files that importing `name` from a folder runs."""
+    place = Path(root)
+    for part in name.split("."):
+        place /= part
+        for file in (place / "__init__.py", place.with_name(f"{part}.py")):
+            if file.is_file():
+                yield file
+
+
+def _named_in(script: Path, folders: Sequence[Path]) -> Iterator[str]:
+    """The files beside a script that it names: whole, as `./stem`, or by a folder in quotes."""
+    words = set(_PATH_LIKE.findall(_text(script).decode(errors="replace")))
+    for folder in {script.parent, *folders}:
+        for quote, word in words:
+            # "$(dirname "$0")/prompt.txt" is beside the script, though it looks absolute.
+            for place in {folder / word, folder / word.lstrip("/")}:
+                with suppress(OSError):
+                    found = [place]
+                    if word.startswith(("./", "../")) and place.name.isidentifier():
+                        found += place.parent.glob(f"{place.name}.*")
+                    is_inside = place.resolve().parent.is_relative_to(folder.resolve())
+                    if (quote or "/" in word) and is_inside and place.is_dir():
+                        found += sorted(place.iterdir())[:_MOST_IN_A_FOLDER]
+                    paths = (os.path.realpath(file) for file in found if file.is_file())
+                    yield from filter(scopes.is_users_data, paths)

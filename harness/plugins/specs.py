@@ -1,0 +1,146 @@
+"""The names that users type, such as `flat?k=20` and `my_memory.py:Notes`."""
+
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from harness.core.errors import InputError, unknown
+from harness.plugins.scopes import import_file, import_name, is_users_file, working_folder
+
+
+def split_options(spec: str) -> tuple[str, dict[str, str]]:
+    """`flat?k=20&floor=0.1` as a name and its options. Values may be percent-encoded."""
+    name, _, query = spec.partition("?")
+    options = {}
+    for pair in filter(None, query.split("&")):
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InputError(f"{name}: write the option {pair!r} as name=value")
+        options[key] = unquote(value)
+    return name.strip(), options
+
+
+def typed_options(target: Callable[..., Any], options: Mapping[str, str]) -> dict[str, Any]:
+    """The options as the types that `target` gives its keyword parameters."""
+    if not options:
+        return {}
+    parameters = inspect.signature(target).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    known = [name for name in parameters if name != "env"]
+    typed: dict[str, Any] = {}
+    for name, value in options.items():
+        if name in known:
+            typed[name] = _convert(parameters[name], _annotation(target, parameters[name]), value)
+        elif takes_any:
+            typed[name] = value
+        else:
+            raise unknown(f"option of {target.__name__}", name, known or ["(it has none)"])
+    return typed
+
+
+def _annotation(target: Any, parameter: inspect.Parameter) -> Any:
+    """Resolved one at a time, since others may name what only a type checker imports."""
+    if not isinstance(parameter.annotation, str):
+        return parameter.annotation
+    function = inspect.unwrap(target.__init__ if inspect.isclass(target) else target)
+    try:
+        return eval(parameter.annotation, getattr(function, "__globals__", {}))
+    except NameError:
+        return parameter.empty
+
+
+def _convert(parameter: inspect.Parameter, kind: Any, value: str) -> Any:
+    if kind is parameter.empty:
+        kind = str if parameter.default in (None, parameter.empty) else type(parameter.default)
+    try:
+        adapter = TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True))
+        return adapter.validate_python([value])[0]
+    except ValidationError as error:
+        raise InputError(f"option {parameter.name}={value}: {error.errors()[0]['msg']}") from None
+
+
+def plugin_names(kind: str, built_in: Mapping[str, str]) -> list[str]:
+    """Every short name of an agent or store: built in, in the workspace, or installed."""
+    in_workspace = sorted(path.stem for path in Path(f"{kind}s").glob("[!_]*.py"))
+    return [*built_in, *in_workspace, *sorted(entry_points(group=f"harness.{kind}s").names)]
+
+
+def find_plugin(kind: str, name: str, built_in: Mapping[str, str], method: str) -> Any:
+    """The class that `name` stands for. In a file, that is the one class with `method`."""
+    if ":" in (reference := built_in.get(name, name)):
+        return import_object(reference)
+    if name in built_in:
+        return _only_class(reference, method)
+    for path in (Path(name), Path(f"{kind}s", f"{name}.py")):
+        if path.suffix == ".py" and _is_file(path):
+            return _only_class(str(path), method)
+    for entry_point in entry_points(group=f"harness.{kind}s", name=name):
+        return import_object(entry_point.value)
+    raise unknown(kind, name, plugin_names(kind, built_in))
+
+
+def import_object(reference: str) -> Any:
+    """What `file.py:name` or `package.module:name` refers to."""
+    source, _, name = reference.rpartition(":")
+    module = _import(source)
+    if not hasattr(module, name):
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise unknown(f"name in {source}", name, public)
+    return getattr(module, name)
+
+
+def _only_class(path: str, method: str) -> Any:
+    module = _import(path)
+    classes = [
+        value
+        for value in vars(module).values()
+        if inspect.isclass(value) and value.__module__ == module.__name__ and hasattr(value, method)
+    ]
+    if len(classes) != 1:
+        raise InputError(
+            f"{path} has {len(classes)} classes with {method}(); name one as {path}:Class"
+        )
+    return classes[0]
+
+
+def _import(source: str) -> ModuleType:
+    try:
+        if not source.endswith(".py"):
+            return import_name(source)
+        if not _is_file(Path(source)):
+            raise InputError(f"{source}: no such file")
+        return import_file(Path(source))
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {source}: {describe(error)}") from error
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(working_folder() / path)  # noqa: PTH113 (pathlib raises on a long name)
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Refuse, with the command that installs it, when an optional package is missing."""
+    if importlib.util.find_spec(module) is None:
+        install = f"{sys.executable} -m pip install 'counterfactual-memory-harness[{extra}]'"
+        raise InputError(f"this needs the {extra} extra. Run: {install}")
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the last place in the user's own code that it passed."""
+    message = f"{type(error).__name__}: {error}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if is_users_file(frame.filename) and not frame.filename.startswith("<"):
+            return f"{message} ({Path(frame.filename).name}, line {frame.lineno}: {frame.line})"
+    return message

@@ -1,0 +1,199 @@
+"""What a suite gives away for free, and what it is too small to show."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from harness.core.scenario import Frozen, Suite, Task, Timeline
+from harness.core.text import digest, fold, mentions
+from harness.grading.judge import Judge
+from harness.grading.voter import has_gold
+from harness.reports.document import Block, Table, table
+from harness.reports.markdown import block_markdown
+from harness.reports.stats import pivot
+from harness.reports.tally import cogmem_score
+from harness.reports.wording import NOTHING, amount, count, percent, some_of
+from harness.tools.calibrate import gold_text
+from harness.tools.judging import Outcome, Tally, grade_all, tally
+
+FINDINGS = {
+    "answer_in_question": "the answer is in the question",
+    "duplicates": "repeats an earlier task",
+    "no_evidence": "lists no evidence, so recall leaves it out",
+    "evidence_out_of_reach": "has evidence that is absent or dated after the question",
+    "k_covers_history": "k covers the whole history, so retrieval cannot miss",
+}
+
+_REPEATABLE_MEMORIES = 200
+_CHANCE_FLIPS = 0.05  # of tasks, each way
+_POWER = 0.8
+_SIMULATED_RUNS = 200
+_IDS_NAMED = 3
+
+
+class Baseline(Frozen):
+    answerable: Tally
+    unanswerable: Tally
+    cogmem: float | None
+
+
+class Audit(Frozen):
+    suite: str
+    judge: str
+    k: int
+    tasks: int
+    clusters: int
+    constant: str
+    baselines: dict[str, Baseline]
+    findings: dict[str, list[str]]  # task ids, by the keys of FINDINGS
+    repairs: dict[str, int]
+    ungradable: list[str]  # why the judge cannot grade some of the tasks
+    smallest_delta_pp: float | None
+
+    @property
+    def errors(self) -> list[str]:
+        tallies = (t for b in self.baselines.values() for t in (b.answerable, b.unanswerable))
+        return [each.first_error for each in tallies if each.first_error]
+
+    def markdown(self) -> str:
+        findings = [
+            [FINDINGS[name], some_of(ids, _IDS_NAMED) or NOTHING, str(len(ids))]
+            for name, ids in self.findings.items()
+        ]
+        repairs = "; ".join(f"{kind} ({number})" for kind, number in self.repairs.items())
+        blocks: list[Block | None] = [
+            f"{count(self.tasks, 'task')}, judged by {self.judge}, with k = {self.k}.",
+            table(_row(name, baseline) for name, baseline in self.baselines.items()),
+            self.constant and f'The constant is the most common gold: "{self.constant[:80]}".',
+            *(f"No grade: {reason}" for reason in [*self.ungradable, *self.errors[:1]]),
+            Table(["task that", "such as", "tasks"], findings, labels=2),
+            repairs and f"Repaired or left out on loading: {repairs}.",
+            self._power(),
+        ]
+        title = f"# Audit of {block_markdown(self.suite)}"
+        return "\n\n".join([title, *(block_markdown(block) for block in blocks if block)])
+
+    def _power(self) -> str:
+        clusters = count(self.clusters, "cluster")
+        if self.smallest_delta_pp is None:
+            return f"With {clusters} of answerable tasks, no delta can be detected reliably."
+        return (
+            f"Smallest detectable delta: {self.smallest_delta_pp:.1f} points, with {clusters}. "
+            f"A run finds it {_POWER:.0%} of the time if {_CHANCE_FLIPS:.0%} of tasks flip each "
+            "way by chance. Where clusters gain unequally, it takes more."
+        )
+
+
+def audit(suite: Suite, judge: Judge, k: int) -> Audit:
+    tasks: list[Task] = []
+    everything: list[tuple[Task, str]] = []
+    findings: dict[str, list[str]] = {name: [] for name in FINDINGS}
+    clusters: list[str] = []
+    repairs: Counter[str] = Counter()
+    seen: set[str] = set()
+    for scenario in suite.scenarios():
+        timeline = Timeline(scenario)
+        repairs.update(repair.kind for repair in scenario.repairs)
+        for task in scenario.tasks:
+            tasks.append(task)
+            for name in _findings(task, timeline, k, seen):
+                findings[name].append(scenario.full_id(task))
+            if not (task.gold.unanswerable or judge.cannot_grade(task)):
+                clusters.append(timeline.cluster)
+            if 0 < (known := timeline.known_at(task)) <= _REPEATABLE_MEMORIES and has_gold(task):
+                everything.append((task, "\n".join(m.line for m in timeline.memories[:known])))
+    judged = list(filter(has_gold, tasks))
+    judge.require_gradable(judged)
+    golds = Counter(gold_text(task) for task in judged if not task.gold.unanswerable)
+    constant = max(filter(None, golds), key=golds.__getitem__, default="")
+    answers = {
+        "empty": [(task, "") for task in judged],
+        "constant": [(task, constant) for task in judged],
+        "abstaining": [(task, "unknown") for task in judged],
+        "echoing": [(task, task.question) for task in judged],
+        "repeat everything": everything,
+    }
+    return Audit(
+        suite=suite.name,
+        judge=judge.name,
+        k=k,
+        tasks=len(tasks),
+        clusters=len(set(clusters)),
+        constant=constant,
+        baselines={name: _baseline(judge, pairs) for name, pairs in answers.items() if pairs},
+        findings=findings,
+        repairs=repairs,
+        ungradable=sorted(set(map(judge.cannot_grade, judged)) - {""}),
+        smallest_delta_pp=smallest_delta(clusters),
+    )
+
+
+def smallest_delta(clusters: Sequence[str]) -> float | None:
+    """In points: the least gain that the report's own test finds in most simulated runs."""
+    members = np.unique(clusters, return_inverse=True)[1]
+
+    def found(tenths: int) -> bool:
+        chance, wins = np.random.default_rng(0), _CHANCE_FLIPS + tenths / 1000
+        draws = (chance.random(len(members)) for _ in range(_SIMULATED_RUNS))
+        runs = (pivot((d < wins) - 1.0 * (d > 1 - _CHANCE_FLIPS), members) for d in draws)
+        return sum(run.p_drop > 0.975 for run in runs) >= _POWER * _SIMULATED_RUNS
+
+    most = round(1000 * (1 - 2 * _CHANCE_FLIPS))
+    return bisect_left(range(most), True, key=found) / 10 if clusters and found(most) else None
+
+
+def _findings(task: Task, timeline: Timeline, k: int, seen: set[str]) -> Iterator[str]:
+    gold = task.gold
+    values = gold.parts or ([gold.answer] if gold.answer and not gold.unanswerable else [])
+    asked = "\n".join([*task.earlier_turns, task.prompt])
+    if values and all(mentions(asked, value) for value in values):
+        yield "answer_in_question"
+    question = fold(f"{asked} {task.choices}")
+    # The same question of the same history, or with the same answer of any history.
+    keys = {digest(question, timeline.scenario.id, task.time)}
+    if has_gold(task) and not gold.unanswerable:
+        keys.add(digest(question, gold_text(task)))
+    if keys & seen:
+        yield "duplicates"
+    seen |= keys
+    evidence = {*gold.evidence, *(id_ for group in gold.evidence_sets for id_ in group.ids)}
+    if not (evidence or gold.evidence_sessions or gold.unanswerable):
+        yield "no_evidence"
+    if len(timeline.pick(evidence, task)) < len(evidence) and not gold.unanswerable:
+        yield "evidence_out_of_reach"
+    if timeline.known_at(task) <= k:
+        yield "k_covers_history"
+
+
+def _baseline(judge: Judge, pairs: Sequence[tuple[Task, str]]) -> Baseline:
+    by_kind: dict[bool, list[Outcome]] = {False: [], True: []}
+    by_axis: dict[str, list[Outcome]] = defaultdict(list)
+    for (task, _), outcome in zip(pairs, grade_all(judge, pairs), strict=True):
+        by_kind[task.gold.unanswerable].append(outcome)
+        by_axis[task.tags.get("axis", "")].append(outcome)
+    rates = {axis: tally(outcomes).rate for axis, outcomes in by_axis.items()}
+    return Baseline(
+        answerable=tally(by_kind[False]),
+        unanswerable=tally(by_kind[True]),
+        cogmem=cogmem_score({axis: rate for axis, rate in rates.items() if rate is not None}),
+    )
+
+
+def _row(name: str, baseline: Baseline) -> dict[str, str]:
+    def passed(each: Tally) -> str:
+        return (
+            f"{each.accepted} of {each.graded} ({percent(each.rate)})" if each.graded else NOTHING
+        )
+
+    metrics = baseline.answerable.metrics
+    return {
+        "answer": name,
+        "answerable passed": passed(baseline.answerable),
+        "unanswerable passed": passed(baseline.unanswerable),
+        "F1": f"{metrics['f1']:.3f}" if "f1" in metrics else NOTHING,
+        "FAMA": amount(100 * metrics["fama"]) if "fama" in metrics else NOTHING,
+        "CogMem": amount(baseline.cogmem),
+        "no grade": amount(baseline.answerable.no_grade + baseline.unanswerable.no_grade or None),
+    }

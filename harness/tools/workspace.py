@@ -1,0 +1,65 @@
+"""A user's workspace, and the names that `harness list` shows."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness import agents, stores
+from harness.core import arms
+from harness.core.errors import InputError
+from harness.grading import JUDGES
+from harness.plugins.specs import find_plugin, plugin_names
+from harness.tasks import SUITES
+
+FOLDERS = ("agents", "stores", "tasks", "reports")
+EXAMPLES = ("agents/newest_first.py", "stores/sqlite_file.py", "tasks/example.jsonl")
+NEXT_COMMANDS = (
+    "harness check newest_first",
+    "harness run tasks/example.jsonl --agent newest_first --store sqlite_file",
+)
+
+_PACKAGED = Path(__file__).parent / "examples"
+
+
+def make_workspace(root: Path) -> dict[str, bool]:
+    """Add what is missing and change nothing else. Says for each example whether it was written."""
+    try:
+        for folder in FOLDERS:
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        return {name: _copy_if_absent(_PACKAGED / name, root / name) for name in EXAMPLES}
+    except OSError as error:
+        raise InputError(f"cannot make {error.filename or root}: {error.strerror}") from None
+
+
+def _copy_if_absent(source: Path, target: Path) -> bool:
+    try:
+        with target.open("xb") as file:
+            file.write(source.read_bytes())
+    except FileExistsError:
+        return False
+    return True
+
+
+def catalogue() -> dict[str, Mapping[str, str]]:
+    return {
+        "Suites": SUITES | {"PATH": "your own tasks: a file, or a folder of task folders"},
+        "Agents": _plugins("agent", agents.BUILT_IN)
+        | {"file.py:Class": "your own adapter", "cmd:COMMAND": "a command-line agent"},
+        "Arms": {name: _summary(expose) for name, expose in arms.BUILT_IN.items()},
+        "Stores": _plugins("store", stores.BUILT_IN) | {"http://HOST:PORT": "a Chroma server"},
+        "Judges": JUDGES,
+    }
+
+
+def _plugins(kind: str, built_in: Mapping[str, str]) -> dict[str, str]:
+    # Listing runs nobody else's code, so only built-in ones are imported for their description.
+    return {
+        name: _summary(find_plugin(kind, name, built_in, "remember"))
+        if name in built_in
+        else f"your own {kind}"
+        for name in plugin_names(kind, built_in)
+    }
+
+
+def _summary(definition: object) -> str:
+    return (inspect.getdoc(definition) or "").partition("\n")[0]

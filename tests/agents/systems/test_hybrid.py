@@ -1,0 +1,119 @@
+from datetime import date, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from memory_rig import CACHE, EMBEDDER, filled, ids, make_env, session
+
+from harness.agents.keywords import terms
+from harness.agents.systems.hybrid import Hybrid, named_periods
+from harness.core.errors import InputError
+from harness.core.scenario import Query
+from harness.models.embedder import Embedder
+
+
+def recall(tmp_path, question, *history, k=1, **options):
+    return filled(Hybrid(make_env(tmp_path, k=k), **options), *history).recall(Query(question))
+
+
+def test_an_exact_code_beats_its_look_alikes(tmp_path):
+    history = [session(n, f"Ticket QZ{7300 + n} is about a login fault.") for n in range(30)]
+    assert ids(recall(tmp_path, "What is QZ7312 about?", *history)) == ["12.0"]
+
+
+def test_a_reply_is_found_by_its_question_and_stands_for_itself_alone(tmp_path):
+    talk = ["What instrument do you play?", "Mostly oboe, since school."]
+    history = session(0, *talk, speakers=["Ann", "Tom"]), session(1, "I play chess.", speakers="X")
+    (hit,) = recall(tmp_path, "What instrument does Tom play?", *history)
+    assert (hit.id, hit.text, hit.sources) == ("0.1", talk[1], ())
+
+
+def test_a_named_date_picks_among_equals_and_otherwise_the_latest(tmp_path):
+    history = [session(day, "I had lunch with a client.") for day in (0, 40, 80)]
+    assert ids(recall(tmp_path, "Who did I lunch with in April?", *history)) == ["40.0"]
+    assert ids(recall(tmp_path, "Who did I lunch with?", *history)) == ["80.0"]
+
+
+def test_the_reranker_prefers_an_answer_to_a_text_with_the_same_words(tmp_path):
+    history = (
+        session(0, "Berlin has a population of 3.7 million people who live in the city."),
+        session(1, "I was asked how many people live in Berlin."),
+        session(2, "Owls hunt mice."),
+    )
+    question = "How many people live in Berlin?"
+    assert ids(recall(tmp_path, question, *history, rerank=0)) == ["1.0"]
+    assert ids(recall(tmp_path, question, *history)) == ["0.0"]
+
+
+def test_keywords_alone_find_text_without_spaces(tmp_path):
+    class Blind(Embedder):
+        def documents(self, texts):
+            return np.ones((len(texts), 1), np.float32)
+
+        queries = documents
+
+    env = make_env(tmp_path, k=1, embedder=Blind(EMBEDDER.name, CACHE))
+    history = [
+        session(n, text)
+        for n, text in enumerate(["今天天气很好。", "我的护照放在书桌抽屉里。", "晚饭吃了饺子。"])
+    ]
+    assert ids(filled(Hybrid(env), *history).recall(Query("护照在哪儿？"))) == ["1.0"]
+    assert terms("用Redis缓存") == ["用", "redi", "缓", "存", "缓存"]
+
+
+def test_a_long_memory_is_one_hit_that_shows_the_right_passage(tmp_path):
+    long = "The weather was mild that day. " * 90 + "The safe opens with 4417."
+    first, second = recall(tmp_path, "What opens the safe?", session(0, long, "Hello."), k=5)
+    assert (first.id, second.id) == ("0.0", "0.1")
+    assert first.text.endswith("4417.") and len(first.text) < len(long) / 2
+
+
+def test_a_question_too_long_for_the_reranker_is_still_answered(tmp_path):
+    question = "Think hard. " * 200 + "What opens the safe?"
+    history = session(0, "The safe opens with 4417."), session(1, "Owls hunt mice.")
+    assert ids(recall(tmp_path, question, *history)) == ["0.0"]
+
+
+def test_a_model_that_cannot_rerank_is_refused_before_the_run():
+    with pytest.raises(InputError, match="not a cross-encoder"):
+        Hybrid.preflight(None, reranker="google/flan-t5-small")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *(
+            (text, "2023-05-08 2023-05-09")
+            for text in ("on 8 May, 2023", "May 8th 2023", "2023-05-08", "在2023年5月8日")
+        ),
+        ("the 8th of May", "2024-05-08 2024-05-09"),
+        ("in December 2023", "2023-12-01 2024-01-01"),
+        ("in Sept", "2024-09-01 2024-10-01"),
+        ("during 2021", "2021-01-01 2022-01-01"),
+        ("yesterday", "2024-06-09 2024-06-11"),
+        ("this week", "2024-06-03 2024-06-11"),
+        ("May I march on port 2020, or on 31 February?", ""),
+    ],
+)
+def test_named_periods(text, expected):
+    periods = named_periods(Query(text, datetime(2024, 6, 10)), [2024])
+    ends = [date.fromordinal(day) for days in periods for day in (days.start, days.stop)]
+    assert " ".join(map(str, ends)) == expected
+
+
+@given(
+    st.lists(st.sampled_from(["in", "May", "0", "31", "2023", "-", "月", "last year"])),
+    st.sampled_from(["", " "]),
+    st.sampled_from([None, datetime.min, datetime(2024, 2, 29), datetime.max]),
+)
+def test_any_query_gives_only_proper_periods(words, gap, time):
+    periods = named_periods(Query(gap.join(words), time), [1, 2024, date.max.year])
+    assert all(1 <= len(days) <= 733 for days in periods)
+
+
+def test_one_persons_notes_of_a_day_do_not_lift_each_other(tmp_path):
+    notes = session(0, "I lost my umbrella on the tram.", "My dentist is Dr Rao.", speakers=["Ann"])
+    other = session(1, "I had a tooth filled at the clinic.", speakers=["Ann"])
+    hits = recall(tmp_path, "Who is my dentist?", notes, other, k=3, rerank=0)
+    assert ids(hits) == ["0.1", "1.0", "0.0"]
