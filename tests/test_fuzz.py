@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import harness
 from harness import InputError
 from harness.agents import load_agent
-from harness.core.arms import load_arms
 from harness.core.options import Options
+from harness.engine.plan import load_arms
 from harness.engine.runtime import Runtime
 from harness.models import open_backend
 from harness.runs.folder import RunFolder

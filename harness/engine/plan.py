@@ -85,7 +85,7 @@ def make_plans(options: Options) -> list[Plan]:
     seeds = listed(options.seed) or [0]
     suites = [load_suite(options.suite, seed) for seed in seeds]
     agents = [load_agent(spec, options) for spec in listed(options.agents)]
-    arms = _load_arms(listed(options.arms or DEFAULT_ARMS[: 1 if options.retrieval_only else 2]))
+    arms = load_arms(listed(options.arms or DEFAULT_ARMS[: 1 if options.retrieval_only else 2]))
     shadow = None if options.shadow is None else load_agent(options.shadow, options)
     acting = any(agent.acts for agent in agents)
     plans = [
@@ -108,7 +108,7 @@ def make_plans(options: Options) -> list[Plan]:
     return plans
 
 
-def _load_arms(specs: Sequence[str]) -> list[Arm]:
+def load_arms(specs: Sequence[str]) -> list[Arm]:
     """`NAME`, or `NAME?VARIABLE=value`, which is memory-on unless the name is built in."""
     arms: dict[str, Arm] = {}
     for name, variables in map(split_options, specs):
