@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness.reports.columns import PASS_RATE
 from harness.reports.reading import OFF, ON
-from harness.reports.results import Agent, Difference, Group, Report
+from harness.reports.results import Agent, Difference, Figures, Group
 from harness.reports.tally import WEIGHTS, cogmem_interval
 from harness.reports.wording import spreadsheet
 
@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
     p: float | None = None
 
 
-def estimates(report: Report) -> Iterator[Estimate]:
+def estimates(report: Figures) -> Iterator[Estimate]:
     scale = cache(report.scale)
     for each in _in_points(report):
         unit = scale(each.measure) / 100
@@ -40,7 +40,7 @@ def estimates(report: Report) -> Iterator[Estimate]:
         )
 
 
-def _in_points(report: Report) -> Iterator[Estimate]:
+def _in_points(report: Figures) -> Iterator[Estimate]:
     for name, agent in report.agents.items():
         yield from _differences(name, agent)
         for arm_name, arm in agent.arms.items():
@@ -94,7 +94,7 @@ def _means(agent: str, arm: str, among: tuple[str, str], group: Group) -> Iterat
         yield Estimate(agent, arm, "", *among, measure, mean.n, value, low, high)
 
 
-def report_csv(report: Report) -> str:
+def report_csv(report: Figures) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(Estimate._fields)

@@ -14,9 +14,8 @@ from harness.reports.latex import report_latex
 from harness.reports.markdown import PLOTS
 from harness.reports.page import page, svg
 from harness.reports.reading import ON, Run, read_run
-from harness.reports.results import Report
 from harness.reports.sections import outline
-from harness.reports.summary import load_report, summarize
+from harness.reports.summary import Report, load_report, summarize
 from harness.reports.tally import WEIGHTS, axis_rates
 from harness.runs.folder import write_atomically
 
@@ -86,8 +85,6 @@ def render(run_paths: Sequence[Path], format: str) -> str:
     run = read_run(run_paths)
     report = summarize(run)
     if format == "html":
-        from harness.reports.page import page
-
         return page(report, run_paths)
     if format == "leaderboard":
         return leaderboard(report, run)

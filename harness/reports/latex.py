@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from harness.reports.document import Table, table
 from harness.reports.estimates import estimates
 from harness.reports.reading import OFF, ON
-from harness.reports.results import Report
+from harness.reports.results import Figures
 from harness.reports.sections import outline
 from harness.reports.wording import LATEX_COMMANDS, heading, latex, measure_name, signed, span
 
@@ -17,7 +17,7 @@ _CELL_WIDTH = 32
 _GAP = 2
 
 
-def report_latex(report: Report) -> str:
+def report_latex(report: Figures) -> str:
     parts = [r"% These tables need \usepackage{booktabs,longtable}.", LATEX_COMMANDS]
     parts.append(r"\begingroup\footnotesize\setlength\tabcolsep{4pt}")
     parts += [rf"\textbf{{{heading(each.kind)}.}} {latex(each.text)}" for each in report.warnings]
@@ -30,7 +30,7 @@ def report_latex(report: Report) -> str:
     return "\n\n".join([*parts, report.caching, r"\endgroup"]) + "\n"
 
 
-def _by_group(report: Report) -> Iterator[tuple[str, Table]]:
+def _by_group(report: Figures) -> Iterator[tuple[str, Table]]:
     """Each measure, whole and by group, with the denominators and intervals that grids omit."""
     cells: dict[tuple[str, str], dict[tuple[str, str], dict[str, str]]] = defaultdict(dict)
     for each in sorted(estimates(report), key=lambda each: bool(each.minus)):

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from harness.reports.document import Block, Bullets, Code, Plot, Table
-from harness.reports.results import Report
+from harness.reports.results import Figures
 from harness.reports.sections import outline, title
 from harness.reports.wording import heading, markdown, markdown_block
 
 PLOTS = "plots"
 
 
-def report_markdown(report: Report) -> str:
+def report_markdown(report: Figures) -> str:
     parts = [f"# {markdown(title(report))}"]
     parts += [f"> **{heading(each.kind)}.** {markdown(each.text)}" for each in report.warnings]
     parts += [_verdict(name, text) for name, text in report.verdicts.items()]

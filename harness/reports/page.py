@@ -18,7 +18,7 @@ from harness.reports.document import Plot
 from harness.reports.funnel import PLACES
 from harness.reports.panels import panel, task_parts
 from harness.reports.reading import natural, order
-from harness.reports.results import Report
+from harness.reports.results import Figures
 from harness.reports.sections import outline, title
 from harness.reports.wording import printable, signed
 from harness.runs.folder import RunFolder
@@ -106,7 +106,7 @@ class _Row:
         return b'{"task":%s,"panels":[%s]}' % (self.task_json, panels)
 
 
-def page(report: Report, run_paths: Sequence[Path | str]) -> str:
+def page(report: Figures, run_paths: Sequence[Path | str]) -> str:
     return (
         templates()
         .get_template("page.html")
@@ -132,7 +132,7 @@ def _rows(run_paths: Sequence[Path | str]) -> dict[tuple[str, str], _Row]:
     return dict(sorted(rows.items(), key=lambda row: (natural(row[0][0]), order(row[0][1]))))
 
 
-def _task_table(report: Report, rows: dict[tuple[str, str], _Row]) -> dict[str, Any]:
+def _task_table(report: Figures, rows: dict[tuple[str, str], _Row]) -> dict[str, Any]:
     arms = sorted({arm for _, arm, _ in report.arms}, key=lambda arm: order("", arm))
     findings = defaultdict(list)
     for agent, finding, tasks in _findings(report):
@@ -156,7 +156,7 @@ def _task_table(report: Report, rows: dict[tuple[str, str], _Row]) -> dict[str, 
     return {"arms": arms, "rows": listed, "packs": list(_packs(list(rows.values())))}
 
 
-def _findings(report: Report) -> Iterator[tuple[str, str, list[str]]]:
+def _findings(report: Figures) -> Iterator[tuple[str, str, list[str]]]:
     for name, agent in report.agents.items():
         for utility in filter(None, [agent.utility, agent.abstention]):
             yield from ((name, kind, tasks) for kind, tasks in utility.changed.items())

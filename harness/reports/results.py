@@ -254,8 +254,10 @@ class Notice:
     grave: bool = False  # the numbers cannot be trusted
 
 
-@dataclass(frozen=True, repr=False)
-class Report(Serialized):
+@dataclass(frozen=True)
+class Figures(Serialized):
+    """All that a report says, which each format draws."""
+
     format: int
     trusted: bool  # no notice is grave
     notices: list[Notice]
@@ -303,11 +305,3 @@ class Report(Serialized):
         """Shares are shown out of 100, and other metrics in their own units."""
         means = (arm.means.get(measure) for _, _, arm in self.arms)
         return 100 if all(mean.share for mean in means if mean) else 1
-
-    def markdown(self) -> str:
-        from harness.reports.markdown import report_markdown
-
-        return report_markdown(self)
-
-    def __repr__(self) -> str:
-        return f"<Report on {self.suite.name}: {', '.join(self.agents)}>"

@@ -11,16 +11,24 @@ from harness.reports import pairing
 from harness.reports.columns import PASS_RATE, RECALL, RECALL_AT_LEAST, RECALL_AT_MOST
 from harness.reports.correction import corrected
 from harness.reports.funnel import PLACES, funnel
+from harness.reports.markdown import report_markdown
 from harness.reports.notices import always_crashed, missing, notices, unanswered
 from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
 from harness.reports.reproduce import commands
-from harness.reports.results import Agent, Arm, Difference, Funnel, Utility, is_control
-from harness.reports.results import Report as Report
+from harness.reports.results import Agent, Arm, Difference, Figures, Funnel, Utility, is_control
 from harness.reports.tally import tally
 from harness.reports.wording import amount, count, percent, signed, span
 from harness.runs.manifest import FORMAT
 
 _FINDINGS = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}
+
+
+class Report(Figures):
+    def markdown(self) -> str:
+        return report_markdown(self)
+
+    def __repr__(self) -> str:
+        return f"<Report on {self.suite.name}: {', '.join(self.agents)}>"
 
 
 def verdict(agent: Agent) -> str:

@@ -1,7 +1,7 @@
 """The order of a report's sections, which Markdown, HTML and LaTeX share."""
 
 from harness.reports.document import Section
-from harness.reports.results import Report
+from harness.reports.results import Figures
 from harness.reports.sections import benchmarks, causes, effect, record
 
 _SECTIONS = (
@@ -29,9 +29,9 @@ _SECTIONS = (
 )
 
 
-def outline(report: Report) -> list[Section]:
+def outline(report: Figures) -> list[Section]:
     return [section for build in _SECTIONS if (section := build(report))]
 
 
-def title(report: Report) -> str:
+def title(report: Figures) -> str:
     return f"Does memory help on {report.suite.name}?"

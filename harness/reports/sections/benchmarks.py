@@ -15,7 +15,7 @@ from harness.reports.columns import (
 )
 from harness.reports.document import Point, Section, Table, plot, section, table
 from harness.reports.reading import ON, natural
-from harness.reports.results import Agent, Arm, Difference, Group, Report
+from harness.reports.results import Agent, Arm, Difference, Figures, Group
 from harness.reports.tally import PARTIAL, WEIGHTS, axis_rates, cogmem_score
 from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, with_interval
 
@@ -33,7 +33,7 @@ _SHOWN_ELSEWHERE = ("history_fitted", SHADOW_RECALL, SHADOW_AGREEMENT)
 _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quarter", "quarterly"]
 
 
-def metrics(report: Report) -> Section | None:
+def metrics(report: Figures) -> Section | None:
     """What is measured on answers, arm by arm; then what memory-off has no counterpart for."""
     found = {measure for agent in report.studied.values() for measure in _main(agent).means}
     found -= {PASS_RATE, *_SHOWN_ELSEWHERE, *_own_measures(report), *_averages(report)}
@@ -57,7 +57,7 @@ def metrics(report: Report) -> Section | None:
     return section("Metrics", key, table(by_arm, labels=2), table(by_agent))
 
 
-def own_metrics(report: Report) -> Section | None:
+def own_metrics(report: Figures) -> Section | None:
     rows = (
         {"Agent": name, "Metric": measure, "Tasks": _size(agent.arms.values(), [measure])}
         | {
@@ -71,7 +71,7 @@ def own_metrics(report: Report) -> Section | None:
     return section("The grader's metrics", "Means, in their own units.", table(rows, labels=2))
 
 
-def averages(report: Report) -> Section | None:
+def averages(report: Figures) -> Section | None:
     """The figures that the benchmark's own tables lead with."""
     meanings = _averages(report)
     rows = (
@@ -91,7 +91,7 @@ def averages(report: Report) -> Section | None:
     return section("The benchmark's averages", f"{key} {judged}", table(rows, labels=2))
 
 
-def _averages(report: Report) -> dict[str, str]:
+def _averages(report: Figures) -> dict[str, str]:
     return {
         measure: average.meaning
         for name, average in protocol_of(report.suite.name).averages.items()
@@ -100,7 +100,7 @@ def _averages(report: Report) -> dict[str, str]:
     }
 
 
-def _own_measures(report: Report) -> list[str]:
+def _own_measures(report: Figures) -> list[str]:
     if not any(key.endswith(" grader") for key in report.settings.judge_identity):
         return []
     ours = {*protocol_of(report.suite.name).metrics, *_averages(report)}
@@ -119,7 +119,7 @@ def _gap_in_own_units(gap: Difference | None) -> str:
     return f"{delta} ({low} to {high})"
 
 
-def groups(report: Report) -> Section | None:
+def groups(report: Figures) -> Section | None:
     measure = RECALL if report.settings.retrieval_only else PASS_RATE
     groupings = [name for name in _groupings(report) if name not in ("axis", CLASS_AND_PERIOD)]
     return section(
@@ -129,7 +129,7 @@ def groups(report: Report) -> Section | None:
     )
 
 
-def cogmem(report: Report) -> Section | None:
+def cogmem(report: Figures) -> Section | None:
     rows, bars = [], []
     for agent, name, arm in report.arms:
         rates = {axis: rate for axis, rate in axis_rates(arm.by_tag).items() if axis in WEIGHTS}
@@ -164,7 +164,7 @@ def _gain(agent: Agent) -> float | None:
     )
 
 
-def fama(report: Report) -> Section | None:
+def fama(report: Figures) -> Section | None:
     """Memora's grid. Without periods, FAMA is among the metrics."""
     if CLASS_AND_PERIOD not in _groupings(report) or not _has(report, ["fama"]):
         return None
@@ -186,7 +186,7 @@ def fama(report: Report) -> Section | None:
     )
 
 
-def clonemem(report: Report) -> Section | None:
+def clonemem(report: Figures) -> Section | None:
     if "dimension" not in _groupings(report):
         return None
     found = {measure for _, _, arm in report.arms for measure in arm.means}
@@ -203,7 +203,7 @@ def clonemem(report: Report) -> Section | None:
     )
 
 
-def _agents_across(report: Report, grouping: str, measure: str) -> Table | None:
+def _agents_across(report: Figures, grouping: str, measure: str) -> Table | None:
     """A row for each group and a column for each agent."""
     names = _names(report, grouping)
     if len(names) < 2:
@@ -221,7 +221,7 @@ def _agents_across(report: Report, grouping: str, measure: str) -> Table | None:
     )
 
 
-def _measures_across(report: Report, grouping: str, measures: Sequence[str]) -> Table | None:
+def _measures_across(report: Figures, grouping: str, measures: Sequence[str]) -> Table | None:
     """A row for each agent and group, and a column for each measure."""
     rows = (
         {
@@ -251,11 +251,11 @@ def _main(agent: Agent) -> Arm:
     return agent.arms.get(ON) or next(iter(agent.arms.values()))
 
 
-def _groupings(report: Report) -> list[str]:
+def _groupings(report: Figures) -> list[str]:
     return list(report.arms[0][2].groups) if report.arms else []
 
 
-def _names(report: Report, grouping: str) -> list[str]:
+def _names(report: Figures, grouping: str) -> list[str]:
     def place(name: str) -> list[tuple[int, str]]:
         parts = name.split("/")
         return [(_RISING.index(part) if part in _RISING else -1, natural(part)) for part in parts]
@@ -269,7 +269,7 @@ def _size(groups: Iterable[Group], measures: Sequence[str]) -> str:
     return amount(max(sizes, default=None))
 
 
-def _key(report: Report) -> str:
+def _key(report: Figures) -> str:
     if not any(agent.effects for agent in report.agents.values()):
         return "Values are out of 100."
     key = "Values are memory-on, out of 100; in brackets is the paired gain over memory-off"
@@ -277,5 +277,5 @@ def _key(report: Report) -> str:
     return key + (", on a row's answerable tasks if it has any." if mixed else ".")
 
 
-def _has(report: Report, measures: Sequence[str]) -> bool:
+def _has(report: Figures, measures: Sequence[str]) -> bool:
     return any(measure in arm.means for _, _, arm in report.arms for measure in measures)

@@ -11,11 +11,11 @@ from harness.reports.columns import (
 from harness.reports.document import Point, Section, bullets, plot, section, table
 from harness.reports.funnel import PLACES
 from harness.reports.reading import ON
-from harness.reports.results import Arm, RecallCounts, Report
+from harness.reports.results import Arm, Figures, RecallCounts
 from harness.reports.wording import NOTHING, amount, heading, percent
 
 
-def funnel(report: Report) -> Section | None:
+def funnel(report: Figures) -> Section | None:
     funnels = {name: agent.funnel for name, agent in report.agents.items() if agent.funnel}
     places = [place for place in PLACES if any(each.places[place] for each in funnels.values())]
     if not places:
@@ -47,7 +47,7 @@ def funnel(report: Report) -> Section | None:
     )
 
 
-def recall(report: Report) -> Section | None:
+def recall(report: Figures) -> Section | None:
     return section(
         "Recall",
         "Evidence is recalled when its fact reaches the prompt, and cited when one of the top k "
@@ -90,7 +90,7 @@ def _evidence_recall(arm: Arm, counts: RecallCounts) -> str:
     return percent(arm.metrics.get(RECALL, low))
 
 
-def shadow(report: Report) -> Section | None:
+def shadow(report: Figures) -> Section | None:
     rows = (
         {
             "Agent": agent,
@@ -115,7 +115,7 @@ def _available(arm: Arm, metric: str) -> str:
     return percent(arm.metrics[metric]) if metric in arm.metrics else "not available"
 
 
-def markers(report: Report) -> Section | None:
+def markers(report: Figures) -> Section | None:
     rows = (
         {"Agent": agent, "Arm": name} | _stages(arm.markers)
         for agent, name, arm in report.arms

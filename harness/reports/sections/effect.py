@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from harness.reports.columns import PASS_RATE
 from harness.reports.document import Point, Section, bullets, plot, section, table
 from harness.reports.reading import OFF, ON
-from harness.reports.results import Agent, Difference, Report, Utility
+from harness.reports.results import Agent, Difference, Figures, Utility
 from harness.reports.wording import (
     NOTHING,
     amount,
@@ -21,7 +21,7 @@ from harness.reports.wording import (
 _IDS_SHOWN = 40
 
 
-def correction(report: Report) -> Section | None:
+def correction(report: Figures) -> Section | None:
     deltas = (
         {
             "Agent": name,
@@ -58,7 +58,7 @@ def correction(report: Report) -> Section | None:
     )
 
 
-def utility(report: Report) -> Section | None:
+def utility(report: Figures) -> Section | None:
     agents = report.agents.items()
     return section(
         "Utility",
@@ -69,7 +69,7 @@ def utility(report: Report) -> Section | None:
     )
 
 
-def abstention(report: Report) -> Section | None:
+def abstention(report: Figures) -> Section | None:
     agents = report.agents.items()
     return section(
         "Abstention",
@@ -96,7 +96,7 @@ def _utility_row(agent: str, utility: Utility) -> dict[str, str]:
     }
 
 
-def _forest(report: Report) -> Iterator[Point]:
+def _forest(report: Figures) -> Iterator[Point]:
     for name, agent in report.agents.items():
         if found := agent.corrected:
             low, high = found.ci95_pp
@@ -120,7 +120,7 @@ def _between(agent: Agent, arm: str, baseline: str) -> Difference | None:
     return None
 
 
-def arms(report: Report) -> Section | None:
+def arms(report: Figures) -> Section | None:
     rows = []
     for name, arm_name, arm in report.arms:
         agent, passes = report.agents[name], arm.means.get(PASS_RATE)
@@ -158,7 +158,7 @@ def arms(report: Report) -> Section | None:
     return section("Arms", caveat if mixed else None, table(rows, labels=2), table(controls))
 
 
-def agents(report: Report) -> Section | None:
+def agents(report: Figures) -> Section | None:
     if not report.comparisons:
         return None
     rows = []
@@ -186,7 +186,7 @@ def agents(report: Report) -> Section | None:
     )
 
 
-def changed_tasks(report: Report) -> Section | None:
+def changed_tasks(report: Figures) -> Section | None:
     items = [
         (f"{name}, {kind}{apart}", some_of(ids, _IDS_SHOWN))
         for name, agent in report.agents.items()

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from harness.reports.document import Code, Point, Section, bullets, plot, section, table
 from harness.reports.reading import ON
 from harness.reports.reproduce import model_used
-from harness.reports.results import Report, Tokens
+from harness.reports.results import Figures, Tokens
 from harness.reports.wording import NOTHING, amount, count, heading, signed, span
 
 
-def errors(report: Report) -> Section | None:
+def errors(report: Figures) -> Section | None:
     if not report.errors:
         return None
     reasons = (
@@ -32,7 +32,7 @@ def errors(report: Report) -> Section | None:
     return section("Errors", table(bounds), lead, bullets(reasons))
 
 
-def cost(report: Report) -> Section | None:
+def cost(report: Figures) -> Section | None:
     phases = (
         {"Agent": agent, "Arm": name}
         | {heading(phase): _spent(tokens) for phase, tokens in arm.tokens.items()}
@@ -65,7 +65,7 @@ def _spent(tokens: Tokens) -> str:
     return amount(tokens.at_least if tokens.calls else None)
 
 
-def _utility_against_cost(report: Report) -> Iterator[Point]:
+def _utility_against_cost(report: Figures) -> Iterator[Point]:
     for name, agent in report.agents.items():
         if gap := agent.passes:
             on = agent.arms[ON]
@@ -76,7 +76,7 @@ def _utility_against_cost(report: Report) -> Iterator[Point]:
                 yield Point(name, gap.delta_pp, series=name, low=low, high=high, x=total / on.tasks)
 
 
-def notes(report: Report) -> Section | None:
+def notes(report: Figures) -> Section | None:
     skips = (
         ("", f"{agent} in {name}: {count(times, 'task')} not applicable: {reason}")
         for agent, name, arm in report.arms
@@ -86,7 +86,7 @@ def notes(report: Report) -> Section | None:
     return section("Notes", bullets([*told, *skips]))
 
 
-def about(report: Report) -> Section | None:
+def about(report: Figures) -> Section | None:
     suite, settings = report.suite, report.settings
     canaries = [f"{name} {agent.canary}" for name, agent in report.agents.items() if agent.canary]
     facts = {
