@@ -192,6 +192,8 @@ class Suite:
 
 
 class Timeline:
+    """A scenario's memories in the order in which they happened."""
+
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         # An undated memory stays behind the one that it was listed after.

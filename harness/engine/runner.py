@@ -7,6 +7,7 @@ from harness.core.console import say
 from harness.core.episode import Episode, notes
 from harness.core.errors import CapReached, InputError, RunStopped
 from harness.core.options import Options
+from harness.core.scenario import Task
 from harness.core.text import estimate_tokens
 from harness.engine.canary import plant_canaries
 from harness.engine.early_stop import waves
@@ -83,31 +84,38 @@ def run_jobs(jobs: Iterable[Job], runtime: Runtime, among: Collection[str] | Non
 
 def _run_job(job: Job, pools: Pools, among: Collection[str] | None) -> None:
     """Memory is used here, in time order. The slow rest of each episode goes to another pool."""
-    solver, allowance = solver_for(job.agent)(job), job.runtime.allowance
+    solver = solver_for(job.agent)(job)
     pool = pools.acting if job.agent.acts else pools.reading
     try:
         for tasks in job.stretches(among):
             if pools.failure:
                 break
-            by_task = [job.attempts(task) for task in tasks]
-            for attempt in (each for attempts in by_task for each in attempts):
-                with faults_of(attempt.episode):
-                    attempt.exposure = solver.expose(attempt)
-                    solver.prepare(attempt)
-            for attempts in by_task:
+            for attempts in [_prepared(solver, task) for task in tasks]:
                 for attempt in filter(Attempt.goes_on, attempts):
                     with faults_of(attempt.episode):
                         solver.diagnose(attempt)
-                # A task's episodes are let in together, so that a token cap splits no pair.
-                tickets = allowance.admit(
-                    solver.tokens(each) if allowance.cap and each.goes_on() else 0
-                    for each in attempts
-                )
-                for attempt, ticket in zip(attempts, tickets, strict=True):
+                for attempt, ticket in _let_in(solver, attempts):
                     pool.submit(_finish, solver, attempt, job.log, ticket)
     finally:
         if among is None:
             job.close()
+
+
+def _prepared(solver: Solver, task: Task) -> list[Attempt]:
+    """The task's episode in each arm, with what the arm lets through of memory."""
+    attempts = solver.job.attempts(task)
+    for attempt in attempts:
+        with faults_of(attempt.episode):
+            attempt.exposure = solver.expose(attempt)
+            solver.prepare(attempt)
+    return attempts
+
+
+def _let_in(solver: Solver, attempts: list[Attempt]) -> Iterable[tuple[Attempt, Ticket]]:
+    """Together, so that a token cap splits no pair."""
+    allowance = solver.job.runtime.allowance
+    estimates = (solver.tokens(a) if allowance.cap and a.goes_on() else 0 for a in attempts)
+    return zip(attempts, allowance.admit(estimates), strict=True)
 
 
 def _finish(solver: Solver, attempt: Attempt, log: Log, ticket: Ticket) -> None:
