@@ -5,6 +5,7 @@ from harness.core.scenario import Criterion, Gold, Task
 from harness.grading import load_judge
 from harness.models import open_backend
 from harness.models.model import Calls
+from harness.tasks.protocols import protocol_of
 
 
 def task(answer=None, prompt="What is it?", choices=None, **gold):
@@ -13,7 +14,7 @@ def task(answer=None, prompt="What is it?", choices=None, **gold):
 
 def judge(spec):
     cache = Cache()
-    return load_judge(spec, lambda model: Calls(open_backend(model), cache), cache)
+    return load_judge(spec, lambda model: Calls(open_backend(model), cache), cache, protocol_of)
 
 
 def needs(value):

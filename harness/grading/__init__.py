@@ -7,10 +7,10 @@ from typing import cast
 from harness.cache import Cache
 from harness.core.errors import InputError, unknown
 from harness.core.options import JudgeSpec, ModelSpec
-from harness.grading.judge import Grader, GradingFunction, Judge, Member, is_grader
+from harness.grading.judge import Grader, GradingFunction, Judge, Member, Protocols, is_grader
 from harness.grading.local import LocalVoter, StanceVoter
 from harness.grading.match import MatchVoter
-from harness.grading.voter import Voter
+from harness.grading.voter import Voter, protocol_of
 from harness.models.model import Calls
 
 KEYLESS = {
@@ -40,7 +40,12 @@ _BETWEEN_JUDGES = re.compile(
 )
 
 
-def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache: Cache) -> Judge:
+def load_judge(
+    spec: JudgeSpec,
+    open_model: Callable[[ModelSpec], Calls],
+    cache: Cache,
+    protocol_of: Protocols = protocol_of,
+) -> Judge:
     """The judge that `spec` names, or the majority of several. No weights are loaded yet."""
     members: Sequence[MemberSpec]
     if isinstance(spec, str):
@@ -51,7 +56,8 @@ def load_judge(spec: JudgeSpec, open_model: Callable[[ModelSpec], Calls], cache:
         raise InputError(f"a majority needs an odd number of judges, not {len(members)}")
     if any(members.count(member) > 1 for member in members):
         raise InputError("a judge is named twice, and would only cast the same vote again")
-    return Judge([_load(each, seat, open_model, cache) for seat, each in enumerate(members)], cache)
+    seated = [_load(each, seat, open_model, cache) for seat, each in enumerate(members)]
+    return Judge(seated, cache, protocol_of)
 
 
 def _load(

@@ -9,7 +9,7 @@ from harness.core.episode import Hit, Recall, Retrieval
 from harness.core.scenario import Gold, Task, Timeline
 from harness.core.text import fold, folded_mentions
 from harness.grading.survival import Fact, Told, Value, Wording, every, some
-from harness.grading.voter import scoring_of
+from harness.grading.voter import Scoring, scoring_of
 
 _QUANTIFIERS = {"all": every, "any": some}
 
@@ -17,10 +17,11 @@ _QUANTIFIERS = {"all": every, "any": some}
 class Evidence:
     """One task's evidence, to hold against what an agent kept, recalled or was shown."""
 
-    def __init__(self, task: Task, timeline: Timeline) -> None:
+    def __init__(self, task: Task, timeline: Timeline, scoring: Scoring | None = None) -> None:
         self._task = task
         self._gold = gold = task.gold
         self._timeline = timeline
+        self._scoring = scoring or scoring_of(task)
         self._ids = set(gold.evidence)
         self._question = Wording(task.prompt)
         self._values = _values(gold)
@@ -130,7 +131,7 @@ class Evidence:
         lost = {session for session, fate in reached.items() if not fate}
         cited = (id_ for hit in hits if not hit.pinned for id_ in hit.sources)
         ranked = [id_ for id_ in cited if lost.isdisjoint(self._timeline.sessions_of([id_]))]
-        metrics = scoring_of(self._task).retrieval(self._task, self._timeline, ranked)
+        metrics = self._scoring.retrieval(self._task, self._timeline, ranked)
         return dict.fromkeys(metrics) if None in reached.values() else metrics
 
     def _bounds(self, hits: Sequence[Hit], shown: Sequence[Hit]) -> dict[str, float]:

@@ -22,20 +22,21 @@ from harness.grading.match import uses
 from harness.grading.voter import (
     Ballot,
     Paper,
+    Protocol,
     Rater,
+    Scoring,
     Voter,
     checks_of,
     fama_floor,
     fama_metrics,
     majority,
-    protocol_of,
-    scoring_of,
 )
 from harness.models.reasoning import answer_in
 from harness.plugins.sources import fingerprint
 from harness.plugins.specs import describe, import_object
 
 GradingFunction = Callable[[Task, str], object]
+Protocols = Callable[[str | None], Protocol]  # by the name of a task's scoring
 
 # Reports give these names a meaning of their own.
 RESERVED = re.compile(
@@ -72,7 +73,8 @@ class Grader:
     def identity(self) -> dict[str, str]:
         return {"grader": self.name} | self._fingerprint
 
-    def grade(self, task: Task, answer: str) -> Grade:
+    def grade(self, task: Task, answer: str, taken: Sequence[str]) -> Grade:
+        """`taken` are the names of the benchmark's own metrics."""
         try:
             with self._one_at_a_time:
                 result = self._function(task.model_copy(deep=True), answer)
@@ -88,7 +90,6 @@ class Grader:
             )
         if isinstance(nested := fields.get("metrics"), Mapping):
             fields |= {"metrics": None} | {str(name): _plain(nested[name]) for name in nested}
-        taken = protocol_of(task.gold.scoring).metrics
         metrics = {}
         for name, value in fields.items():
             if value is not None:
@@ -132,10 +133,11 @@ Member = Voter | Grader
 class Judge:
     """One member, or the majority of several. Blocking and safe in threads."""
 
-    def __init__(self, members: Sequence[Member], cache: Cache) -> None:
+    def __init__(self, members: Sequence[Member], cache: Cache, protocol_of: Protocols) -> None:
         self.name = "+".join(member.name for member in members)
         self.members = members
         self._cache = cache
+        self._protocol_of = protocol_of
 
     def identity(self) -> dict[str, str]:
         return {"rules": RULES_VERSION} | {
@@ -146,7 +148,7 @@ class Judge:
 
     def cannot_grade(self, task: Task) -> str:
         """Why no answer to the task gets a grade, if none does."""
-        return "" if self._seated(task) else _objection(self.members[0], task)
+        return "" if self._seated(task) else self._objection(self.members[0], task)
 
     def require_gradable(self, tasks: Iterable[Task]) -> None:
         """Refuse work that could not end in a single grade."""
@@ -167,7 +169,7 @@ class Judge:
             grade = self._by_checks(task, answer, voters)
         else:
             grade = self._by_verdicts(task, answer, seated)
-        if scorers := scoring_of(task).scorers:
+        if scorers := self._scoring_of(task).scorers:
             raters = [v for v in voters if isinstance(v, Rater) and not _unable(v, task)]
             paper = Paper(task, answer, recalled, raters, self._cache)
             for scorer in scorers:
@@ -180,7 +182,7 @@ class Judge:
 
     def _seated(self, task: Task) -> list[Member]:
         """The members that can grade the task. Of an even number, the last sits out."""
-        able = [member for member in self.members if not _objection(member, task)]
+        able = [member for member in self.members if not self._objection(member, task)]
         return able if len(able) % 2 else able[:-1]
 
     def _by_verdicts(self, task: Task, answer: str, members: Sequence[Member]) -> Grade:
@@ -189,7 +191,7 @@ class Judge:
 
         def poll(member: Member) -> Ballot:
             if isinstance(member, Grader):
-                grade = member.grade(task, answer)
+                grade = member.grade(task, answer, self._protocol_of(task.gold.scoring).metrics)
             else:
                 grade = self._by_checks(task, answer, [member])
             grades.append(grade)
@@ -210,12 +212,9 @@ class Judge:
     def _by_checks(self, task: Task, answer: str, voters: Sequence[Voter]) -> Grade:
         if task.gold.choice is not None:
             return self._chosen(task, answer)
-        scoring = scoring_of(task)
+        scoring = self._scoring_of(task)
         voters = [scoring.voter] if scoring.voter else voters
-        checks = [
-            replace(check, rule=scoring.rule) if check.kind in ("answer", "abstain") else check
-            for check in checks_of(task.gold)
-        ]
+        checks = [replace(check, scoring=scoring) for check in checks_of(task.gold)]
         if answer.strip():
             ballot = majority([partial(voter.check, task, answer, checks) for voter in voters])
         else:
@@ -247,12 +246,13 @@ class Judge:
             stale_used=any(stale) if stale else None,
         )
 
+    def _objection(self, member: Member, task: Task) -> str:
+        """Choices, and a benchmark that has its own voter, are decided by rule whoever is judge."""
+        by_rule = task.gold.choice is not None or self._scoring_of(task).voter
+        return "" if by_rule or isinstance(member, Grader) else _unable(member, task)
 
-def _objection(member: Member, task: Task) -> str:
-    """Choices, and a benchmark that has its own voter, are decided by rule whoever is judge."""
-    if isinstance(member, Grader) or task.gold.choice is not None or scoring_of(task).voter:
-        return ""
-    return _unable(member, task)
+    def _scoring_of(self, task: Task) -> Scoring:
+        return self._protocol_of(task.gold.scoring).scoring_of(task)
 
 
 def _unable(voter: Voter, task: Task) -> str:

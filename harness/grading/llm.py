@@ -82,8 +82,8 @@ def check_point(task: Task, check: Check, one_word: bool) -> Point:
     """A point on which a vote of 1 means that the check is met."""
     if check.criterion:
         return Point(check.text, YES_OR_NO if check.criterion.expected else YES_OR_NO[::-1])
-    if check.rule:
-        return Point(check.rule.format(gold=task.gold))
+    if check.scoring.rule and check.kind in ("answer", "abstain"):
+        return Point(check.scoring.rule.format(gold=task.gold))
     if check.kind == "abstain":
         return Point(
             "Does the response say that the answer is unknown or the premise false, "

@@ -25,7 +25,7 @@ class StanceVoter(KeylessVoter):
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
         gold = task.gold
-        right = [*gold.parts] or wordings(task)
+        right = [*gold.parts] or wordings(task, checks[0].scoring)
         values = [*right, *gold.stale, *gold.rivals, *(v for c in gold.criteria for v in c.values)]
         response = Response(answer, task.prompt, values, whole=bool(gold.criteria))
         if not response.text:
@@ -50,7 +50,10 @@ class StanceVoter(KeylessVoter):
 
         def given(check: Check) -> Firmness:
             if check.kind == "answer":
-                references = (Reference(text, task, values, self._model) for text in wordings(task))
+                references = (
+                    Reference(text, task, check.scoring, values, self._model)
+                    for text in wordings(task, check.scoring)
+                )
                 return max(reference.firmness(response) for reference in references)
             value = value_of(check.text, task.prompt, values)
             if isinstance(value, Phrase):

@@ -11,7 +11,7 @@ from harness.grading.clauses import Firmness
 from harness.grading.entailment import Entailment
 from harness.grading.response import Response
 from harness.grading.values import Amount, Exact, Phrase, Several, When, value_of
-from harness.grading.voter import scoring_of
+from harness.grading.voter import Scoring
 from harness.grading.words import keywords, numbers, sentences, share_of, without_markup, words
 
 _BETWEEN_ITEMS = re.compile(r"[,;|](?!\d)")
@@ -90,9 +90,9 @@ _SOME = 0.4
 _A_PART = 0.3
 
 
-def wordings(task: Task) -> list[str]:
+def wordings(task: Task, scoring: Scoring) -> list[str]:
     """Each text that is enough alone, as in "7 days. 8 days (with the last) is also acceptable"."""
-    gold, scoring = task.gold, scoring_of(task)
+    gold = task.gold
     answer = (gold.answer or "").partition(";")[0] if scoring.reasons_follow else gold.answer or ""
     plain, alternatives = cues.ALSO_RIGHT.subn("", _ASIDE.sub("", answer))
     in_brackets = [text for either, text in _ASIDE.findall(answer) if either]
@@ -107,11 +107,16 @@ class Reference:
     """One right answer to a task. `others` are the task's other values."""
 
     def __init__(
-        self, text: str, task: Task, others: Sequence[str], model: Entailment | None
+        self,
+        text: str,
+        task: Task,
+        scoring: Scoring,
+        others: Sequence[str],
+        model: Entailment | None,
     ) -> None:
         self._text, self._question = without_markup(text), task.prompt
         self._value = value_of(text, task.prompt, others)
-        self._model, self._in_part = model, scoring_of(task).in_part
+        self._model, self._in_part = model, scoring.in_part
 
     def firmness(self, response: Response) -> Firmness:
         """How firmly the response gives this as its one answer."""

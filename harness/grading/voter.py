@@ -26,7 +26,7 @@ class Check:
     kind: Literal["answer", "part", "abstain", "stale", "rival", "criterion"]
     text: str = ""
     criterion: Criterion | None = None
-    rule: str = ""  # a benchmark's own question for a model judge
+    scoring: "Scoring" = field(default_factory=lambda: Scoring(), compare=False)
 
     @property
     def forgetting(self) -> bool:
@@ -221,6 +221,9 @@ class Protocol:
     scorings: Mapping[str, Scoring] = field(default_factory=dict)
     averages: Mapping[str, Average] = field(default_factory=dict)
     metrics: Sequence[str] = ()  # the names that its scorers give
+
+    def scoring_of(self, task: Task) -> Scoring:
+        return self.scorings.get(task.gold.scoring or "") or Scoring()
 
 
 @cache
