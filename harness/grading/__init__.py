@@ -7,10 +7,10 @@ from typing import cast
 from harness.cache import Cache
 from harness.core.errors import InputError, unknown
 from harness.core.options import JudgeSpec, ModelSpec
-from harness.grading.judge import Grader, GradingFunction, Judge, Member, Protocols, is_grader
+from harness.grading.judge import Grader, GradingFunction, Judge, Member, is_grader
 from harness.grading.local import LocalVoter, StanceVoter
 from harness.grading.match import MatchVoter
-from harness.grading.voter import Voter, protocol_of
+from harness.grading.voter import Protocols, Voter, protocol_of
 from harness.models.model import Calls
 
 KEYLESS = {

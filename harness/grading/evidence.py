@@ -9,7 +9,7 @@ from harness.core.episode import Hit, Recall, Retrieval
 from harness.core.scenario import Gold, Task, Timeline
 from harness.core.text import fold, folded_mentions
 from harness.grading.survival import Fact, Told, Value, Wording, every, some
-from harness.grading.voter import Scoring, scoring_of
+from harness.grading.voter import Protocols, protocol_of
 
 _QUANTIFIERS = {"all": every, "any": some}
 
@@ -17,11 +17,13 @@ _QUANTIFIERS = {"all": every, "any": some}
 class Evidence:
     """One task's evidence, to hold against what an agent kept, recalled or was shown."""
 
-    def __init__(self, task: Task, timeline: Timeline, scoring: Scoring | None = None) -> None:
+    def __init__(
+        self, task: Task, timeline: Timeline, protocol_of: Protocols = protocol_of
+    ) -> None:
         self._task = task
         self._gold = gold = task.gold
         self._timeline = timeline
-        self._scoring = scoring or scoring_of(task)
+        self._scoring = protocol_of(task.gold.scoring).scoring_of(task)
         self._ids = set(gold.evidence)
         self._question = Wording(task.prompt)
         self._values = _values(gold)

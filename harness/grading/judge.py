@@ -22,7 +22,7 @@ from harness.grading.match import uses
 from harness.grading.voter import (
     Ballot,
     Paper,
-    Protocol,
+    Protocols,
     Rater,
     Scoring,
     Voter,
@@ -36,7 +36,6 @@ from harness.plugins.sources import fingerprint
 from harness.plugins.specs import describe, import_object
 
 GradingFunction = Callable[[Task, str], object]
-Protocols = Callable[[str | None], Protocol]  # by the name of a task's scoring
 
 # Reports give these names a meaning of their own.
 RESERVED = re.compile(

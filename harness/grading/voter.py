@@ -235,5 +235,4 @@ def protocol_of(name: str | None) -> Protocol:
     return Protocol()
 
 
-def scoring_of(task: Task) -> Scoring:
-    return protocol_of(task.gold.scoring).scorings.get(task.gold.scoring or "") or Scoring()
+Protocols = Callable[[str | None], Protocol]  # by the name of a suite or of a task's scoring
