@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.reports.figures import Interval
 from harness.reports.wording import NOTHING
 
 
@@ -14,9 +15,8 @@ class Table:
     labels: int  # how many columns on the left are names; the rest are numbers
 
 
-@dataclass(frozen=True)
-class Bullets:
-    items: Sequence[tuple[str, str]]  # a lead-in, which may be empty, and the text after it
+class Bullets(list[tuple[str, str]]):
+    """Each is a lead-in, which may be empty, and the text after it."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,14 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Point:
-    """A forest plot's row, a bar or a dot: `value`, within `low` to `high` or against `x`."""
+class Datum:
+    """A forest plot's row, a bar or a dot: `value`, within `interval` or against `x`."""
 
     label: str
     value: float
     text: str = ""
     series: str = ""
-    low: float = 0
-    high: float = 0
+    interval: Interval = (0, 0)
     x: float = 0
 
 
@@ -42,7 +41,10 @@ class Plot:
     name: str
     kind: Literal["forest", "bars", "scatter"]
     title: str
-    points: Sequence[Point]
+    points: Sequence[Datum]
+
+    def __bool__(self) -> bool:
+        return bool(self.points)
 
 
 Block = str | Table | Bullets | Code | Plot
@@ -68,19 +70,7 @@ def table(rows: Iterable[dict[str, str]], labels: int = 1) -> Table | None:
     return Table(header, [[row.get(name, NOTHING) for name in header] for row in filled], labels)
 
 
-def bullets(items: Iterable[tuple[str, str]]) -> Bullets | None:
-    listed = list(items)
-    return Bullets(listed) if listed else None
-
-
-def plot(
-    name: str, kind: Literal["forest", "bars", "scatter"], title: str, points: Iterable[Point]
-) -> Plot | None:
-    drawn = list(points)
-    return Plot(name, kind, title, drawn) if drawn else None
-
-
 def section(title: str, *blocks: Block | None) -> Section | None:
-    """The section, unless all that is left of it is prose."""
+    """The section, without its empty blocks, unless all that is left of it is prose."""
     kept = [block for block in blocks if block]
     return Section(title, kept) if any(not isinstance(block, str) for block in kept) else None

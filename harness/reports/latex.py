@@ -6,27 +6,42 @@ from collections.abc import Iterator, Sequence
 
 from harness.reports.document import Table, table
 from harness.reports.estimates import estimates
-from harness.reports.reading import OFF, ON
-from harness.reports.results import Figures
+from harness.reports.figures import OFF, ON, Figures
 from harness.reports.sections import outline
-from harness.reports.wording import LATEX_COMMANDS, heading, latex, measure_name, signed, span
+from harness.reports.wording import heading, measure_name, one_line, signed, span
 
 # In characters of \footnotesize, on the narrow page of the article class.
 _PAGE_WIDTH = 76
 _CELL_WIDTH = 32
 _GAP = 2
 
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its arguments
+    | {"`": r"\textasciigrave{}"}  # after ! or ?, it would make a ligature
+)
+# pdfLaTeX stops at these, so there they print as their code points.
+_BEYOND_PDFTEX = re.compile("[^\x00-\x7fÀ-ÏÑ-Ýß-ïñ-ýÿ]")
+_COMMANDS = (
+    r"\ifdefined\Umathchar\providecommand\harnesschar[2]{#1}"
+    r"\else\providecommand\harnesschar[2]{[U+#2]}\fi"
+)
+
 
 def report_latex(report: Figures) -> str:
-    parts = [r"% These tables need \usepackage{booktabs,longtable}.", LATEX_COMMANDS]
+    parts = [r"% These tables need \usepackage{booktabs,longtable}.", _COMMANDS]
     parts.append(r"\begingroup\footnotesize\setlength\tabcolsep{4pt}")
-    parts += [rf"\textbf{{{heading(each.kind)}.}} {latex(each.text)}" for each in report.warnings]
+    parts += [
+        rf"\textbf{{{heading(each.kind)}.}} {_escaped(each.text)}" for each in report.warnings
+    ]
     for section in outline(report):
         tables = (block for block in section.blocks if isinstance(block, Table))
         parts += [_longtable(section.title, each) for each in tables]
     parts += [_longtable(caption, each) for caption, each in _by_group(report)]
     if report.judges:
-        parts.append(f"Judge: {latex(', '.join(report.judges))}.")
+        parts.append(f"Judge: {_escaped(', '.join(report.judges))}.")
     return "\n\n".join([*parts, report.caching, r"\endgroup"]) + "\n"
 
 
@@ -52,7 +67,7 @@ def _by_group(report: Figures) -> Iterator[tuple[str, Table]]:
 
 def _longtable(caption: str, shown: Table) -> str:
     """A table too wide for the page goes on below, with its labels again."""
-    lines, title = [], rf"\caption{{{latex(caption)}}} \\"
+    lines, title = [], rf"\caption{{{_escaped(caption)}}} \\"
     for number, columns in enumerate(_page_widths(shown)):
         header, *rows = (_row([row[n] for n in columns]) for row in (shown.header, *shown.rows))
         aligned = "l" * shown.labels + "r" * (len(columns) - shown.labels)
@@ -83,9 +98,9 @@ def _row(cells: Sequence[str]) -> str:
 
 def _cell(text: str) -> str:
     if _width(text) <= _CELL_WIDTH:
-        return latex(text)
+        return _escaped(text)
     pieces = (
-        " " if each.isspace() else latex(each) for each in re.split(r"([\s/?&:=]|[^ -~])", text)
+        " " if each.isspace() else _escaped(each) for each in re.split(r"([\s/?&:=]|[^ -~])", text)
     )
     breakable = r"\hspace{0pt}".join(pieces)
     return rf"\parbox[t]{{{_CELL_WIDTH}ex}}{{\raggedright {breakable}}}"
@@ -94,3 +109,8 @@ def _cell(text: str) -> str:
 def _width(text: str) -> int:
     """At its widest, with characters as code points."""
     return len(text.encode("ascii", "xmlcharrefreplace"))
+
+
+def _escaped(text: str) -> str:
+    escaped = re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES))
+    return _BEYOND_PDFTEX.sub(lambda c: rf"\harnesschar{{{c[0]}}}{{{ord(c[0]):04X}}}", escaped)

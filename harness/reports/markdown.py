@@ -1,11 +1,12 @@
-"""Sections as Markdown."""
+"""The report, and any other blocks, as Markdown."""
 
+import re
 from collections.abc import Iterable, Sequence
 
-from harness.reports.document import Block, Bullets, Code, Plot, Table
-from harness.reports.results import Figures
+from harness.reports.document import Block, Bullets, Code, Plot, Section, Table
+from harness.reports.figures import Figures
 from harness.reports.sections import outline, title
-from harness.reports.wording import heading, markdown, markdown_block
+from harness.reports.wording import NOTHING, heading, markdown, printable
 
 PLOTS = "plots"
 
@@ -14,9 +15,13 @@ def report_markdown(report: Figures) -> str:
     parts = [f"# {markdown(title(report))}"]
     parts += [f"> **{heading(each.kind)}.** {markdown(each.text)}" for each in report.warnings]
     parts += [_verdict(name, text) for name, text in report.verdicts.items()]
-    for section in outline(report):
-        parts += [f"## {markdown(section.title)}", *map(block_markdown, section.blocks)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, *map(block_markdown, outline(report))]) + "\n"
+
+
+def document_markdown(name: str, parts: Iterable[Block | Section | None], level: int = 1) -> str:
+    """A heading, and under it the parts that hold anything."""
+    top = f"{'#' * level} {markdown(name)}"
+    return "\n\n".join([top, *map(block_markdown, filter(None, parts))])
 
 
 def _verdict(agent: str, text: str) -> str:
@@ -24,18 +29,21 @@ def _verdict(agent: str, text: str) -> str:
     return f"**{markdown(f'{agent}: {finding}{stop}')}** {markdown(details)}".rstrip()
 
 
-def block_markdown(block: Block) -> str:
+def block_markdown(block: Block | Section) -> str:
     match block:
+        case Section(name, blocks):
+            return document_markdown(name, blocks, level=2)
         case Table(header, rows, labels):
             rule = ["---"] * labels + ["--:"] * (len(header) - labels)
-            return "\n".join([_row(header), _joined(rule), *map(_row, rows)])
-        case Bullets(items):
+            return "\n".join([_row(header), f"| {' | '.join(rule)} |", *map(_row, rows)])
+        case Bullets():
             return "\n".join(
                 f"- **{markdown(lead)}**: {markdown(text)}" if lead else f"- {markdown(text)}"
-                for lead, text in items
+                for lead, text in block
             )
         case Code(text):
-            return markdown_block(text)
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            return f"{fence}\n{printable(text)}\n{fence}"
         case Plot():
             return f"![{markdown(block.title)}]({PLOTS}/{block.name}.svg)"
         case _:
@@ -43,8 +51,4 @@ def block_markdown(block: Block) -> str:
 
 
 def _row(cells: Sequence[str]) -> str:
-    return _joined("-" if cell == "-" else markdown(cell) for cell in cells)
-
-
-def _joined(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+    return f"| {' | '.join(cell if cell == NOTHING else markdown(cell) for cell in cells)} |"

@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs no network."""
+"""The report as one HTML file that needs no network, and its plots as SVG."""
 
 import math
 import zlib
@@ -15,20 +15,34 @@ from pydantic_core import to_json
 
 from harness.core.episode import Episode
 from harness.reports.document import Plot
-from harness.reports.funnel import PLACES
+from harness.reports.figures import PLACES, Figures
 from harness.reports.panels import panel, task_parts
-from harness.reports.reading import natural, order
-from harness.reports.results import Figures
 from harness.reports.sections import outline, title
-from harness.reports.wording import printable, signed
+from harness.reports.wording import natural, order, printable, signed
 from harness.runs.folder import RunFolder
 
 _COLOURS = ("#2f7ed8", "#e08214", "#1b9e77", "#b05cc9", "#d6455d", "#8c8c2b", "#17a2b8", "#7f8794")
 _NAME_CHARS = 36
+# Details are compressed in packs, and the page opens only the one that a click needs.
+_ROWS_IN_A_PACK = 40
+_TROUBLES = {"error", "crashed", "ungraded"}
+
+
+def page(report: Figures, run_paths: Sequence[Path | str]) -> str:
+    shown = {"report": report, "title": title(report), "sections": outline(report)}
+    data = _task_table(report, _rows(run_paths))
+    return _templates().get_template("page.html").render(shown, data=data, svg=svg, signed=signed)
+
+
+def svg(plot: Plot) -> str:
+    series = dict.fromkeys(point.series for point in plot.points)
+    colours = {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(series)}
+    template = _templates().get_template(f"{plot.kind}.svg")
+    return template.render(plot=plot, colours=colours, axis=_Axis.over) + "\n"
 
 
 @dataclass(frozen=True)
-class Axis:
+class _Axis:
     """Round ticks that cover some values and zero, and where a value lies between two pixels."""
 
     ticks: list[float]
@@ -36,7 +50,7 @@ class Axis:
     end: float
 
     @classmethod
-    def over(cls, values: Sequence[float], start: float, end: float) -> "Axis":
+    def over(cls, values: Sequence[float], start: float, end: float) -> "_Axis":
         low, high = min(0, *values), max(0, *values)
         reach = (high - low) or 1
         power = 10 ** math.floor(math.log10(reach / 6))
@@ -49,15 +63,8 @@ class Axis:
         return round(self.start + share * (self.end - self.start), 1)
 
 
-def svg(plot: Plot) -> str:
-    series = dict.fromkeys(point.series for point in plot.points)
-    colours = {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(series)}
-    template = templates().get_template(f"{plot.kind}.svg")
-    return template.render(plot=plot, colours=colours, axis=Axis.over) + "\n"
-
-
 @cache
-def templates() -> Environment:
+def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("harness.reports"),
         autoescape=True,
@@ -75,13 +82,8 @@ def _name(text: str) -> str:
     return text if len(text) <= _NAME_CHARS else f"{text[: half - 1]}…{text[-half:]}"
 
 
-# Details are compressed in packs, and the page opens only the one that a click needs.
-_ROWS_IN_A_PACK = 40
-_TROUBLES = {"error", "crashed", "ungraded"}
-
-
 @dataclass
-class _Row:
+class _TaskRow:
     """One agent on one task. Its details are held as JSON, which is far smaller than objects."""
 
     category: str
@@ -106,34 +108,19 @@ class _Row:
         return b'{"task":%s,"panels":[%s]}' % (self.task_json, panels)
 
 
-def page(report: Figures, run_paths: Sequence[Path | str]) -> str:
-    return (
-        templates()
-        .get_template("page.html")
-        .render(
-            report=report,
-            title=title(report),
-            sections=outline(report),
-            data=_task_table(report, _rows(run_paths)),
-            svg=svg,
-            signed=signed,
-        )
-    )
-
-
-def _rows(run_paths: Sequence[Path | str]) -> dict[tuple[str, str], _Row]:
-    rows: dict[tuple[str, str], _Row] = {}
+def _rows(run_paths: Sequence[Path | str]) -> dict[tuple[str, str], _TaskRow]:
+    rows: dict[tuple[str, str], _TaskRow] = {}
     for path in run_paths:
         for episode in RunFolder(path).latest_episodes():
             if (key := (episode.task, episode.agent)) not in rows:
                 task = episode.spec
-                rows[key] = _Row(episode.category, task.prompt, to_json(task_parts(task)))
+                rows[key] = _TaskRow(episode.category, task.prompt, to_json(task_parts(task)))
             rows[key].add(episode)
     return dict(sorted(rows.items(), key=lambda row: (natural(row[0][0]), order(row[0][1]))))
 
 
-def _task_table(report: Figures, rows: dict[tuple[str, str], _Row]) -> dict[str, Any]:
-    arms = sorted({arm for _, arm, _ in report.arms}, key=lambda arm: order("", arm))
+def _task_table(report: Figures, rows: dict[tuple[str, str], _TaskRow]) -> dict[str, Any]:
+    arms = sorted({arm for _, arm, _ in report.arms}, key=lambda arm: order(arm=arm))
     findings = defaultdict(list)
     for agent, finding, tasks in _findings(report):
         for task in tasks:
@@ -164,7 +151,7 @@ def _findings(report: Figures) -> Iterator[tuple[str, str, list[str]]]:
             yield from ((name, PLACES[place], tasks) for place, tasks in agent.funnel.tasks.items())
 
 
-def _packs(rows: list[_Row]) -> Iterator[str]:
+def _packs(rows: list[_TaskRow]) -> Iterator[str]:
     for first in range(0, len(rows), _ROWS_IN_A_PACK):
         details = b",".join(row.details() for row in rows[first : first + _ROWS_IN_A_PACK])
         yield b64encode(zlib.compress(b"[%s]" % details)).decode()

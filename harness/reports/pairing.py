@@ -5,18 +5,34 @@ from itertools import combinations
 
 import numpy as np
 
-from harness.reports.columns import FLOOR, PASS_RATE, RECALL, Episodes, Tasks
-from harness.reports.reading import OFF, ON, ORACLE, Run
-from harness.reports.results import Contrast, Difference, Interval, Utility
+from harness.core.text import rank
+from harness.reports.figures import (
+    FLOOR,
+    OFF,
+    ON,
+    ORACLE,
+    PASS_RATE,
+    RECALL,
+    Contrast,
+    Corrected,
+    Difference,
+    Disagreement,
+    Interval,
+    Utility,
+)
+from harness.reports.reading import Episodes, Run, Tasks
 from harness.reports.stats import (
     Floats,
     Indices,
+    anytime_interval,
+    corrected_mean,
     few_clusters,
     holm,
     is_share,
     open_interval,
     pivot,
 )
+from harness.runs.folder import ArmSample, Sample
 
 
 def paired(among: Indices, *sides: Floats) -> Indices:
@@ -58,12 +74,9 @@ def effects(on: Episodes, off: Episodes, among: Indices) -> dict[str, Difference
 
 def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Difference:
     """For a run that stopped once the sign was settled, where the usual interval is not valid."""
-    from harness.core.text import rank
-    from harness.reports.stats import anytime_interval
-
     differences = on.measure(PASS_RATE) - off.measure(PASS_RATE)
     seed, ids = run.manifest.settings.seed, run.tasks.ids
-    pairs = paired(np.flatnonzero(run.tasks.answerable), differences).tolist()
+    pairs = paired(run.tasks.to_answer, differences).tolist()
     in_run_order = differences[sorted(pairs, key=lambda task: rank(seed, ids[task]))]
     # Tasks that never ran may be answerable; counting them all only widens the interval.
     population = run.manifest.suite.selected - len(set(on.task[~run.tasks.answerable[on.task]]))
@@ -82,10 +95,6 @@ def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | No
         _mean(on.by_task(on[field] * traced)[pairs])
         for field in ("injected_chars", "injected_tokens")
     )
-
-    def ids(tasks: Indices) -> list[str]:
-        return [on.tasks.ids[task] for task in tasks.tolist()]
-
     return Utility(
         pairs=len(pairs),
         clusters=passes.clusters if passes else 0,
@@ -95,10 +104,10 @@ def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | No
         ci95_within_pp=_within((ours - theirs)[pairs], on.tasks.clusters[pairs]),
         passed_on=float(ours[pairs].sum()),
         passed_off=float(theirs[pairs].sum()),
-        helpful=ids(pairs[ours[pairs] > theirs[pairs]]),
-        harmful=ids(lost[fired > 0]),
-        silent_losses=ids(lost[fired == 0]),
-        untraced_losses=ids(lost[np.isnan(fired)]),
+        helpful=on.tasks.named(pairs[ours[pairs] > theirs[pairs]]),
+        harmful=on.tasks.named(lost[fired > 0]),
+        silent_losses=on.tasks.named(lost[fired == 0]),
+        untraced_losses=on.tasks.named(lost[np.isnan(fired)]),
         error_bounds_pp=_error_bounds(on, off, among),
         avg_injected_chars=chars,
         avg_injected_tokens=tokens,
@@ -127,23 +136,22 @@ def _extremes(arm: Episodes) -> tuple[Floats, Floats]:
         return passed / attempts, (passed + arm.count_by_task(arm.error)) / attempts
 
 
-def contrasts(sides: dict[str, Episodes], measure: str) -> list[Contrast]:
+def contrasts(sides: dict[str, Episodes], measure: str, tasks: Tasks) -> list[Contrast]:
     """Each side against each later one, on the answerable tasks."""
-    found = []
-    for (name, ours), (baseline, theirs) in combinations(sides.items(), 2):
-        among = np.flatnonzero(ours.tasks.answerable)
-        if not (ours.tells(measure, among) and theirs.tells(measure, among)):
-            continue
-        if gap := difference(ours.measure(measure), theirs.measure(measure), among, ours.tasks):
-            found.append(Contrast(name, baseline, measure, gap))
-    return found
+    among = tasks.to_answer
+    told = {name: arm.measure(measure) for name, arm in sides.items() if arm.tells(measure, among)}
+    return [
+        Contrast(name, baseline, measure, gap)
+        for name, baseline in combinations(told, 2)
+        if (gap := difference(told[name], told[baseline], among, tasks))
+    ]
 
 
 def between_agents(run: Run) -> list[Contrast]:
-    sides = {name: arms[ON] for name, arms in run.agents.items() if ON in arms}
-    found = contrasts(sides, RECALL if run.manifest.settings.retrieval_only else PASS_RATE)
-    corrected = holm([contrast.difference.p or 0 for contrast in found])
-    return [replace(each, p_holm=p) for each, p in zip(found, corrected, strict=True)]
+    measure = RECALL if run.manifest.settings.retrieval_only else PASS_RATE
+    found = contrasts(run.memory_on, measure, run.tasks)
+    p_values = holm([contrast.difference.p or 0 for contrast in found])
+    return [replace(each, p_holm=p) for each, p in zip(found, p_values, strict=True)]
 
 
 def oracle_share(arms: dict[str, Episodes]) -> float | None:
@@ -151,9 +159,68 @@ def oracle_share(arms: dict[str, Episodes]) -> float | None:
     if not arms.keys() >= {ON, OFF, ORACLE}:
         return None
     on, off, oracle = (arms[arm].measure(PASS_RATE) for arm in (ON, OFF, ORACLE))
-    tasks = paired(np.flatnonzero(arms[ON].tasks.answerable), on, off, oracle)
+    tasks = paired(arms[ON].tasks.to_answer, on, off, oracle)
     ceiling = (oracle - off)[tasks].sum()
     return float((on - off)[tasks].sum() / ceiling) if ceiling > 1e-9 else None
+
+
+class Opinions:
+    """Two judges' grades of one arm's episodes, the second's on a random sample of the tasks."""
+
+    def __init__(self, arm: Episodes, sample: Sample, part: ArmSample) -> None:
+        self.arm, self.sample = arm, sample
+        self.judge = sample.judge, sample.judge_identity
+        keys = zip(arm.task.tolist(), arm["repeat"].astype(int).tolist(), strict=True)
+        labels = [part.labels.get(arm.tasks.ids[task], {}).get(repeat) for task, repeat in keys]
+        self.labels = np.array(labels, float)  # NaN where the second judge gave none
+        self._drawn, self._asked = np.isin(arm.tasks.ids, sample.drawn), arm["judgeable"] == 1
+        self.unlabelled = int((self._asked & self._drawn[arm.task] & np.isnan(self.labels)).sum())
+        # By task. A task that the first judge cannot grade is predicted not to change.
+        self.first = arm.by_task(np.nan_to_num(arm["passed"]))
+
+    def second(self, gaps_as: float) -> Floats:
+        """By task, where it was drawn. A script's, a limit's and a crash's grades stand."""
+        labels = np.nan_to_num(self.labels, nan=gaps_as)
+        grades = np.where(self._asked, labels, np.nan_to_num(self.arm["passed"]))
+        return np.where(self._drawn, self.arm.by_task(grades), np.nan)
+
+    @property
+    def disagreement(self) -> Disagreement:
+        first, second = self.arm["passed"], self.labels
+        return Disagreement(
+            judge=self.sample.judge,
+            compared=int((~np.isnan(first + second)).sum()),
+            only_first_passed=int((first > second).sum()),
+            only_second_passed=int((first < second).sum()),
+        )
+
+
+def opinions(run: Run, episodes: Episodes) -> Opinions | None:
+    """None where there is no sample, or the arm has changed since it was drawn."""
+    found = run.samples.get((episodes.agent, episodes.arm))
+    return Opinions(episodes, *found) if found and found[1].basis == episodes.basis else None
+
+
+def corrected(run: Run, agent: str) -> Corrected | None:
+    """What a better judge would have found on every task, from its grades on the sample."""
+    on, off = (opinions(run, run.agents[agent][arm]) for arm in (ON, OFF))
+    if not (on and off and on.judge == off.judge):
+        return None
+    gradable = ~np.isin(run.tasks.ids, on.sample.left_out + off.sample.left_out)
+    pairs = paired(np.flatnonzero(run.tasks.answerable & gradable), on.first, off.first)
+    first, clusters = (on.first - off.first)[pairs], run.tasks.clusters[pairs]
+    worst, best = ((on.second(gap) - off.second(1 - gap))[pairs] for gap in (0, 1))
+    whole = worst == best
+    if not whole.any():
+        return None
+    delta, interval = corrected_mean(first, np.where(whole, worst, np.nan), clusters)
+    if (worst < best).any():  # hard answers are the ones left blank, so allow for either label
+        ends = [
+            end for filled in (worst, best) for end in corrected_mean(first, filled, clusters)[1]
+        ]
+        interval = min(*interval, *ends), max(*interval, *ends)
+    delta_pp = points(np.array([delta]))
+    return Corrected(delta_pp, in_points(interval), on.sample.judge, int(whole.sum()), len(pairs))
 
 
 def _mean(values: Floats) -> float | None:

@@ -16,24 +16,36 @@ from harness.core.episode import Episode, Hit, Recall, Said, ToolCall
 from harness.core.errors import InputError, unknown
 from harness.core.scenario import Gold, Task
 from harness.core.text import mentions
-from harness.reports.columns import RECALL_AT_MOST
-from harness.reports.reading import order
-from harness.reports.wording import count, measure_name, printable
+from harness.reports.figures import RECALL_AT_MOST
+from harness.reports.wording import count, measure_name, order, printable
 from harness.runs.folder import RunFolder
 
 HEADINGS = ("Answer", "Grade", "Recall", "Steps", "Prompt")
+_STYLES = {
+    "evidence": "bold green",
+    "stale": "bold red",
+    "marker": "bold magenta",
+    "cut": "dim strike",
+    "passed": "green",
+    "failed": "red",
+    "crashed": "red",
+    "error": "yellow",
+    "ungraded": "yellow",
+}
+_COLUMN_WIDTH = 36
+_PIPED_WIDTH = 160
 
 Span = tuple[str, str]  # a stretch of text, and "evidence", "stale", "marker", "cut" or ""
 
 
 @dataclass(frozen=True)
-class Entry:
+class Passage:
     spans: list[Span]
     caption: str = ""
-    mark: str = ""  # of the whole entry
+    mark: str = ""  # of the whole passage
 
 
-Parts = dict[str, list[Entry]]
+Parts = dict[str, list[Passage]]
 
 
 @dataclass(frozen=True)
@@ -57,25 +69,25 @@ def task_parts(task: Task) -> Parts:
         "Evidence": [", ".join(gold.evidence or gold.evidence_sessions)],
     }
     return {
-        heading: entries
+        heading: passages
         for heading, texts in parts.items()
-        if (entries := [_entry(text, gold) for text in texts if text])
+        if (passages := [_passage(text, gold) for text in texts if text])
     }
 
 
 def panel(episode: Episode) -> Panel:
     gold = episode.spec.gold
-    answer = [] if episode.answer is None else [_entry(episode.answer or "(empty)", gold)]
+    answer = [] if episode.answer is None else [_passage(episode.answer or "(empty)", gold)]
     grading = [_plain(text) for text in _grading(episode) if text]
-    recalled = [entry for recall in episode.recalls for entry in _recalled(recall, gold)]
+    recalled = [passage for recall in episode.recalls for passage in _recalled(recall, gold)]
     if (found := episode.retrieval) and found.metrics.get(RECALL_AT_MOST) == 0:
-        recalled = [_without_the_fact(entry) for entry in recalled]
-    prompt = [_entry(episode.prompt, gold)] if episode.prompt else []
+        recalled = [_without_the_fact(passage) for passage in recalled]
+    prompt = [_passage(episode.prompt, gold)] if episode.prompt else []
     parts = zip(HEADINGS, [answer, grading, recalled, list(_steps(episode)), prompt], strict=True)
     return Panel(
         title=printable(episode.arm) + (f", repeat {episode.repeat + 1}" if episode.repeat else ""),
         outcome=_outcome(episode),
-        parts={heading: entries for heading, entries in parts if entries},
+        parts={heading: passages for heading, passages in parts if passages},
     )
 
 
@@ -98,7 +110,7 @@ def _grading(episode: Episode) -> Iterator[str | None]:
         yield f"Leak: {count(episode.markers.leaked, 'marker')} never injected."
 
 
-def _recalled(recall: Recall, gold: Gold) -> Iterator[Entry]:
+def _recalled(recall: Recall, gold: Gold) -> Iterator[Passage]:
     if recall.suppressed or not recall.hits:
         yield _plain(f"Silent: {recall.suppressed or 'nothing was recalled'}")
     for hit in recall.hits:
@@ -109,35 +121,35 @@ def _recalled(recall: Recall, gold: Gold) -> Iterator[Entry]:
         yield _plain(f"The shadow failed: {recall.shadow_error}")
 
 
-def _hit(hit: Hit, gold: Gold, origin: str = "") -> Entry:
+def _hit(hit: Hit, gold: Gold, origin: str = "") -> Passage:
     cited = {"evidence": gold.evidence, "stale": gold.stale_evidence}
     mark = next((kind for kind, ids in cited.items() if not set(ids).isdisjoint(hit.sources)), "")
     score = "" if hit.score is None else f"score {hit.score:.2f}"
     facts = [origin, ", ".join(hit.sources), score, "pinned" if hit.pinned else "", mark]
     cut = [(printable(hit.text[len(hit.shown) :]), "cut")] if hit.cut_chars else []
-    return Entry(_spans(hit.line, gold) + cut, printable(" · ".join(filter(None, facts))), mark)
+    return Passage(_spans(hit.line, gold) + cut, printable(" · ".join(filter(None, facts))), mark)
 
 
-def _without_the_fact(entry: Entry) -> Entry:
-    if entry.mark != "evidence":
-        return entry
-    return Entry(entry.spans, f"{entry.caption} cited, but the fact did not reach the prompt")
+def _without_the_fact(passage: Passage) -> Passage:
+    if passage.mark != "evidence":
+        return passage
+    return Passage(passage.spans, f"{passage.caption} cited, but the fact did not reach the prompt")
 
 
-def _steps(episode: Episode) -> Iterator[Entry]:
+def _steps(episode: Episode) -> Iterator[Passage]:
     for event in episode.events:
         if isinstance(event, ToolCall):
-            yield _entry(event.args, episode.spec.gold, f"tool {event.name}")
+            yield _passage(event.args, episode.spec.gold, f"tool {event.name}")
         elif isinstance(event, Said):
-            yield _entry(event.text, episode.spec.gold, "said")
+            yield _passage(event.text, episode.spec.gold, "said")
 
 
-def _plain(text: str) -> Entry:
-    return Entry([(printable(text), "")])
+def _plain(text: str) -> Passage:
+    return Passage([(printable(text), "")])
 
 
-def _entry(text: str, gold: Gold, caption: str = "") -> Entry:
-    return Entry(_spans(text, gold), printable(caption))
+def _passage(text: str, gold: Gold, caption: str = "") -> Passage:
+    return Passage(_spans(text, gold), printable(caption))
 
 
 def _spans(text: str, gold: Gold) -> list[Span]:
@@ -158,21 +170,6 @@ def _spans(text: str, gold: Gold) -> list[Span]:
     return [(printable(piece), kind) for piece, kind in [*spans, (text[position:], "")] if piece]
 
 
-_STYLES = {
-    "evidence": "bold green",
-    "stale": "bold red",
-    "marker": "bold magenta",
-    "cut": "dim strike",
-    "passed": "green",
-    "failed": "red",
-    "crashed": "red",
-    "error": "yellow",
-    "ungraded": "yellow",
-}
-_COLUMN_WIDTH = 36
-_PIPED_WIDTH = 160
-
-
 def show(run_path: Path, task: str, agent: str | None = None) -> None:
     # Text objects are never read as markup, so "[red]" in an answer stays as it is.
     console = Console()
@@ -180,8 +177,8 @@ def show(run_path: Path, task: str, agent: str | None = None) -> None:
         console.width = max(console.width, _PIPED_WIDTH)
     episodes = _episodes(RunFolder(run_path), task, agent)
     console.print(Text(printable(episodes[0].task), "bold"))
-    for heading, entries in task_parts(episodes[0].spec).items():
-        console.print(Text.assemble((f"{heading}: ", "bold"), _text(entries)))
+    for heading, passages in task_parts(episodes[0].spec).items():
+        console.print(Text.assemble((f"{heading}: ", "bold"), _text(passages)))
     panels = defaultdict(list)
     for episode in episodes:
         panels[episode.agent].append(panel(episode))
@@ -227,16 +224,16 @@ def _side_by_side(panels: list[Panel]) -> Table:
     return table
 
 
-def _text(entries: list[Entry]) -> Text:
-    return Text("\n").join(_lines(entries))
+def _text(passages: list[Passage]) -> Text:
+    return Text("\n").join(_lines(passages))
 
 
-def _lines(entries: list[Entry]) -> Iterator[Text]:
-    for entry in entries:
-        if entry.caption:
-            yield Text(entry.caption, _STYLES.get(entry.mark, "dim"))
+def _lines(passages: list[Passage]) -> Iterator[Text]:
+    for passage in passages:
+        if passage.caption:
+            yield Text(passage.caption, _STYLES.get(passage.mark, "dim"))
         for_terminal = (
             (f" (cut: {text})" if kind == "cut" else text, _STYLES.get(kind, ""))
-            for text, kind in entry.spans
+            for text, kind in passage.spans
         )
         yield Text.assemble(*for_terminal)

@@ -6,18 +6,24 @@ from collections.abc import Sequence
 
 from harness.core.arms import DEFAULT_ARMS
 from harness.core.options import Options, listed
-from harness.reports.reading import order
-from harness.runs.manifest import AgentEntry, Manifest, Settings
+from harness.core.scenario import Suite
+from harness.reports.wording import order
+from harness.runs.manifest import AgentEntry, Manifest
+
+_SCRIPT = "verify.sh"  # as a grade's judge
 
 
-def commands(manifest: Manifest) -> list[str]:
+def commands(manifest: Manifest, judges: Sequence[str]) -> list[str]:
     """One command, or one for each set of agents that was run with other arms or limits.
 
     Defaults are left out, except for k and the judge, whose defaults are the suite's.
     """
     settings, suite = manifest.settings, manifest.suite.spec
+    judge = manifest.judge_spec or settings.judge
+    if list(judges) == [_SCRIPT] and judge == Suite.judge:
+        judge = None  # it was neither chosen nor asked
     if manifest.imported:
-        options = [*_option("judge", [_judge(manifest)]), *_option("seed", [settings.seed or None])]
+        options = [*_option("judge", [judge]), *_option("seed", [settings.seed or None])]
         return [shlex.join(["harness", "import", suite, "ANSWERS", "--out", "DIR", *options])]
     sweeps: dict[str, list[AgentEntry]] = defaultdict(list)
     for name in sorted(manifest.agents, key=order):
@@ -25,25 +31,16 @@ def commands(manifest: Manifest) -> list[str]:
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for spec, entries in sweeps.items():
         alike[_agent_options(entries, manifest)].append(spec)
-    usual, shared = listed(Options.agents), _shared(manifest)
+    usual, shared = listed(Options.agents), _shared(manifest, judge)
     return [
         shlex.join(["harness", "run", suite, *_option("agent", specs, usual), *own, *shared])
         for own, specs in alike.items()
     ]
 
 
-def model_used(settings: Settings) -> str | None:
-    """The run's model, unless there was no reader and no agent asked for it."""
-    return None if settings.retrieval_only and not settings.model_identity else settings.model
-
-
-def _judge(manifest: Manifest) -> str | None:
-    return manifest.judge_spec or manifest.settings.judge
-
-
 def _agent_options(entries: list[AgentEntry], manifest: Manifest) -> tuple[str, ...]:
     settings = manifest.settings
-    arms = sorted({arm for entry in entries for arm in entry.arms}, key=lambda arm: order("", arm))
+    arms = sorted({arm for entry in entries for arm in entry.arms}, key=lambda arm: order(arm=arm))
     budgets = sorted({entry.budget for entry in entries if entry.budget})
     typed = {arm: spec for entry in entries for arm, spec in entry.arm_specs.items()}
     swept = dict.fromkeys(entry.seed for entry in entries if entry.seed is not None)
@@ -61,15 +58,15 @@ def _agent_options(entries: list[AgentEntry], manifest: Manifest) -> tuple[str, 
     )
 
 
-def _shared(manifest: Manifest) -> list[str]:
+def _shared(manifest: Manifest, judge: str | None) -> list[str]:
     named = {"model", "judge", "store", "embedder", "shadow", "limit", "repeats"}
-    if any("evidence-removed" in entry.arms for entry in manifest.agents.values()):
+    if manifest.samples:
         named.add("sample")
     if all(entry.seed is None for entry in manifest.agents.values()):
         named.add("seed")
     values = manifest.settings.model_dump(include=named)
-    values |= {"model": manifest.model_spec or values["model"], "judge": _judge(manifest)}
-    values |= {"timeout": manifest.timeout}
+    values |= {"model": manifest.model_spec or values["model"], "judge": judge}
+    values["timeout"] = manifest.timeout
     words = [
         word
         for name, value in values.items()

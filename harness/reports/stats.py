@@ -1,4 +1,4 @@
-"""Intervals and p-values. docs/statistics.md explains each choice."""
+"""Intervals and p-values. The manual's page on statistics explains each choice."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.reports.figures import Interval, Mean
+
+Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
@@ -16,6 +19,11 @@ _SKEW_WEIGHT = 1.5  # chosen by simulation: a few clusters understate their skew
 _Z_95 = 1.959963984540054
 _TINY = 1e-12
 _NEWTON_STEPS = 50
+
+# Of the bets behind an anytime-valid interval.
+_STAKES = np.array([0.03, 0.06, 0.12, 0.25, 0.4, 0.6, 0.8])[:, None]
+_WEALTH_TO_REJECT = 40  # 2.5% on each side
+_HALVINGS = 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Pivot:
     skew: float = 0  # the error is larger by this share on the side of its sign
 
     @property
-    def interval(self) -> tuple[float, float]:
+    def interval(self) -> Interval:
         return max(-1.0, self.centre - self.reach(-1)), min(1.0, self.centre + self.reach(1))
 
     def reach(self, side: int) -> float:
@@ -145,7 +153,7 @@ def _even_count(sizes: Indices) -> float:
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
-def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
+def mean_interval(values: Floats, clusters: Indices) -> Interval:
     """The 95% interval of a mean."""
     if not is_share(values):
         return open_interval(values, clusters)
@@ -153,11 +161,21 @@ def mean_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
     return (low + 1) / 2, (high + 1) / 2
 
 
+def weighted_interval(terms: Sequence[tuple[float, Mean]]) -> Interval:
+    """Of a weighted sum of independent means, from their own intervals (Zou and Donner)."""
+    total = sum(weight * mean.value for weight, mean in terms)
+    below, above = (
+        math.hypot(*(weight * (mean.ci95[end] - mean.value) for weight, mean in terms))
+        for end in (0, 1)
+    )
+    return total - below, total + above
+
+
 def is_share(values: Floats) -> bool:
     return bool(((values >= 0) & (values <= 1)).all())
 
 
-def open_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
+def open_interval(values: Floats, clusters: Indices) -> Interval:
     """For values in units of their own. The farthest from the mean stands in for a bound."""
     mean = float(values.mean())
     unit = float(np.abs(values - mean).max()) or _TINY
@@ -165,9 +183,7 @@ def open_interval(values: Floats, clusters: Indices) -> tuple[float, float]:
     return mean - unit * test.reach(-1), mean + unit * test.reach(1)
 
 
-def corrected_mean(
-    first: Floats, second: Floats, clusters: Indices
-) -> tuple[float, tuple[float, float]]:
+def corrected_mean(first: Floats, second: Floats, clusters: Indices) -> tuple[float, Interval]:
     """The mean of `second` and its 95% interval, where it is NaN outside a random sample.
 
     Both are paired differences, and `first` predicts the rest (prediction-powered inference).
@@ -194,7 +210,7 @@ def corrected_mean(
     return mean, (max(-1.0, filled.centre - reach(-1)), min(1.0, filled.centre + reach(1)))
 
 
-def wilson(passed: float, n: int) -> tuple[float, float]:
+def wilson(passed: float, n: int) -> Interval:
     """The 95% interval, from 0 to 1, of a rate among `n` independent tries."""
     centre = (passed + _Z_95**2 / 2) / (n + _Z_95**2)
     spread = passed * (n - passed) / n if n else 0
@@ -211,18 +227,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-_STAKES = np.array([0.03, 0.06, 0.12, 0.25, 0.4, 0.6, 0.8])[:, None]
-_WEALTH_TO_REJECT = 40  # 2.5% on each side
-_HALVINGS = 20
-
-
-def anytime_interval(differences: Sequence[float], population: int) -> tuple[float, float]:
+def anytime_interval(differences: Sequence[float], population: int) -> Interval:
     """95% bounds, from -1 to 1, on the mean of `population` values seen in random order."""
     seen = np.asarray(differences, dtype=float)
     return _lower_bound(seen, population), -_lower_bound(-seen, population)
 
 
-def _lower_bound(seen: NDArray[np.float64], population: int) -> float:
+def _lower_bound(seen: Floats, population: int) -> float:
     rejected = (seen.sum() - (population - len(seen))) / max(population, 1)  # all the rest lose
     possible = 1.0
     for _ in range(_HALVINGS if len(seen) else 0):
@@ -234,7 +245,7 @@ def _lower_bound(seen: NDArray[np.float64], population: int) -> float:
     return float(rejected)
 
 
-def _wealth_against(mean: float, seen: NDArray[np.float64], population: int) -> float:
+def _wealth_against(mean: float, seen: Floats, population: int) -> float:
     """The log of the mean wealth won by betting that the true mean is above `mean`."""
     expected = (population * mean - (seen.cumsum() - seen)) / (population - np.arange(len(seen)))
     expected = expected.clip(-1 + 1e-9, 1)

@@ -1,4 +1,4 @@
-"""From a run's records to its report."""
+"""From a run's records to its report, with a verdict in words for each agent."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,16 +8,30 @@ import numpy as np
 
 from harness.core.episode import Usage
 from harness.reports import pairing
-from harness.reports.columns import PASS_RATE, RECALL, RECALL_AT_LEAST, RECALL_AT_MOST
-from harness.reports.correction import corrected
-from harness.reports.funnel import PLACES, funnel
+from harness.reports.figures import (
+    OFF,
+    ON,
+    ORACLE,
+    PASS_RATE,
+    PLACEBO,
+    PLACES,
+    RECALL,
+    RECALL_AT_LEAST,
+    RECALL_AT_MOST,
+    AgentFigures,
+    ArmFigures,
+    Difference,
+    Figures,
+    Funnel,
+    Utility,
+    is_control,
+)
 from harness.reports.markdown import report_markdown
-from harness.reports.notices import always_crashed, missing, notices, unanswered
-from harness.reports.reading import OFF, ON, ORACLE, PLACEBO, Run, read_run
+from harness.reports.notices import always_crashed, notices, unanswered
+from harness.reports.reading import Run, read_run
 from harness.reports.reproduce import commands
-from harness.reports.results import Agent, Arm, Difference, Figures, Funnel, Utility, is_control
-from harness.reports.tally import tally
-from harness.reports.wording import amount, count, percent, signed, span
+from harness.reports.tally import funnel, tally
+from harness.reports.wording import amount, count, percent, signed, span, with_interval
 from harness.runs.manifest import FORMAT
 
 _FINDINGS = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}
@@ -31,18 +45,90 @@ class Report(Figures):
         return f"<Report on {self.suite.name}: {', '.join(self.agents)}>"
 
 
-def verdict(agent: Agent) -> str:
-    return " ".join(_sentences(agent))
+def load_report(*run_paths: Path | str) -> Report:
+    """The report of a run folder, or of several that differ only in their agents and arms."""
+    return summarize(read_run(run_paths))
 
 
-def leaked(agent: Agent) -> bool:
-    return agent.canary == "leaked" or any(
-        arm.markers["leaked"] or (arm.recall and arm.recall.foreign) for arm in agent.arms.values()
+def summarize(run: Run) -> Report:
+    ingesting = sum((ingest.usage for ingest in run.ingests), Usage())
+    spent = sum((usage for episodes in run.arms for usage in episodes.usage), ingesting)
+    # Each is logged as one call of unknown cost, but is no model's reply.
+    commands_run = sum(
+        episodes.usage[1].calls
+        for episodes in run.arms
+        if run.manifest.agents[episodes.agent].spec.startswith("cmd:")
+    )
+    judges = sorted({row.judge for episodes in run.arms for row in episodes.rows if row.judge})
+    told = notices(run)
+    breakdowns = {
+        **dict.fromkeys(unanswered(run), "Nearly every answer was empty or cut off."),
+        **dict.fromkeys(always_crashed(run), "It crashed in every episode with memory."),
+    }
+    return Report(
+        format=FORMAT,
+        trusted=not any(notice.grave for notice in told),
+        notices=told,
+        unfinished=bool(run.missing),
+        stopped=run.manifest.stopped,
+        agents={name: _agent(run, name, breakdowns.get(name)) for name in run.agents},
+        comparisons=pairing.between_agents(run),
+        suite=run.manifest.suite,
+        settings=run.manifest.settings,
+        model_served=run.manifest.model_served,
+        judges=judges,
+        commands=commands(run.manifest, judges),
+        replies=spent.calls - commands_run,
+        cached_replies=spent.cached,
     )
 
 
-def _sentences(agent: Agent) -> Iterator[str]:
-    if leaked(agent):
+def _agent(run: Run, name: str, breakdown: str | None) -> AgentFigures:
+    arms, entry = run.agents[name], run.manifest.agents.get(name)
+    contrasts = pairing.contrasts(arms, PASS_RATE, run.tasks)
+    from_on = {each.baseline: each for each in contrasts if each.name == ON}
+    agent = AgentFigures(
+        arms={arm: tally(run, episodes) for arm, episodes in arms.items()},
+        contrasts=[each for each in contrasts if each is not from_on.get(OFF)],  # the utility
+        over_placebo=from_on[PLACEBO].difference if PLACEBO in from_on else None,
+        oracle_share=pairing.oracle_share(arms),
+        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms and not is_control(name) else None,
+        canary=entry.canary if entry else None,
+    )
+    if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:
+        agent = _with_subtraction(agent, run, name)
+    if breakdown:
+        return replace(agent, worked=False, verdict=f"No verdict. {breakdown}", funnel=None)
+    return replace(agent, verdict=" ".join(_verdict(agent)))
+
+
+def _with_subtraction(agent: AgentFigures, run: Run, name: str) -> AgentFigures:
+    on, off, tasks = run.agents[name][ON], run.agents[name][OFF], run.tasks
+    effects = pairing.effects(on, off, tasks.all)
+    passes = effects.get(PASS_RATE) if tasks.answerable.any() else None
+    if passes and run.manifest.stopped == "decided":
+        passes = effects[PASS_RATE] = pairing.anytime(passes, on, off, run)
+    abstention = None
+    if len(to_abstain := np.flatnonzero(~tasks.answerable)):
+        abstains = pairing.effects(on, off, to_abstain).get(PASS_RATE)
+        abstention = pairing.utility(on, off, to_abstain, abstains)
+    utility = pairing.utility(on, off, tasks.to_answer, passes)
+    return replace(
+        agent,
+        utility=replace(utility, corrected=pairing.corrected(run, name)),
+        abstention=abstention,
+        effects=effects,
+        effects_by={
+            grouping: {name: pairing.effects(on, off, among) for name, among in groups.items()}
+            for grouping, groups in tasks.groups.items()
+        },
+    )
+
+
+def _verdict(agent: AgentFigures) -> Iterator[str]:
+    if agent.canary == "leaked" or any(
+        arm.markers["leaked"] or (arm.recall and arm.recall.foreign) for arm in agent.arms.values()
+    ):
         yield "Memory leaked, so do not trust these numbers."
     if corrected := agent.corrected:
         yield (
@@ -64,7 +150,7 @@ def _sentences(agent: Agent) -> Iterator[str]:
     if (fama := agent.effects.get("fama")) and agent.passes and fama.pairs == agent.passes.pairs:
         yield (
             f"FAMA is {fama.value_pp:.1f} with memory and {fama.baseline_pp:.1f} without: "
-            f"{signed(fama.delta_pp)} ({span(fama.ci95_pp)})."
+            f"{with_interval(fama)}."
         )
     if (apart := agent.abstention) and apart.pairs and apart.delta_pp:
         yield (
@@ -112,7 +198,7 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
         yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."
 
 
-def _unpaired(agent: Agent) -> Iterator[str]:
+def _unpaired(agent: AgentFigures) -> Iterator[str]:
     name, arm = next(iter(agent.arms.items()))
     if passes := arm.means.get(PASS_RATE):
         yield f"In {name} it passed {percent(passes.value)} of {count(passes.n, 'task')}."
@@ -125,7 +211,7 @@ def _unpaired(agent: Agent) -> Iterator[str]:
         yield "No task has a grade in both arms, so there is no delta."
 
 
-def _evidence_recall(arm: Arm) -> str:
+def _evidence_recall(arm: ArmFigures) -> str:
     if recall := arm.means.get(RECALL):
         low, high = map(percent, recall.ci95)
         return (
@@ -149,87 +235,3 @@ def _largest_loss(funnel: Funnel) -> str:
     if place == "unknown":
         return f"The cause of {share} is unknown."
     return f"Largest loss: {PLACES[place]} ({share})."
-
-
-def load_report(*run_paths: Path | str) -> Report:
-    """The report of a run folder, or of several that differ only in their agents and arms."""
-    return summarize(read_run(run_paths))
-
-
-def summarize(run: Run) -> Report:
-    arms = [episodes for arms in run.agents.values() for episodes in arms.values()]
-    ingesting = sum((ingest.usage for ingest in run.ingests), Usage())
-    spent = sum((usage for episodes in arms for usage in episodes.usage()), ingesting)
-    told = notices(run)
-    breakdowns = {
-        **dict.fromkeys(unanswered(run), "Nearly every answer was empty or cut off."),
-        **dict.fromkeys(always_crashed(run), "It crashed in every episode with memory."),
-    }
-    return Report(
-        format=FORMAT,
-        trusted=not any(notice.grave for notice in told),
-        notices=told,
-        unfinished=bool(missing(run)),
-        stopped=run.manifest.stopped,
-        agents={name: _agent(run, name, breakdowns.get(name)) for name in run.agents},
-        comparisons=pairing.between_agents(run),
-        suite=run.manifest.suite,
-        settings=run.manifest.settings,
-        model_served=run.manifest.model_served,
-        judges=sorted({row.judge for episodes in arms for row in episodes.rows if row.judge}),
-        commands=commands(run.manifest),
-        replies=spent.calls - _commands_run(run),
-        cached_replies=spent.cached,
-    )
-
-
-def _commands_run(run: Run) -> int:
-    """Each is logged as one call of unknown cost, but is no model's reply."""
-    return sum(
-        episodes.usage()[1].calls
-        for name, arms in run.agents.items()
-        if run.manifest.agents[name].spec.startswith("cmd:")
-        for episodes in arms.values()
-    )
-
-
-def _agent(run: Run, name: str, breakdown: str | None) -> Agent:
-    arms, entry = run.agents[name], run.manifest.agents.get(name)
-    contrasts = pairing.contrasts(arms, PASS_RATE)
-    from_on = {each.baseline: each for each in contrasts if each.name == ON}
-    agent = Agent(
-        arms={arm: tally(run, name, arm) for arm in arms},
-        contrasts=[each for each in contrasts if each is not from_on.get(OFF)],  # the utility
-        over_placebo=from_on[PLACEBO].difference if PLACEBO in from_on else None,
-        oracle_share=pairing.oracle_share(arms),
-        funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms and not is_control(name) else None,
-        canary=entry.canary if entry else None,
-    )
-    if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:
-        agent = _with_subtraction(agent, run, name)
-    if breakdown:
-        return replace(agent, worked=False, verdict=f"No verdict. {breakdown}", funnel=None)
-    return replace(agent, verdict=verdict(agent))
-
-
-def _with_subtraction(agent: Agent, run: Run, name: str) -> Agent:
-    on, off, tasks = run.agents[name][ON], run.agents[name][OFF], run.tasks
-    effects = pairing.effects(on, off, tasks.all)
-    passes = effects.get(PASS_RATE) if tasks.answerable.any() else None
-    if passes and run.manifest.stopped == "decided":
-        passes = effects[PASS_RATE] = pairing.anytime(passes, on, off, run)
-    abstention = None
-    if len(to_abstain := np.flatnonzero(~tasks.answerable)):
-        abstains = pairing.effects(on, off, to_abstain).get(PASS_RATE)
-        abstention = pairing.utility(on, off, to_abstain, abstains)
-    utility = pairing.utility(on, off, np.flatnonzero(tasks.answerable), passes)
-    return replace(
-        agent,
-        utility=replace(utility, corrected=corrected(run, name)),
-        abstention=abstention,
-        effects=effects,
-        effects_by={
-            grouping: {name: pairing.effects(on, off, among) for name, among in groups.items()}
-            for grouping, groups in tasks.groups.items()
-        },
-    )

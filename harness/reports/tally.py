@@ -1,92 +1,37 @@
-"""What one agent did in one arm."""
+"""What one agent did in one arm, and where its failures were lost."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 import numpy as np
 
 from harness.core.episode import Markers, Usage
-from harness.grading.voter import Average, protocol_of
-from harness.reports.columns import CLASS, PASS_RATE, Episodes
-from harness.reports.correction import disagreement
-from harness.reports.pairing import paired
-from harness.reports.reading import Run
-from harness.reports.results import Arm, Group, Interval, Mean, RecallCounts, Tokens
-from harness.reports.stats import Floats, Indices, is_share, mean_interval
+from harness.grading.voter import protocol_of
+from harness.reports.figures import (
+    CLASS,
+    PARTIAL,
+    PASS_RATE,
+    PLACES,
+    ArmFigures,
+    Funnel,
+    Group,
+    Mean,
+    RecallCounts,
+    Tokens,
+)
+from harness.reports.pairing import opinions, paired
+from harness.reports.reading import Episodes, Run
+from harness.reports.stats import Bools, Floats, Indices, is_share, mean_interval, weighted_interval
 from harness.reports.wording import commonest
 from harness.runs.manifest import Prices
 
-PARTIAL = "partial_"  # a figure that lacks a class is not the benchmark's, so it has another name
-
-
-def benchmark_averages(suite: str, episodes: Episodes) -> dict[str, Mean]:
-    found = {}
-    for name, average in protocol_of(suite).averages.items():
-        values = np.fmax.reduce([episodes.measure(measure) for measure in average.measures])
-        classes = _classes(average, values, episodes)
-        if average.of_abstentions:
-            classes = [tasks[~episodes.tasks.answerable[tasks]] for tasks in classes]
-        if not (filled := [tasks for tasks in classes if len(tasks)]):
-            continue
-        parts = filled if average.of_classes else [np.concatenate(filled)]
-        whole = len(classes) == len(average.classes)
-        found[name if whole else PARTIAL + name] = _mean(values, parts, episodes)
-    return found
-
-
-def weighted_interval(terms: Sequence[tuple[float, Mean]]) -> Interval:
-    """Of a weighted sum of independent means, from their own intervals (Zou and Donner)."""
-    total = sum(weight * mean.value for weight, mean in terms)
-    below, above = (
-        math.hypot(*(weight * (mean.ci95[end] - mean.value) for weight, mean in terms))
-        for end in (0, 1)
-    )
-    return total - below, total + above
-
-
-def _classes(average: Average, values: Floats, episodes: Episodes) -> list[Indices]:
-    """The tasks that have a value, for each class that has any."""
-    groups = episodes.tasks.groups.get(CLASS, {})
-    valued = (paired(groups[name], values) for name in average.classes if name in groups)
-    return [tasks for tasks in valued if len(tasks)]
-
-
-def _mean(values: Floats, parts: Sequence[Indices], episodes: Episodes) -> Mean:
-    clusters = episodes.tasks.clusters
-    means = [
-        Mean(len(tasks), float(values[tasks].mean()), mean_interval(values[tasks], clusters[tasks]))
-        for tasks in parts
-    ]
-    interval = weighted_interval([(1 / len(means), mean) for mean in means])
-    return Mean(sum(mean.n for mean in means), fmean(mean.value for mean in means), interval)
-
-
+PHASES = ("ingest", "recall", "answer", "judge")
 WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
 
 
-def cogmem_score(axis_rates: Mapping[str, float]) -> float | None:
-    """0 to 100, from pass rates of 0 to 1. There is no score unless all five axes have a rate."""
-    if not axis_rates.keys() >= WEIGHTS.keys():
-        return None
-    return sum(weight * axis_rates[axis] for axis, weight in WEIGHTS.items())
-
-
-def cogmem_interval(axes: Mapping[str, Mean]) -> Interval:
-    return weighted_interval([(weight, axes[axis]) for axis, weight in WEIGHTS.items()])
-
-
-PHASES = ("ingest", "recall", "answer", "judge")
-
-
-def tally(run: Run, agent: str, arm: str) -> Arm:
-    episodes = run.agents[agent][arm]
-    counts = np.array(
-        [
-            episodes.count_by_task(chosen)
-            for chosen in (episodes.attempted, episodes["passed"] == 1, episodes.error)
-        ]
-    )
+def tally(run: Run, episodes: Episodes) -> ArmFigures:
+    counted = episodes.attempted, episodes["passed"] == 1, episodes.error
+    counts = np.array([episodes.count_by_task(chosen) for chosen in counted])
     by_tag = {
         grouping: {name: _group(episodes, counts, tasks) for name, tasks in groups.items()}
         for grouping, groups in run.tasks.groups.items()
@@ -94,16 +39,17 @@ def tally(run: Run, agent: str, arm: str) -> Arm:
     whole = _group(episodes, counts, run.tasks.all)
     if (score := cogmem_score(axis_rates(by_tag))) is not None:
         whole.metrics["cogmem"] = score
-    for name, mean in benchmark_averages(run.manifest.suite.name, episodes).items():
+    for name, mean in _benchmark_averages(run.manifest.suite.name, episodes):
         whole.means[name], whole.metrics[name] = mean, mean.value
-    ingesting = sum((ingest.usage for ingest in run.ingests_of(agent, arm)), Usage())
-    usages = [ingesting, *episodes.usage()]
-    return Arm(
+    ingesting = sum((ingest.usage for ingest in run.ingests_of(episodes)), Usage())
+    usages = [ingesting, *episodes.usage]
+    sampled = opinions(run, episodes)
+    return ArmFigures(
         **vars(whole),
         crashed=int(episodes.crashed.sum()),
         ungraded=int(episodes.ungraded.sum()),
         skipped=len(episodes.reasons("skipped")),
-        not_run=max(0, run.planned - len(episodes)),
+        not_run=run.not_run(episodes),
         over_limit=len(episodes.reasons("limit")),
         cut_off=episodes.total("cut_off"),
         unreadable=sum(bool(row.unreadable) for row in episodes.rows),
@@ -118,22 +64,16 @@ def tally(run: Run, agent: str, arm: str) -> Arm:
         recall=_recall(episodes),
         tokens=dict(zip(PHASES, map(_tokens, usages), strict=True)),
         money=_money(sum(usages[:-1], Usage()), run.manifest.prices),
-        disagreement=disagreement(run, agent, arm),
+        disagreement=sampled.disagreement if sampled else None,
     )
 
 
-def axis_rates(by_tag: dict[str, dict[str, Group]]) -> dict[str, float]:
-    axes = by_tag.get("axis", {}).items()
-    return {name: axis.means[PASS_RATE].value for name, axis in axes if PASS_RATE in axis.means}
-
-
 def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
-    means = {}
-    for name, values in episodes.measures.items():
-        if episodes.tells(name, among) and len(known := paired(among, values)):
-            interval = mean_interval(values[known], episodes.tasks.clusters[known])
-            share = is_share(values[known])
-            means[name] = Mean(len(known), float(values[known].mean()), interval, share)
+    means = {
+        name: _mean(values, known, episodes)
+        for name, values in episodes.measures.items()
+        if episodes.tells(name, among) and len(known := paired(among, values))
+    }
     metrics = {
         name: mean.value * (100 if name == "fama" else 1)
         for name, mean in means.items()
@@ -141,6 +81,40 @@ def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
     }
     tasks, passed, errors = counts[:, among].sum(axis=1).tolist()
     return Group(tasks, passed, errors, metrics, means)
+
+
+def _mean(values: Floats, among: Indices, episodes: Episodes) -> Mean:
+    known = values[among]
+    interval = mean_interval(known, episodes.tasks.clusters[among])
+    return Mean(len(among), float(known.mean()), interval, is_share(known))
+
+
+def _benchmark_averages(suite: str, episodes: Episodes) -> Iterator[tuple[str, Mean]]:
+    groups = episodes.tasks.groups.get(CLASS, {})
+    for name, average in protocol_of(suite).averages.items():
+        values = np.fmax.reduce([episodes.measure(measure) for measure in average.measures])
+        valued = (paired(groups[each], values) for each in average.classes if each in groups)
+        classes = [tasks for tasks in valued if len(tasks)]
+        label = name if len(classes) == len(average.classes) else PARTIAL + name
+        if average.of_abstentions:
+            classes = [tasks[~episodes.tasks.answerable[tasks]] for tasks in classes]
+        if filled := [tasks for tasks in classes if len(tasks)]:
+            parts = filled if average.of_classes else [np.concatenate(filled)]
+            means = [_mean(values, tasks, episodes) for tasks in parts]
+            interval = weighted_interval([(1 / len(means), mean) for mean in means])
+            yield label, Mean(sum(map(len, parts)), fmean(mean.value for mean in means), interval)
+
+
+def axis_rates(by_tag: dict[str, dict[str, Group]]) -> dict[str, float]:
+    axes = by_tag.get("axis", {}).items()
+    return {name: axis.means[PASS_RATE].value for name, axis in axes if PASS_RATE in axis.means}
+
+
+def cogmem_score(rates: Mapping[str, float]) -> float | None:
+    """0 to 100, from pass rates of 0 to 1. There is no score unless all five axes have a rate."""
+    if not rates.keys() >= WEIGHTS.keys():
+        return None
+    return sum(weight * rates[axis] for axis, weight in WEIGHTS.items())
 
 
 def _recall(episodes: Episodes) -> RecallCounts | None:
@@ -177,3 +151,63 @@ def _money(usage: Usage, prices: Prices | None) -> float | None:
     if prices is None or usage.unmetered:
         return None
     return (usage.input * prices.input + usage.output * prices.output) / 1e6
+
+
+def funnel(on: Episodes, oracle: Episodes | None) -> Funnel | None:
+    failed = on["passed"] == 0
+    imported = np.isnan(on["hits"]).all() and not oracle and not on.crashed.any()
+    if imported or not failed.any():
+        return None
+    rules = _rules(on, oracle)
+    found = np.select(list(rules.values()), list(rules), "unknown")[failed]
+    lost = {place: on.task[failed][found == place] for place in PLACES}
+    return Funnel(
+        failures=len(found),
+        places={place: len(tasks) for place, tasks in lost.items()},
+        tasks={place: on.tasks.named(tasks) for place, tasks in lost.items()},
+        hints=_hints(on, set(found), oracle),
+    )
+
+
+def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
+    """A failure goes to the first place whose rule holds. What is unknown is neither 0 nor 1."""
+    kept, recalled, shown = (on[f"evidence_{step}"] for step in ("kept", "recalled", "shown"))
+    ceiling = oracle.measure(PASS_RATE)[on.task] if oracle else np.ones(len(on))
+    stale_won = (on["stale_used"] == 1) & np.where(
+        shown == 1, on["stale_shown"] != 0, on["stale_shown"] == 1
+    )
+    return {
+        "crashed": on.crashed,
+        "did_not_abstain": ~on.tasks.answerable[on.task],
+        # Before the rest, since mending memory would not have saved these.
+        "gold_missing": on["gold_missing"] == 1,
+        "failed_with_oracle": ceiling < 0.5,
+        "lost_when_written": (kept == 0) & (recalled != 1),
+        "not_recalled": (kept == 1) & (recalled == 0),
+        "lost_or_not_recalled": recalled == 0,
+        "cut_by_budget": (recalled == 1) & (shown == 0),
+        "beaten_by_stale": stale_won,
+        "unused": shown == 1,
+    }
+
+
+def _hints(on: Episodes, places: set[str], oracle: Episodes | None) -> list[str]:
+    unknown = "unknown" in places
+    hints = {
+        "What was lost when written shows only if the adapter has a dump() method, and the "
+        "fact can be followed in what that returns.": ("lost_or_not_recalled" in places),
+        "Check the golds that are in no memory: no reader could have copied them.": (
+            "gold_missing" in places
+        ),
+        "Source ids on what the adapter recalls would tell where the unknown ones were lost.": (
+            unknown and on.unmeasured["no source ids"]
+        ),
+        "A failure is unknown when its task lists no evidence, or when a rewrite cites the "
+        "evidence and may or may not have kept what matters.": (
+            unknown and not on.unmeasured["no source ids"]
+        ),
+        "Add --arm oracle to tell the reader's failures from memory's.": (
+            "unused" in places and not oracle
+        ),
+    }
+    return [hint for hint, applies in hints.items() if applies]

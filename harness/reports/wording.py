@@ -1,31 +1,76 @@
-"""How numbers, names and users' text are written, the same in every format."""
+"""How numbers, names and users' text are written and sorted, the same in every format."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from harness.reports.results import Corrected, Difference, Interval
+from harness.core.arms import BUILT_IN
+from harness.reports.figures import (
+    CITED,
+    FLOOR,
+    ON,
+    RECALL,
+    RECALL_AT_LEAST,
+    RECALL_AT_MOST,
+    Delta,
+    Interval,
+    is_control,
+)
 
 NOTHING = "-"
 
 _MEASURES = {
-    "pass_rate": "pass rate",
-    "recall_flat": "evidence recall",
-    "cited_flat": "evidence cited",
-    "recalled_at_least": "evidence recall, at least",
-    "recalled_at_most": "evidence recall, at most",
+    RECALL: "evidence recall",
+    CITED: "evidence cited",
+    RECALL_AT_LEAST: "evidence recall, at least",
+    RECALL_AT_MOST: "evidence recall, at most",
     "f1": "F1",
     "overall_f1": "overall F1",
     "partial_overall_f1": "partial overall F1",
     "adversarial_f1": "adversarial F1",
     "fama": "FAMA",
-    "fama_floor": "FAMA floor",
+    FLOOR: "FAMA floor",
     "mpa": "MPA",
     "faa": "FAA",
     "qa_consistency": "QA consistency",
     "cogmem": "CogMem",
 }
+_ARM_PLACES = {arm: place for place, arm in enumerate(BUILT_IN)}
+
+# Terminal escapes, and the marks that reorder text on screen.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+_MARKDOWN = re.compile(
+    r"""[\\`*\[\]|~$#]
+    | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is plain
+    | &(?=\#?\w+;)                # an entity
+    | :(?=//|\w+:) | (?<=www)\.   # links and emoji that need no brackets
+    | ^[-+=](?!\d)                # lists and underlined headings
+    """,
+    re.VERBOSE,
+)
+_NUMBERED = re.compile(r"^(\d+)([.)] )")
+_MENTION = re.compile(r"(?<!\w)@|@(?!\d)")  # in a pull request, it would notify someone
+_ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;"})
+
+_REASONS_SHOWN = 3
+_LONGEST = 200
+_LONGEST_QUOTE = 24  # enough for a key or an attribute's name
+_SOURCE_LINE = re.compile(r"(\.py, line \d+): .*(?=\)$)")
+_FOLDERS = re.compile(r"""(?<![\w/\\])(?!//)(?:[A-Za-z]:|~)?(?:[/\\]+[^\s/\\'"]+)+[/\\]+""")
+_QUOTED = re.compile(r"""(?<!\w)(['"])(?:(?!\1)[^\\]|\\.)*(?:\1|$)""")
+_KIND = re.compile(r".*? raised \w+|(?:\S+ ?){1,4}")
+
+
+def order(agent: str = "", arm: str = ON) -> tuple[object, ...]:
+    """The one order of agents and arms, whichever was run first. The control comes last."""
+    place = _ARM_PLACES.get(arm, len(_ARM_PLACES))
+    return is_control(agent), natural(agent), agent, place, arm
+
+
+def natural(name: str) -> str:
+    """A sort key under which k=5 comes before k=10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def measure_name(measure: str) -> str:
@@ -57,7 +102,7 @@ def span(interval: Interval | None) -> str:
     return " to ".join(map(signed, interval)) if interval else NOTHING
 
 
-def with_interval(gap: Difference | Corrected | None) -> str:
+def with_interval(gap: Delta | None) -> str:
     return f"{signed(gap.delta_pp)} ({span(gap.ci95_pp)})" if gap else NOTHING
 
 
@@ -71,38 +116,9 @@ def percent(share: float | None) -> str:
     return NOTHING if share is None else f"{share:.1%}"
 
 
-def some_of(names: Sequence[str], most: int) -> str:
+def some_of(names: Sequence[str], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
-
-
-# Terminal escapes, and the marks that reorder text on screen.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
-_MARKDOWN = re.compile(
-    r"""[\\`*\[\]|~$#]
-    | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is plain
-    | &(?=\#?\w+;)                # an entity
-    | :(?=//|\w+:) | (?<=www)\.   # links and emoji that need no brackets
-    | ^[-+=](?!\d)                # lists and underlined headings
-    """,
-    re.VERBOSE,
-)
-_NUMBERED = re.compile(r"^(\d+)([.)] )")
-_MENTION = re.compile(r"(?<!\w)@|@(?!\d)")  # in a pull request, it would notify someone
-_ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;"})
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its arguments
-    | {"`": r"\textasciigrave{}"}  # after ! or ?, it would make a ligature
-)
-# pdfLaTeX stops at these, so there they print as their code points.
-_BEYOND_PDFTEX = re.compile("[^\x00-\x7fÀ-ÏÑ-Ýß-ïñ-ýÿ]")
-LATEX_COMMANDS = (
-    r"\ifdefined\Umathchar\providecommand\harnesschar[2]{#1}"
-    r"\else\providecommand\harnesschar[2]{[U+#2]}\fi"
-)
 
 
 def printable(text: str) -> str:
@@ -112,38 +128,18 @@ def printable(text: str) -> str:
 
 def markdown(text: str) -> str:
     """One line that renders as `text` in a paragraph, a list or a table's cell."""
-    escaped = _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+    escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))
     return _MENTION.sub("@&NoBreak;", _NUMBERED.sub(r"\1\\\2", escaped)).translate(_ENTITIES)
-
-
-def markdown_block(code: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}\n{printable(code)}\n{fence}"
-
-
-def latex(text: str) -> str:
-    """Needs LATEX_COMMANDS."""
-    escaped = re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))
-    return _BEYOND_PDFTEX.sub(lambda c: rf"\harnesschar{{{c[0]}}}{{{ord(c[0]):04X}}}", escaped)
 
 
 def spreadsheet(text: str) -> str:
     """A cell that no spreadsheet takes for a formula."""
-    line = _one_line(text)
+    line = one_line(text)
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
-
-
-_SHOWN = 3
-_LONGEST = 200
-_LONGEST_QUOTE = 24  # enough for a key or an attribute's name
-_SOURCE_LINE = re.compile(r"(\.py, line \d+): .*(?=\)$)")
-_FOLDERS = re.compile(r"""(?<![\w/\\])(?!//)(?:[A-Za-z]:|~)?(?:[/\\]+[^\s/\\'"]+)+[/\\]+""")
-_QUOTED = re.compile(r"""(?<!\w)(['"])(?:(?!\1)[^\\]|\\.)*(?:\1|$)""")
-_KIND = re.compile(r".*? raised \w+|(?:\S+ ?){1,4}")
 
 
 def commonest(reasons: Iterable[str | None]) -> dict[str, int]:
@@ -156,7 +152,7 @@ def commonest(reasons: Iterable[str | None]) -> dict[str, int]:
     for _, alike in sorted(kinds.items()):
         text = _shared([reason.split() for reason in alike])
         counts[text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."] += alike.total()
-    return dict(counts.most_common(_SHOWN))
+    return dict(counts.most_common(_REASONS_SHOWN))
 
 
 def _public(reason: str) -> str:

@@ -1,26 +1,32 @@
 """Did today's change make an agent worse? Two runs, paired task by task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from harness.core.errors import InputError
-from harness.reports.columns import PASS_RATE, RECALL, RECALL_AT_LEAST, RECALL_AT_MOST, Episodes
-from harness.reports.document import Block, bullets, table
-from harness.reports.markdown import block_markdown
-from harness.reports.notices import missing, notices
+from harness.reports.document import Block, Bullets, table
+from harness.reports.figures import (
+    PASS_RATE,
+    RECALL,
+    RECALL_AT_LEAST,
+    RECALL_AT_MOST,
+    Interval,
+    Serialized,
+)
+from harness.reports.markdown import document_markdown
+from harness.reports.notices import notices
 from harness.reports.pairing import in_points, paired, points
-from harness.reports.reading import ON, Run, read_run
-from harness.reports.results import Interval, Serialized
+from harness.reports.reading import Episodes, Run, read_run
 from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
 from harness.reports.wording import (
     amount,
     count,
     heading,
-    markdown,
     measure_name,
     p_value,
     signed,
@@ -31,8 +37,14 @@ from harness.runs.manifest import RULES, Manifest
 
 ALPHA = 0.04  # one-sided, and under 5% so that the gate keeps its promise on noisy small runs
 _IDS_SHOWN = 20
-
-Status = Literal["ok", "regression", "inconclusive"]
+_FEWEST_PAIRS = 10
+_MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
+_ONE_SIDED = 4  # chance does not break this many times more than it fixes
+_CITATIONS = "In its evidence recall a citation was enough, even without the fact."
+_OTHER_RULES = (
+    "There a crash or a leak could go uncounted, and an acting agent could exceed its budget. Its "
+    "digests of source were made otherwise, so they differ even where nothing was edited."
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +65,7 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Serialized):
-    status: Status
+    status: Literal["ok", "regression", "inconclusive"]
     measure: str
     max_drop: float | None
     agents: dict[str, Change]  # on answerable tasks
@@ -79,10 +91,10 @@ class Comparison(Serialized):
             f"{name}, abstention": each for name, each in self.abstention.items()
         }
         blocks: list[Block | None] = [
-            bullets(("", problem) for problem in [*self.problems, *self.cautions]),
+            Bullets(("", problem) for problem in [*self.problems, *self.cautions]),
             table(_row(name, change) for name, change in changes.items()),
             self._rule(),
-            bullets(
+            Bullets(
                 (f"{name}, {kind}", some_of(ids, _IDS_SHOWN))
                 for name, change in changes.items()
                 for kind, ids in (("broke", change.broke), ("fixed", change.fixed))
@@ -90,8 +102,7 @@ class Comparison(Serialized):
             ),
             f"What differs: {'; '.join(self.differences) or 'nothing in the settings'}.",
         ]
-        parts = [f"### Memory check: {markdown(title)}", *map(block_markdown, filter(None, blocks))]
-        return "\n\n".join(parts) + "\n"
+        return document_markdown(f"Memory check: {title}", blocks, level=3) + "\n"
 
     def _rule(self) -> str:
         rule = f"a drop with a one-sided p below {ALPHA}"
@@ -120,35 +131,6 @@ def _row(agent: str, change: Change) -> dict[str, str]:
     }
 
 
-_IDS_SHOWN_2 = 5
-_FEWEST_PAIRS = 10
-_MOST_LOST = 0.05  # the share of errors, or of tasks without a pair, that the gate lets by
-_ONE_SIDED = 4  # chance does not break this many times more than it fixes
-_CITATIONS = "In its evidence recall a citation was enough, even without the fact."
-_OTHER_RULES = (
-    "There a crash or a leak could go uncounted, and an acting agent could exceed its budget. Its "
-    "digests of source were made otherwise, so they differ even where nothing was edited."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class _Pairs:
-    agent: str
-    # Kept apart, or the abstentions of an agent that forgot everything would hide its losses.
-    abstention: bool
-    ids: list[str]
-    base: Floats
-    new: Floats
-    clusters: Indices
-    unpaired: int
-    untold: int  # tasks whose recall neither run can tell
-    lost: list[str]  # tasks that may have got worse, where one run has no result
-    at_worst: tuple[Floats, Indices]  # the differences and their clusters, had those got worse
-
-    def where(self, chosen: Sequence[bool]) -> list[str]:
-        return [task for task, wanted in zip(self.ids, chosen, strict=True) if wanted]
-
-
 def compare(base: Path | str, new: Path | str, max_drop: float | None = None) -> Comparison:
     """Compare each agent's memory-on arm in two run folders.
 
@@ -163,34 +145,25 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
     _refuse_unlike(before.manifest, after.manifest, judged=not retrieval)
     names = _matching_agents(before, after)
     pairs = [
-        _pair(before, then, after, now, measure, abstention)
+        _Pairs(before.memory_on[then], after.memory_on[now], measure, abstention)
         for then, now in names.items()
         for abstention in (False, True)
     ]
     changes = _changes([each for each in pairs if each.ids], max_drop)
-    answerable = [each for each in pairs if not each.abstention]
+    regressed = any(change.regression for change in changes.values())
     problems = [
-        *(f"{name} is not in the new run." for name in _on(before) if name not in names),
+        *(f"{name} is not in the new run." for name in before.memory_on if name not in names),
         *_flaws("base", before, list(names)),
         *_flaws("new", after, list(names.values())),
-        *(
-            f"{each.agent}: {text}"
-            for each in answerable
-            for text in _gaps(each, measure, max_drop)
-        ),
+        *(text for each in pairs if not each.abstention for text in _gaps(each, measure, max_drop)),
+        *([] if regressed else _hidden_drops(pairs, max_drop)),
     ]
-    regressed = any(change.regression for change in changes.values())
-    if not regressed:
-        problems += [text for each in pairs for text in _hidden_by_losses(each, max_drop)]
-    if max_drop is None and not regressed:
-        problems += [
-            f"{each.agent}: many tasks broke, in too few histories to tell that from chance. "
-            "Decide with --max-drop."
-            for each in answerable
-            if each.ids and _drop_hidden_by_few_histories(each)
-        ]
     sides = {"base": before, "new": after}
-    by_citation = [side for side, run in sides.items() if retrieval and _counts_citations(run)]
+    by_citation = [
+        side
+        for side, run in sides.items()
+        if retrieval and any(episodes.counts_citations for episodes in run.memory_on.values())
+    ]
     # Citations are never fewer than facts, so only a pass against them, or a drop in them, is real.
     if by_citation == ["base" if regressed else "new"]:
         regressed = False
@@ -213,6 +186,48 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
     )
 
 
+class _Pairs:
+    """One agent's tasks in both runs: those to answer or, with `abstention`, those to abstain on.
+
+    They are kept apart, or the abstentions of an agent that forgot all would hide its losses.
+    """
+
+    def __init__(self, base: Episodes, new: Episodes, measure: str, abstention: bool) -> None:
+        self.agent, self.abstention = new.agent, abstention
+        before, after = (self._by_id(arm, arm.measure(measure)) for arm in (base, new))
+        self.ids = [task for task in before if task in after]
+        self.base, self.new = (np.array([arm[id_] for id_ in self.ids]) for arm in (before, after))
+        self.differences, self.clusters = self.new - self.base, _clusters(new, self.ids)
+        self.unpaired = len(before.keys() ^ after.keys())
+        # A task that only one run can tell is taken at its best in the base, and its worst now.
+        best, worst = before, self._by_id(new, _at_worst(new, measure))
+        self.untold: set[str] = set()  # tasks whose recall neither run can tell
+        if measure == RECALL:
+            best = before | self._by_id(base, base.measure(RECALL_AT_MOST))
+            self.untold = (best.keys() & worst.keys()) - before.keys() - after.keys()
+        gaps = {task: worst.get(task, 0) - best[task] for task in best if task not in self.untold}
+        known = dict(zip(self.ids, self.differences, strict=True))
+        self.lost = [task for task, gap in gaps.items() if gap < min(0, known.get(task, 0)) - 1e-9]
+        self.at_worst = np.array(list(gaps.values())), _clusters(base, gaps)
+
+    def _by_id(self, arm: Episodes, by_task: Floats) -> dict[str, float]:
+        known = paired(np.flatnonzero(arm.tasks.answerable != self.abstention), by_task)
+        return dict(zip(arm.tasks.named(known), by_task[known].tolist(), strict=True))
+
+
+def _clusters(arm: Episodes, ids: Iterable[str]) -> Indices:
+    return arm.tasks.clusters[[arm.tasks.numbers[task] for task in ids]]
+
+
+def _at_worst(arm: Episodes, measure: str) -> Floats:
+    """Each task's value, had every repeat without one scored as little as it can have."""
+    if measure == RECALL and RECALL_AT_LEAST in arm.measures:
+        measure = RECALL_AT_LEAST
+    with np.errstate(invalid="ignore"):
+        done = arm.count_by_task(arm.done) / np.bincount(arm.task, minlength=len(arm.tasks))
+    return arm.measure(measure) * done
+
+
 def p_drops(samples: Sequence[tuple[Floats, Indices]]) -> list[float]:
     """For each agent's differences and clusters, the p-value of a drop, corrected across agents.
 
@@ -225,23 +240,22 @@ def p_drops(samples: Sequence[tuple[Floats, Indices]]) -> list[float]:
 
 
 def _changes(pairs: list[_Pairs], max_drop: float | None) -> dict[_Pairs, Change]:
-    samples = [(each.new - each.base, each.clusters) for each in pairs]
-    changes = {}
-    for each, sample, p in zip(pairs, samples, p_drops(samples), strict=True):
-        delta = points(sample[0])
-        changes[each] = Change(
+    p_values = p_drops([(each.differences, each.clusters) for each in pairs])
+    return {
+        each: Change(
             pairs=len(each.ids),
             unpaired=each.unpaired,
             base_pp=points(each.base),
             new_pp=points(each.new),
-            delta_pp=delta,
-            ci95_pp=in_points(pivot(*sample).interval),
+            delta_pp=points(each.differences),
+            ci95_pp=in_points(pivot(each.differences, each.clusters).interval),
             p_drop=p,
-            regression=_regresses(delta, p, max_drop, each.abstention),
-            broke=each.where((each.new < each.base).tolist()),
-            fixed=each.where((each.new > each.base).tolist()),
+            regression=_regresses(points(each.differences), p, max_drop, each.abstention),
+            broke=list(compress(each.ids, each.differences < 0)),
+            fixed=list(compress(each.ids, each.differences > 0)),
         )
-    return changes
+        for each, p in zip(pairs, p_values, strict=True)
+    }
 
 
 def _regresses(delta: float, p: float, max_drop: float | None, abstention: bool) -> bool:
@@ -250,20 +264,31 @@ def _regresses(delta: float, p: float, max_drop: float | None, abstention: bool)
     return -delta > (max_drop or 0) and (p < ALPHA or not needs_significance)
 
 
-def _hidden_by_losses(pairs: _Pairs, max_drop: float | None) -> Iterator[str]:
+def _hidden_drops(pairs: list[_Pairs], max_drop: float | None) -> Iterator[str]:
     """An error is no fail, but the gate must not pass because the losses have no result."""
-    if pairs.lost:
-        delta = points(pairs.at_worst[0])
-        if _regresses(delta, pivot(*pairs.at_worst).p_drop, max_drop, pairs.abstention):
+    for each in (each for each in pairs if each.lost):
+        delta = points(each.at_worst[0])
+        if _regresses(delta, pivot(*each.at_worst).p_drop, max_drop, each.abstention):
             yield (
-                f"{pairs.agent}: an error, a skip or an unknown recall hides the result of "
-                f"{count(len(pairs.lost), 'task')} that may have broken "
-                f"({some_of(pairs.lost, _IDS_SHOWN_2)}). The drop may be {-delta:.1f} points."
+                f"{each.agent}: an error, a skip or an unknown recall hides the result of "
+                f"{count(len(each.lost), 'task')} that may have broken ({some_of(each.lost)}). "
+                f"The drop may be {-delta:.1f} points."
+            )
+    for each in pairs:
+        if max_drop is None and each.ids and not each.abstention and _hidden_by_histories(each):
+            yield (
+                f"{each.agent}: many tasks broke, in too few histories to tell that from chance. "
+                "Decide with --max-drop."
             )
 
 
-def _counts_citations(run: Run) -> bool:
-    return any(run.agents[name][ON].counts_citations for name in _on(run))
+def _hidden_by_histories(pairs: _Pairs) -> bool:
+    """A test over histories cannot see one that broke entirely, nor much among a few of them."""
+    differences = pairs.differences
+    lost, won = -differences[differences < 0].sum(), differences[differences > 0].sum()
+    few, one_sided = few_clusters(pairs.clusters), lost > _ONE_SIDED * won
+    task_by_task = pivot(differences, np.arange(len(differences))).p_drop
+    return (few or one_sided) and task_by_task < (ALPHA if few and one_sided else 0.001)
 
 
 def _refuse_unlike(base: Manifest, new: Manifest, judged: bool) -> None:
@@ -276,13 +301,9 @@ def _refuse_unlike(base: Manifest, new: Manifest, judged: bool) -> None:
         )
 
 
-def _on(run: Run) -> list[str]:
-    return [name for name, arms in run.agents.items() if ON in arms]
-
-
 def _matching_agents(base: Run, new: Run) -> dict[str, str]:
     """Each agent's name in the new run, by its name in the base."""
-    then, now = _on(base), _on(new)
+    then, now = list(base.memory_on), list(new.memory_on)
     if len(then) == len(now) == 1:
         return {then[0]: now[0]}
     if shared := {name: name for name in then if name in now}:
@@ -293,84 +314,33 @@ def _matching_agents(base: Run, new: Run) -> dict[str, str]:
     )
 
 
-def _pair(base: Run, then: str, new: Run, now: str, measure: str, abstention: bool) -> _Pairs:
-    """A task that only one run can tell is taken at its best in the base, and its worst now."""
-    old, current = base.agents[then][ON], new.agents[now][ON]
-
-    def values(arm: Episodes, by_task: Floats) -> dict[str, float]:
-        known = paired(np.flatnonzero(arm.tasks.answerable != abstention), by_task)
-        return {arm.tasks.ids[task]: by_task[task] for task in known}
-
-    before, after = values(old, old.measure(measure)), values(current, current.measure(measure))
-    ids = [task for task in before if task in after]
-    best, worst = before, values(current, _at_worst(current, measure))
-    untold: set[str] = set()
-    if measure == RECALL:
-        best = before | values(old, old.measure(RECALL_AT_MOST))
-        untold = (best.keys() & worst.keys()) - before.keys() - after.keys()
-    gaps = {task: worst.get(task, 0) - best[task] for task in best if task not in untold}
-    known = {task: after[task] - before[task] for task in ids}
-    return _Pairs(
-        agent=now,
-        abstention=abstention,
-        ids=ids,
-        base=np.array([before[task] for task in ids]),
-        new=np.array([after[task] for task in ids]),
-        clusters=new.tasks.clusters[[new.tasks.numbers[task] for task in ids]],
-        unpaired=len(before.keys() ^ after.keys()),
-        untold=len(untold),
-        lost=[task for task, gap in gaps.items() if gap < min(0, known.get(task, 0)) - 1e-9],
-        at_worst=(
-            np.array(list(gaps.values())),
-            base.tasks.clusters[[base.tasks.numbers[task] for task in gaps]],
-        ),
-    )
-
-
-def _at_worst(arm: Episodes, measure: str) -> Floats:
-    """Each task's value, had every repeat without one scored as little as it can have."""
-    if measure == RECALL and RECALL_AT_LEAST in arm.measures:
-        measure = RECALL_AT_LEAST
-    with np.errstate(invalid="ignore"):
-        done = arm.count_by_task(arm.done) / np.bincount(arm.task, minlength=len(arm.tasks))
-    return arm.measure(measure) * done
-
-
 def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:
     for notice in notices(run):
         if notice.grave and notice.kind != "errors":  # a few errors are weighed task by task
             yield f"{heading(notice.kind)} in the {side} run: {notice.text}"
-    if left := missing(run):
-        yield f"The {side} run is unfinished, with {count(left, 'episode')} not run."
+    if run.missing:
+        yield f"The {side} run is unfinished, with {count(run.missing, 'episode')} not run."
     for name in agents:
-        episodes = run.agents[name][ON]
+        episodes = run.memory_on[name]
         errors, attempts = int(episodes.error.sum()), int(episodes.attempted.sum())
         if errors > _MOST_LOST * attempts:
             yield f"{name}: too many errors in the {side} run, {errors:,} of {attempts:,} episodes."
 
 
 def _gaps(pairs: _Pairs, measure: str, max_drop: float | None) -> Iterator[str]:
-    n = len(pairs.ids)
+    name, n, untold = pairs.agent, len(pairs.ids), len(pairs.untold)
     if pairs.unpaired > _MOST_LOST * (n + pairs.unpaired):
-        yield f"only one of the runs has a result for {count(pairs.unpaired, 'task')}."
-    if pairs.untold > _MOST_LOST * (n + pairs.untold):
+        yield f"{name}: only one of the runs has a result for {count(pairs.unpaired, 'task')}."
+    if untold > _MOST_LOST * (n + untold):
         yield (
-            f"evidence recall cannot be told for {count(pairs.untold, 'task')}, because the agent "
-            "rewrites memories. Gate on answers, with --arm memory-on in place of --retrieval-only."
+            f"{name}: evidence recall cannot be told for {count(untold, 'task')}, because the "
+            "agent rewrites memories. Gate on answers, with --arm memory-on in place of "
+            "--retrieval-only."
         )
     if n < _FEWEST_PAIRS or (
         max_drop is None and pivot(np.full(n, -1.0), pairs.clusters).p_drop >= ALPHA
     ):
-        yield f"too few pairs to show a drop in {measure_name(measure)} ({n:,})."
-
-
-def _drop_hidden_by_few_histories(pairs: _Pairs) -> bool:
-    """A test over histories cannot see one that broke entirely, nor much among a few of them."""
-    differences = pairs.new - pairs.base
-    lost, won = -differences[differences < 0].sum(), differences[differences > 0].sum()
-    few, one_sided = few_clusters(pairs.clusters), lost > _ONE_SIDED * won
-    task_by_task = pivot(differences, np.arange(len(differences))).p_drop
-    return (few or one_sided) and task_by_task < (ALPHA if few and one_sided else 0.001)
+        yield f"{name}: too few pairs to show a drop in {measure_name(measure)} ({n:,})."
 
 
 def _differences(base: Manifest, new: Manifest, names: dict[str, str]) -> list[str]:

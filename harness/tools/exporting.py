@@ -8,7 +8,7 @@ from typing import Any
 from harness.core.console import say
 from harness.core.episode import Episode
 from harness.core.errors import InputError, unknown
-from harness.reports.reading import natural
+from harness.reports.wording import natural
 from harness.runs.folder import RunFolder
 from harness.tasks.benchmarks import locomo
 

@@ -220,7 +220,7 @@ def test_an_early_stop_shows_the_anytime_valid_interval(report_of):
     outcomes = [HELPED] * 30 + [BOTH] * 30
     report = report_of(pairs(outcomes), selected=1000, stopped="decided")
     ran = sorted(range(60), key=lambda n: rank(0, f"t{n:03}"))
-    low, high = stats.interval([float(n < 30) for n in ran], 1000)
+    low, high = stats.anytime_interval([float(n < 30) for n in ran], 1000)
     utility = report.agents["flat"].utility
     assert (utility.ci95_pp, utility.p, report.unfinished) == ((100 * low, 100 * high), None, False)
     assert "this suite's delta only" in report.verdicts["flat"]

@@ -1,7 +1,7 @@
 """The order of a report's sections, which Markdown, HTML and LaTeX share."""
 
 from harness.reports.document import Section
-from harness.reports.results import Figures
+from harness.reports.figures import Figures
 from harness.reports.sections import benchmarks, causes, effect, record
 
 _SECTIONS = (
@@ -18,7 +18,7 @@ _SECTIONS = (
     benchmarks.groups,
     benchmarks.cogmem,
     benchmarks.fama,
-    benchmarks.clonemem,
+    benchmarks.dimensions,
     causes.recall,
     causes.shadow,
     causes.markers,

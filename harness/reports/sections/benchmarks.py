@@ -1,33 +1,41 @@
-"""The tables that the benchmarks' papers print, each with memory-off subtracted."""
+"""The tables that benchmarks' papers print, each with memory-off subtracted.
+
+None asks for a benchmark by name. The averages are those of the suite's `Protocol`, and any other
+table appears where a run has the tags and the measures that it shows.
+"""
 
 from collections.abc import Iterable, Sequence
 
 from harness.grading.judge import RESERVED
 from harness.grading.voter import protocol_of
-from harness.reports.columns import (
+from harness.reports.document import Datum, Plot, Section, Table, section, table
+from harness.reports.figures import (
     CLASS,
     CLASS_AND_PERIOD,
     FLOOR,
+    ON,
+    PARTIAL,
     PASS_RATE,
     RECALL,
     SHADOW_AGREEMENT,
     SHADOW_RECALL,
+    AgentFigures,
+    Difference,
+    Figures,
+    Group,
 )
-from harness.reports.document import Point, Section, Table, plot, section, table
-from harness.reports.reading import ON, natural
-from harness.reports.results import Agent, Arm, Difference, Figures, Group
-from harness.reports.tally import PARTIAL, WEIGHTS, axis_rates, cogmem_score
-from harness.reports.wording import NOTHING, amount, heading, measure_name, signed, with_interval
+from harness.reports.tally import WEIGHTS, axis_rates, cogmem_score
+from harness.reports.wording import (
+    NOTHING,
+    amount,
+    heading,
+    measure_name,
+    natural,
+    signed,
+    with_interval,
+)
 
 _FAMA = ("fama", "mpa", "faa", FLOOR, "stale_recalled", "stale_used")
-_CLONEMEM = (
-    "choice_accuracy",
-    "memory_recall",
-    "memory_helpfulness",
-    "qa_consistency",
-    "perfect_rate",
-    "hallucination_rate",
-)
 _OF_MEMORY_ALONE = ("recall_", "recalled_at_", "cited_", "stale_recalled", FLOOR)
 _SHOWN_ELSEWHERE = ("history_fitted", SHADOW_RECALL, SHADOW_AGREEMENT)
 _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quarter", "quarterly"]
@@ -35,19 +43,19 @@ _RISING = ["easy", "medium", "hard", "week", "weekly", "month", "monthly", "quar
 
 def metrics(report: Figures) -> Section | None:
     """What is measured on answers, arm by arm; then what memory-off has no counterpart for."""
-    found = {measure for agent in report.studied.values() for measure in _main(agent).means}
+    found = {measure for agent in report.studied.values() for measure in agent.main.means}
     found -= {PASS_RATE, *_SHOWN_ELSEWHERE, *_own_measures(report), *_averages(report)}
     names = sorted(found, key=lambda measure: natural(measure_name(measure)))
     unpaired = [name for name in names if name.startswith(_OF_MEMORY_ALONE)]
     by_arm = (
-        {"Agent": name, "Metric": measure_name(measure), "Tasks": _size([_main(agent)], [measure])}
+        {"Agent": name, "Metric": measure_name(measure), "Tasks": _size([agent.main], [measure])}
         | {arm_name: _value(arm, measure) for arm_name, arm in agent.arms.items()}
         | {"On minus off": with_interval(agent.effects.get(measure))}
         for name, agent in report.studied.items()
         for measure in names
         if measure not in unpaired
     )
-    mains = {name: _main(agent) for name, agent in report.studied.items()}
+    mains = {name: agent.main for name, agent in report.studied.items()}
     by_agent = (
         {"Metric": measure_name(measure), "Tasks": _size(mains.values(), [measure])}
         | {name: _value(arm, measure) for name, arm in mains.items()}
@@ -96,7 +104,7 @@ def _averages(report: Figures) -> dict[str, str]:
         measure: average.meaning
         for name, average in protocol_of(report.suite.name).averages.items()
         for measure in (name, PARTIAL + name)
-        if _has(report, [measure])
+        if measure in report.measures
     }
 
 
@@ -104,7 +112,7 @@ def _own_measures(report: Figures) -> list[str]:
     if not any(key.endswith(" grader") for key in report.settings.judge_identity):
         return []
     ours = {*protocol_of(report.suite.name).metrics, *_averages(report)}
-    found = {measure for _, _, arm in report.arms for measure in arm.means} - ours
+    found = report.measures - ours
     return sorted((measure for measure in found if not RESERVED.fullmatch(measure)), key=natural)
 
 
@@ -145,18 +153,18 @@ def cogmem(report: Figures) -> Section | None:
                 "Minus memory-off": signed(_gain(report.agents[agent]) if name == ON else None),
             }
         )
-        if agent in report.studied and arm is _main(report.agents[agent]):
-            bars += [Point(axis, rate, f"{rate:.0f}", agent) for axis, rate in axes.items()]
+        if agent in report.studied and arm is report.agents[agent].main:
+            bars += [Datum(axis, rate, f"{rate:.0f}", agent) for axis, rate in axes.items()]
     weights = ", ".join(f"{axis} {weight}%" for axis, weight in WEIGHTS.items())
     return section(
         "CogMem axes",
         f"Pass rates out of 100. The score weighs them: {weights}.",
         table(rows, labels=2),
-        plot("cogmem", "bars", "Pass rate on each CogMem axis", bars),
+        Plot("cogmem", "bars", "Pass rate on each CogMem axis", bars),
     )
 
 
-def _gain(agent: Agent) -> float | None:
+def _gain(agent: AgentFigures) -> float | None:
     """Paired: the two scores cover different tasks once an episode has no grade."""
     axes = agent.effects_by.get("axis", {}).items()
     return cogmem_score(
@@ -166,7 +174,7 @@ def _gain(agent: Agent) -> float | None:
 
 def fama(report: Figures) -> Section | None:
     """Memora's grid. Without periods, FAMA is among the metrics."""
-    if CLASS_AND_PERIOD not in _groupings(report) or not _has(report, ["fama"]):
+    if CLASS_AND_PERIOD not in _groupings(report) or "fama" not in report.measures:
         return None
     grid = (
         {"Agent": name, "Task": kind}
@@ -186,19 +194,19 @@ def fama(report: Figures) -> Section | None:
     )
 
 
-def clonemem(report: Figures) -> Section | None:
+def dimensions(report: Figures) -> Section | None:
+    """The benchmark's own metrics, where its tasks have a tag "dimension"."""
     if "dimension" not in _groupings(report):
         return None
-    found = {measure for _, _, arm in report.arms for measure in arm.means}
-    recalls = sorted((name for name in found if name.startswith("recall_")), key=natural)
+    scores = ["choice_accuracy", *protocol_of(report.suite.name).metrics]
+    recalls = sorted((name for name in report.measures if name.startswith("recall_")), key=natural)
     return section(
         "By question type and dimension",
         _key(report),
         *(
             _measures_across(report, grouping, measures)
-            for measures in (_CLONEMEM, recalls)
+            for measures in (scores, recalls)
             for grouping in (CLASS, "dimension")
-            if _has(report, measures)
         ),
     )
 
@@ -212,7 +220,7 @@ def _agents_across(report: Figures, grouping: str, measure: str) -> Table | None
         {
             heading(grouping): group,
             "Tasks": _size(
-                (_main(agent).groups[grouping][group] for agent in report.studied.values()),
+                (agent.main.groups[grouping][group] for agent in report.studied.values()),
                 [measure],
             ),
         }
@@ -227,7 +235,7 @@ def _measures_across(report: Figures, grouping: str, measures: Sequence[str]) ->
         {
             "Agent": name,
             heading(grouping): group,
-            "Tasks": _size([_main(agent).groups[grouping][group]], measures),
+            "Tasks": _size([agent.main.groups[grouping][group]], measures),
         }
         | {heading(measure_name(each)): _cell(agent, grouping, group, each) for each in measures}
         for name, agent in report.studied.items()
@@ -236,8 +244,8 @@ def _measures_across(report: Figures, grouping: str, measures: Sequence[str]) ->
     return table(rows, labels=2)
 
 
-def _cell(agent: Agent, grouping: str, group: str, measure: str) -> str:
-    value = _value(_main(agent).groups[grouping].get(group), measure)
+def _cell(agent: AgentFigures, grouping: str, group: str, measure: str) -> str:
+    value = _value(agent.main.groups[grouping].get(group), measure)
     gap = agent.effects_by.get(grouping, {}).get(group, {}).get(measure)
     return f"{value} ({signed(gap.delta_pp)})" if gap else value
 
@@ -245,10 +253,6 @@ def _cell(agent: Agent, grouping: str, group: str, measure: str) -> str:
 def _value(group: Group | None, measure: str) -> str:
     mean = group.means.get(measure) if group else None
     return f"{100 * mean.value:.1f}" if mean else NOTHING
-
-
-def _main(agent: Agent) -> Arm:
-    return agent.arms.get(ON) or next(iter(agent.arms.values()))
 
 
 def _groupings(report: Figures) -> list[str]:
@@ -275,7 +279,3 @@ def _key(report: Figures) -> str:
     key = "Values are memory-on, out of 100; in brackets is the paired gain over memory-off"
     mixed = any(agent.abstention for agent in report.agents.values())
     return key + (", on a row's answerable tasks if it has any." if mixed else ".")
-
-
-def _has(report: Figures, measures: Sequence[str]) -> bool:
-    return any(measure in arm.means for _, _, arm in report.arms for measure in measures)

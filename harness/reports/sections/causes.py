@@ -1,39 +1,39 @@
 """Why memory changed what it did: what was recalled, what was used, and where the rest went."""
 
-from harness.reports.columns import (
+from harness.reports.document import Bullets, Datum, Plot, Section, section, table
+from harness.reports.figures import (
     CITED,
+    ON,
+    PLACES,
     RECALL,
     RECALL_AT_LEAST,
     RECALL_AT_MOST,
     SHADOW_AGREEMENT,
     SHADOW_RECALL,
+    ArmFigures,
+    Figures,
+    RecallCounts,
 )
-from harness.reports.document import Point, Section, bullets, plot, section, table
-from harness.reports.funnel import PLACES
-from harness.reports.reading import ON
-from harness.reports.results import Arm, Figures, RecallCounts
 from harness.reports.wording import NOTHING, amount, heading, percent
 
 
 def funnel(report: Figures) -> Section | None:
     funnels = {name: agent.funnel for name, agent in report.agents.items() if agent.funnel}
-    places = [place for place in PLACES if any(each.places[place] for each in funnels.values())]
-    if not places:
-        return None
     counts = {
-        PLACES[place]: {name: each.places[place] for name, each in funnels.items()}
-        for place in places
+        meaning: {name: each.places[place] for name, each in funnels.items()}
+        for place, meaning in PLACES.items()
+        if any(each.places[place] for each in funnels.values())
     }
     totals = {"all failures": {name: each.failures for name, each in funnels.items()}}
     rows = (
         {"": heading(place)} | {name: amount(lost) for name, lost in by_agent.items()}
         for place, by_agent in (counts | totals).items()
     )
-    bars = (
-        Point(place, lost, amount(lost), series=name)
+    bars = [
+        Datum(place, lost, amount(lost), series=name)
         for place, by_agent in counts.items()
         for name, lost in by_agent.items()
-    )
+    ]
     hints: dict[str, list[str]] = {}
     for name, each in funnels.items():
         for hint in each.hints:
@@ -42,30 +42,28 @@ def funnel(report: Figures) -> Section | None:
         "Where the failures were lost",
         "Each memory-on failure is counted in one place.",
         table(rows),
-        plot("funnel", "bars", "Memory-on failures, by where they were lost", bars),
-        bullets((", ".join(names), hint) for hint, names in hints.items()),
+        Plot("funnel", "bars", "Memory-on failures, by where they were lost", bars),
+        Bullets((", ".join(names), hint) for hint, names in hints.items()),
     )
 
 
 def recall(report: Figures) -> Section | None:
+    rows = (
+        {"Agent": agent, "Arm": name} | _recall_row(arm, arm.recall)
+        for agent, name, arm in report.arms
+        if arm.recall and (name != ON or agent in report.studied)
+    )
     return section(
         "Recall",
         "Evidence is recalled when its fact reaches the prompt, and cited when one of the top k "
         "names it as a source. Tasks that list no evidence are left out. A range means that some "
         "rewrites may or may not have kept the fact. Hits and the memories that they cite are "
         "averages where recall fired.",
-        table(
-            (
-                {"Agent": agent, "Arm": name} | _recall_row(arm, arm.recall)
-                for agent, name, arm in report.arms
-                if arm.recall and (name != ON or agent in report.studied)
-            ),
-            labels=2,
-        ),
+        table(rows, labels=2),
     )
 
 
-def _recall_row(arm: Arm, counts: RecallCounts) -> dict[str, str]:
+def _recall_row(arm: ArmFigures, counts: RecallCounts) -> dict[str, str]:
     return {
         "Fired": f"{amount(counts.fired)} of {amount(counts.episodes - counts.untraced)}",
         "Suppressed": amount(counts.suppressed),
@@ -81,7 +79,7 @@ def _recall_row(arm: Arm, counts: RecallCounts) -> dict[str, str]:
     }
 
 
-def _evidence_recall(arm: Arm, counts: RecallCounts) -> str:
+def _evidence_recall(arm: ArmFigures, counts: RecallCounts) -> str:
     if counts.no_source_ids:
         return "not available"
     low, high = arm.metrics.get(RECALL_AT_LEAST), arm.metrics.get(RECALL_AT_MOST)
@@ -111,7 +109,7 @@ def shadow(report: Figures) -> Section | None:
     )
 
 
-def _available(arm: Arm, metric: str) -> str:
+def _available(arm: ArmFigures, metric: str) -> str:
     return percent(arm.metrics[metric]) if metric in arm.metrics else "not available"
 
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness.reports.columns import PASS_RATE
-from harness.reports.document import Point, Section, bullets, plot, section, table
-from harness.reports.reading import OFF, ON
-from harness.reports.results import Agent, Difference, Figures, Utility
+from harness.reports.document import Bullets, Datum, Plot, Section, section, table
+from harness.reports.figures import OFF, ON, PASS_RATE, AgentFigures, Difference, Figures, Utility
 from harness.reports.wording import (
     NOTHING,
     amount,
@@ -59,23 +57,23 @@ def correction(report: Figures) -> Section | None:
 
 
 def utility(report: Figures) -> Section | None:
-    agents = report.agents.items()
     return section(
         "Utility",
         "The delta is the pass rate with memory minus the pass rate without, in points, over the "
         "answerable tasks that have a grade in both arms.",
-        table(_utility_row(name, agent.utility) for name, agent in agents if agent.utility),
-        plot("forest", "forest", "Pass rate against memory-off, in points", _forest(report)),
+        table(_utility_row(name, a.utility) for name, a in report.agents.items() if a.utility),
+        Plot("forest", "forest", "Pass rate against memory-off, in points", list(_forest(report))),
     )
 
 
 def abstention(report: Figures) -> Section | None:
-    agents = report.agents.items()
     return section(
         "Abstention",
         "Tasks whose right response is to abstain. An agent without memory wins them by knowing "
         "nothing, so they are kept out of the utility.",
-        table(_utility_row(name, agent.abstention) for name, agent in agents if agent.abstention),
+        table(
+            _utility_row(name, a.abstention) for name, a in report.agents.items() if a.abstention
+        ),
     )
 
 
@@ -96,20 +94,17 @@ def _utility_row(agent: str, utility: Utility) -> dict[str, str]:
     }
 
 
-def _forest(report: Figures) -> Iterator[Point]:
+def _forest(report: Figures) -> Iterator[Datum]:
     for name, agent in report.agents.items():
-        if found := agent.corrected:
-            low, high = found.ci95_pp
-            text = with_interval(found)
-            yield Point(f"{name}, corrected", found.delta_pp, text, low=low, high=high)
-        for arm in agent.arms:
-            if gap := _between(agent, arm, OFF):
-                low, high = gap.ci95_pp
-                label = name if arm == ON else f"{name}, {arm}"
-                yield Point(label, gap.delta_pp, with_interval(gap), low=low, high=high)
+        gaps = {f"{name}, corrected": agent.corrected} | {
+            name if arm == ON else f"{name}, {arm}": _between(agent, arm, OFF) for arm in agent.arms
+        }
+        for label, gap in gaps.items():
+            if gap:
+                yield Datum(label, gap.delta_pp, with_interval(gap), interval=gap.ci95_pp)
 
 
-def _between(agent: Agent, arm: str, baseline: str) -> Difference | None:
+def _between(agent: AgentFigures, arm: str, baseline: str) -> Difference | None:
     if (arm, baseline) == (ON, OFF):
         return agent.passes
     for contrast in agent.contrasts:
@@ -199,5 +194,5 @@ def changed_tasks(report: Figures) -> Section | None:
         "Tasks that memory changed",
         "A loss is harmful where recall fired, silent where it did not, and untraced where the "
         "agent does not say. The JSON report lists them all; 'harness show RUN TASK' opens one.",
-        bullets(items),
+        Bullets(items),
     )

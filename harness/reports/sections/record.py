@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness.reports.document import Code, Point, Section, bullets, plot, section, table
-from harness.reports.reading import ON
-from harness.reports.reproduce import model_used
-from harness.reports.results import Figures, Tokens
+from harness.reports.document import Bullets, Code, Datum, Plot, Section, section, table
+from harness.reports.figures import ON, Figures, Tokens
 from harness.reports.wording import NOTHING, amount, count, heading, signed, span
 
 
@@ -29,7 +27,7 @@ def errors(report: Figures) -> Section | None:
     lead = (
         "The commonest reasons, less what may be private. 'harness show RUN TASK' has each whole."
     )
-    return section("Errors", table(bounds), lead, bullets(reasons))
+    return section("Errors", table(bounds), lead, Bullets(reasons))
 
 
 def cost(report: Figures) -> Section | None:
@@ -55,7 +53,7 @@ def cost(report: Figures) -> Section | None:
         + (" Money is at the prices given, and leaves out the judge." if priced else ""),
         table(phases, labels=2),
         table(worth),
-        plot("cost", "scatter", "Utility against cost", _utility_against_cost(report)),
+        Plot("cost", "scatter", "Utility against cost", list(_utility_against_cost(report))),
     )
 
 
@@ -65,15 +63,16 @@ def _spent(tokens: Tokens) -> str:
     return amount(tokens.at_least if tokens.calls else None)
 
 
-def _utility_against_cost(report: Figures) -> Iterator[Point]:
+def _utility_against_cost(report: Figures) -> Iterator[Datum]:
     for name, agent in report.agents.items():
         if gap := agent.passes:
             on = agent.arms[ON]
             spent = [tokens for phase, tokens in on.tokens.items() if phase != "judge"]
             total = sum(tokens.at_least for tokens in spent)
             if total and all(tokens.input is not None for tokens in spent):
-                low, high = gap.ci95_pp
-                yield Point(name, gap.delta_pp, series=name, low=low, high=high, x=total / on.tasks)
+                yield Datum(
+                    name, gap.delta_pp, series=name, interval=gap.ci95_pp, x=total / on.tasks
+                )
 
 
 def notes(report: Figures) -> Section | None:
@@ -83,7 +82,7 @@ def notes(report: Figures) -> Section | None:
         for reason, times in arm.skip_reasons.items()
     )
     told = (("", notice.text) for notice in report.notices if notice.kind == "note")
-    return section("Notes", bullets([*told, *skips]))
+    return section("Notes", Bullets([*told, *skips]))
 
 
 def about(report: Figures) -> Section | None:
@@ -94,7 +93,8 @@ def about(report: Figures) -> Section | None:
         f"{count(suite.scenarios, 'scenario')}, data hash {settings.data_hash[:12]}",
         "Licence of the data": suite.licence,
         "Repeats": settings.repeats > 1 and f"{settings.repeats}, averaged within each task",
-        "Model": model_used(settings),
+        # Without a reader, a run has used its model only if an agent asked for it.
+        "Model": (settings.model_identity or not settings.retrieval_only) and settings.model,
         "Model that answered": report.model_served,
         "Judge": ", ".join(report.judges) or settings.judge,
         "Store": settings.store,
@@ -104,7 +104,7 @@ def about(report: Figures) -> Section | None:
     }
     return section(
         "This run",
-        bullets((name, value) for name, value in facts.items() if value),
+        Bullets((name, str(value)) for name, value in facts.items() if value),
         "To run it again:",
         Code("\n".join(report.commands)),
     )

@@ -1,22 +1,50 @@
-"""The JSON report, as types. docs/reports.md describes each field."""
+"""What a report says, as the types of its JSON form, and the names that it says it in."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic_core import to_json, to_jsonable_python
 
+from harness.core.arms import DEFAULT_ARMS
 from harness.runs.manifest import Settings, SuiteInfo
 
 Interval = tuple[float, float]
 
+ON, OFF = DEFAULT_ARMS
+ORACLE, PLACEBO = "oracle", "placebo"
+
+# Groupings of tasks. Each tag is one too.
+CLASS = "class"
+CLASS_AND_PERIOD = "class/period"
+
+# Measures.
+FLOOR = "fama_floor"  # the same in every arm, so nothing is subtracted from it
+PASS_RATE = "pass_rate"
+RECALL = "recall_flat"
+CITED = "cited_flat"
+RECALL_AT_LEAST, RECALL_AT_MOST = "recalled_at_least", "recalled_at_most"
+SHADOW_RECALL = "shadow_recall_flat"
+SHADOW_AGREEMENT = "shadow_top1_agreement"
+PARTIAL = "partial_"  # a figure that lacks a class is not the benchmark's, so it has another name
+
+# Where a failure can be lost.
+PLACES = {
+    "crashed": "the agent crashed",
+    "lost_when_written": "lost when written",
+    "not_recalled": "not recalled",
+    "lost_or_not_recalled": "not recalled, unknown whether stored",
+    "cut_by_budget": "cut by the budget",
+    "beaten_by_stale": "beaten by a stale memory",
+    "unused": "in the prompt but unused",
+    "failed_with_oracle": "failed even with the oracle",
+    "gold_missing": "the gold is in no memory",
+    "did_not_abstain": "answered in place of abstaining",
+    "unknown": "unknown",
+}
+
 
 def is_control(agent: str) -> bool:
     return agent.partition("?")[0] == "no-memory"
-
-
-def _sign(interval: Interval) -> int:
-    """1 or -1 where the interval excludes zero, else 0."""
-    return (interval[0] > 0) - (interval[1] < 0)
 
 
 class Serialized:
@@ -26,6 +54,18 @@ class Serialized:
 
     def json(self) -> str:
         return to_json(self, indent=2).decode() + "\n"
+
+
+class Delta:
+    """A gap in points, with its 95% interval."""
+
+    delta_pp: float
+    ci95_pp: Interval
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 where the interval excludes zero, else 0."""
+        return (self.ci95_pp[0] > 0) - (self.ci95_pp[1] < 0)
 
 
 @dataclass(frozen=True)
@@ -39,7 +79,7 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(Delta):
     """One side minus the other, in points, over the tasks that both have a value for."""
 
     pairs: int
@@ -50,22 +90,14 @@ class Difference:
     ci95_pp: Interval
     p: float | None  # None beside an anytime-valid interval, and for what is no share
 
-    @property
-    def sign(self) -> int:
-        return _sign(self.ci95_pp)
-
     def reversed(self) -> "Difference":
-        return replace(
-            self,
-            value_pp=self.baseline_pp,
-            baseline_pp=self.value_pp,
-            delta_pp=-self.delta_pp,
-            ci95_pp=(-self.ci95_pp[1], -self.ci95_pp[0]),
-        )
+        delta, interval = -self.delta_pp, (-self.ci95_pp[1], -self.ci95_pp[0])
+        sides = self.baseline_pp, self.value_pp
+        return Difference(self.pairs, self.clusters, *sides, delta, interval, self.p)
 
 
 @dataclass(frozen=True)
-class Corrected:
+class Corrected(Delta):
     """The delta that a second judge would have found on `pairs` tasks, from `sampled` of them."""
 
     delta_pp: float
@@ -73,10 +105,6 @@ class Corrected:
     judge: str
     sampled: int
     pairs: int
-
-    @property
-    def sign(self) -> int:
-        return _sign(self.ci95_pp)
 
 
 @dataclass(frozen=True)
@@ -164,7 +192,7 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Arm(Group):
+class ArmFigures(Group):
     crashed: int  # these are among the fails
     ungraded: int  # these and the next two are not among the tasks
     skipped: int
@@ -187,7 +215,7 @@ class Arm(Group):
 
     @property
     def groups(self) -> dict[str, dict[str, Group]]:
-        return {"class": self.by_class} | self.by_tag
+        return {CLASS: self.by_class} | self.by_tag
 
 
 @dataclass(frozen=True)
@@ -210,12 +238,12 @@ class Funnel:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agent:
+class AgentFigures:
     verdict: str = ""
     worked: bool = True  # if not, its figures say nothing of memory
     utility: Utility | None = None
     abstention: Utility | None = None
-    arms: dict[str, Arm]
+    arms: dict[str, ArmFigures]
     # Memory-on minus memory-off: by measure, and by grouping, group and measure.
     effects: dict[str, Difference] = field(default_factory=dict)
     effects_by: dict[str, dict[str, dict[str, Difference]]] = field(default_factory=dict)
@@ -226,9 +254,14 @@ class Agent:
     canary: str | None
 
     @property
+    def main(self) -> ArmFigures:
+        """Memory-on, or else the first arm."""
+        return next(iter(self.arms.values()))
+
+    @property
     def passes(self) -> Difference | None:
         """The utility's delta, where there is one."""
-        return self.effects["pass_rate"] if self.utility and self.utility.pairs else None
+        return self.effects[PASS_RATE] if self.utility and self.utility.pairs else None
 
     @property
     def corrected(self) -> Corrected | None:
@@ -263,7 +296,7 @@ class Figures(Serialized):
     notices: list[Notice]
     unfinished: bool
     stopped: str | None
-    agents: dict[str, Agent]
+    agents: dict[str, AgentFigures]
     comparisons: list[Contrast]
     suite: SuiteInfo
     settings: Settings
@@ -274,15 +307,19 @@ class Figures(Serialized):
     cached_replies: int  # those that another run paid for
 
     @property
-    def arms(self) -> list[tuple[str, str, Arm]]:
+    def arms(self) -> list[tuple[str, str, ArmFigures]]:
         """Every arm of every agent, after the names of both."""
         return [(name, *arm) for name, agent in self.agents.items() for arm in agent.arms.items()]
 
     @property
-    def studied(self) -> dict[str, Agent]:
+    def studied(self) -> dict[str, AgentFigures]:
         """The agents but the control, whose details only repeat memory-off, unless it is alone."""
         others = {name: each for name, each in self.agents.items() if not is_control(name)}
         return others or self.agents
+
+    @property
+    def measures(self) -> set[str]:
+        return {measure for _, _, arm in self.arms for measure in arm.means}
 
     @property
     def errors(self) -> int:
