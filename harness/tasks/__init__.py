@@ -1,5 +1,6 @@
 """Suites by name, by path, or as objects. All are read lazily, and checked as they are read."""
 
+import ast
 import inspect
 import os
 import re
@@ -13,22 +14,10 @@ from harness.core.errors import InputError, unknown
 from harness.core.scenario import Scenario, Suite
 from harness.core.text import fold
 from harness.plugins.specs import split_options, typed_options
+from harness.tasks import benchmarks, generated
 from harness.tasks.checks import checked
 from harness.tasks.own import listed_suite, own_suite
 from harness.tasks.reading import refusing_os_errors
-
-SUITES = {
-    "core": "the default: marker tasks in eleven classes and a slice of cogmem",
-    "cogmem": "1,000 generated cases on the five CogMem axes",
-    "evolving": "a generated life whose facts change; ?length=week, month or quarter",
-    "locomo": "LoCoMo's long conversations; downloads, or locomo:PATH",
-    "memora": "Memora's personas, scored by FAMA; downloads, or memora:PATH",
-    "clonemem": "CloneMem's diaries and posts, English and Chinese; downloads, or clonemem:PATH",
-    "longmemeval": "LongMemEval's chat histories; downloads, or longmemeval:PATH",
-    "cogmembench": "CogMemBench's published cases; downloads, or cogmem:PATH",
-}
-_GENERATED = ("core", "cogmem", "evolving")
-_FORMATS = {name: name for name in SUITES if name not in _GENERATED} | {"cogmem": "cogmembench"}
 
 SuiteSpec = str | os.PathLike[str] | Suite | Iterable[Scenario | Mapping[str, object]]
 
@@ -43,6 +32,20 @@ def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
     else:
         suite = listed_suite(list(spec))
     return replace(suite, name=re.sub(r"[^\w.-]+", "-", suite.name)[:60].strip(".-") or "tasks")
+
+
+def describe_suites() -> dict[str, str]:
+    """Each suite's name, and the first line of its docstring. None is imported for that."""
+    described = {}
+    for kind in (generated, benchmarks):
+        for name in kind.NAMES:
+            source = Path(kind.__path__[0], f"{name}.py").read_bytes()
+            line = (ast.get_docstring(ast.parse(source)) or name).splitlines()[0]
+            described[name] = line if kind is generated else f"{line} Downloads, or {name}:PATH."
+    return described
+
+
+SUITES = describe_suites()
 
 
 def _typed(spec: str, seed: int, is_path: bool) -> Suite:
@@ -94,16 +97,18 @@ def _of_classes(suite: Suite, typed: str) -> Suite:
 
 def _named(name: str, options: Mapping[str, str], seed: int) -> Suite:
     prefix, colon, path = name.partition(":")
-    if name in _GENERATED:
-        generate = getattr(import_module("harness.tasks.generated"), f"{name}_suite")
-        return checked(_call(generate, options, seed=seed), name)
-    if prefix in _FORMATS:
-        module = import_module(f"harness.tasks.benchmarks.{_FORMATS[prefix]}")
+    if name in generated.NAMES:
+        module = import_module(f"{generated.__name__}.{name}")
+        return checked(_call(module.load, options, seed=seed), name)
+    if prefix in benchmarks.PREFIXES:
+        module = import_module(f"{benchmarks.__name__}.{benchmarks.PREFIXES[prefix]}")
         file = _existing(path) if colon else None
         return checked(_call(module.load, options, path=file, seed=seed), path or name)
     if os.path.lexists(name) or (not colon and re.search(r"[./\\]", name)):
         return _at_path(_existing(name), options)
-    raise unknown("format", prefix, _FORMATS) if colon else unknown("suite", name, SUITES)
+    if colon:
+        raise unknown("format", prefix, benchmarks.PREFIXES)
+    raise unknown("suite", name, [*generated.NAMES, *benchmarks.NAMES])
 
 
 def _existing(typed: str) -> Path:

@@ -1,7 +1,7 @@
 """Checking the shape of what was read, with errors that say where and how to mend it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -22,7 +22,7 @@ from harness.core import limits
 from harness.core.errors import InputError
 from harness.core.scenario import Repair
 from harness.tasks.dates import AmbiguousDate, Inferred, parse_time, read_time
-from harness.tasks.reading import compose, load_json, load_yaml, read_text
+from harness.tasks.reading import compose, load_json, load_yaml, read_jsonl, read_text
 
 Steps = tuple[str | int, ...]  # the keys and indexes that lead to a value
 Locate = Callable[[Steps], str]  # to a file and line
@@ -126,6 +126,11 @@ def read_document(path: Path) -> Document:
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     value = load_yaml(text, path) if is_yaml else load_json(text, path)
     return Document(value, lambda steps: f"{path}{_line_of(text, steps)}")
+
+
+def read_lines(path: Path) -> Iterator[Document]:
+    """Each value of a JSONL file."""
+    return (at(f"{path}, line {line}", value) for line, value in read_jsonl(path))
 
 
 def plain_key(key: object) -> str:

@@ -1,17 +1,35 @@
-"""Published benchmarks, a module each. Its `load(path, ...)` downloads when `path` is None."""
+"""Published benchmarks. Each is one module here, and a new one needs no other edit.
 
+The file's name is the suite's, and the docstring's first line describes it. The module has:
+
+- `load(path, ...)`, which gives the `Suite`. `path` is None unless the user wrote `NAME:PATH`;
+  `fetch` then downloads. It may take the run's `seed`, and its other keywords are its options.
+- `PROTOCOL`, if it has scores of its own. Their names, like the suite's, are `NAME` or `NAME-...`.
+- `TELLTALE`, if its files can be known by a pattern, to help a user who leaves out `NAME:`.
+"""
+
+import pkgutil
+import re
 import zipfile
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
-from harness.cache import cache_folder
 from harness.core import limits
 from harness.core.console import Progress, say
 from harness.core.errors import InputError
 from harness.core.text import digest
+
+if TYPE_CHECKING:
+    from harness.grading.voter import Protocol
+
+NAMES = [module.name for module in pkgutil.iter_modules(__path__)]
+# Two names break the rule: users write cogmem:PATH, and saved runs hold the scoring "keywords".
+PREFIXES = {name: name for name in NAMES} | {"cogmem": "cogmembench"}
+_SCORINGS = {name: name for name in NAMES} | {"keywords": "cogmembench"}
 
 _MEGABYTE = 10**6
 _TIMEOUT_SEC = 60
@@ -25,9 +43,30 @@ class Source:
     folder: str | None = None  # where the data lies, if the URL is a repository's zip archive
 
 
+@cache
+def protocol_of(name: str | None) -> "Protocol":
+    """That of the benchmark behind a suite's or a scoring's name. Empty for any other."""
+    from harness.grading.voter import Protocol
+
+    home = _SCORINGS.get((name or "").partition("-")[0])
+    return getattr(home and import_module(f"{__name__}.{home}"), "PROTOCOL", Protocol())
+
+
+def prefix_for(start: bytes) -> str | None:
+    """The shortest prefix that reads a file which starts so."""
+    for prefix in sorted(PREFIXES, key=len):
+        telltale = getattr(import_module(f"{__name__}.{PREFIXES[prefix]}"), "TELLTALE", None)
+        if telltale and re.search(telltale, start):
+            return prefix
+    return None
+
+
 def fetch(source: Source) -> Path:
     """The data's path in the cache. It appears there whole, or not at all."""
     import httpx
+    from filelock import FileLock
+
+    from harness.cache import cache_folder
 
     say(f"{source.name}: licensed by its makers under {source.licence}")
     cached = cache_folder() / "datasets" / f"{source.name}-{digest(source.url)[:12]}"

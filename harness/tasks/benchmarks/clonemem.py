@@ -31,6 +31,7 @@ SOURCE = Source(
     "753d8a97fd78f4ee25af398a0f0c8d981a6be304.zip",
     folder="data/releases",
 )
+TELLTALE = rb'"(person_name|event_date)":'
 
 _TRACE_IDS = AliasChoices("digital_trace_ids", "related_media_id", "media_ids")
 
@@ -42,33 +43,33 @@ class Trace(Frozen):
     content: String
 
 
-class Choice(Frozen):
+class CloneChoice(Frozen):
     id: Text
     text: Text
 
 
-class Evidence(Frozen):
+class CloneEvidence(Frozen):
     statement: String
     ids: Listed = Field([], validation_alias=_TRACE_IDS)
 
 
-class Question(Frozen):
+class CloneQuestion(Frozen):
     id: Text
     question: String
     question_type: String
     question_time: Time
     dimension: String | None = None
     answer: Text | None = None
-    choices: list[Choice] | None = None
+    choices: list[CloneChoice] | None = None
     correct_choice_id: Text | None = None
     ids: Listed = Field([], validation_alias=_TRACE_IDS)
-    evidence: list[Evidence] | None = None
+    evidence: list[CloneEvidence] | None = None
 
 
 class Persona(Frozen):
     person_id: Text
     context: list[Trace]
-    qa_items: list[Question] = Field(validation_alias=AliasChoices("qa_items", "questions"))
+    qa_items: list[CloneQuestion] = Field(validation_alias=AliasChoices("qa_items", "questions"))
 
 
 def load(
@@ -113,18 +114,14 @@ def _language(persona: Persona) -> str:
 def _scenario(
     persona: Persona, language: str, by_choice: bool, document: Document, file: Path
 ) -> Scenario:
-    traces = [trace for trace in persona.context if trace.content.strip()]
-    memories = [
-        Memory(id=trace.id, text=trace.content, time=trace.event_date, speaker=trace.medium)
-        for trace in traces
-    ]
-    dates = {trace.id: trace.event_date for trace in traces}
-    tasks: list[Task] = []
-    repairs = [
-        Repair("empty trace left out", f"{persona.person_id}: {trace.id}")
-        for trace in persona.context
-        if not trace.content.strip()
-    ]
+    memories, tasks, repairs = [], [], []
+    for trace in persona.context:
+        if trace.content.strip():
+            time, speaker = trace.event_date, trace.medium
+            memories.append(Memory(id=trace.id, text=trace.content, time=time, speaker=speaker))
+        else:
+            repairs.append(Repair("empty trace left out", f"{persona.person_id}: {trace.id}"))
+    dates = {trace.id: trace.event_date for trace in persona.context if trace.content.strip()}
     for index, question in enumerate(persona.qa_items):
         where = f"{persona.person_id}/{question.id}"
         choices = {choice.id: choice.text for choice in question.choices or () if by_choice}
@@ -157,7 +154,7 @@ def _scenario(
 
 
 def _usable(
-    question: Question, dates: dict[str, datetime], where: str, repairs: list[Repair]
+    question: CloneQuestion, dates: dict[str, datetime], where: str, repairs: list[Repair]
 ) -> list[str]:
     """The cited traces that an agent can have at the question's time."""
     # The benchmark scores recall on the evidence sets, and not on the question's own list.
@@ -173,7 +170,7 @@ def _usable(
     return usable
 
 
-def _gold(question: Question, choices: dict[str, str], evidence: list[str]) -> Gold:
+def _gold(question: CloneQuestion, choices: dict[str, str], evidence: list[str]) -> Gold:
     unanswerable = question.question_type == "unanswerable"
     answer, choice = question.answer, None
     if choices:

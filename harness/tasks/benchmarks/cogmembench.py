@@ -6,12 +6,11 @@ fact and none of the others.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from abc import abstractmethod
 from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -21,8 +20,7 @@ from harness.core.text import digest, mentions
 from harness.grading.match import KeywordVoter
 from harness.grading.voter import Protocol, Scoring
 from harness.tasks.benchmarks import Source, fetch
-from harness.tasks.reading import read_jsonl
-from harness.tasks.shapes import Document, String, Text, at
+from harness.tasks.shapes import Document, String, Text, read_lines
 
 SOURCE = Source(
     "cogmembench",
@@ -30,14 +28,15 @@ SOURCE = Source(
     "https://raw.githubusercontent.com/Harboria-Labs/littlefig/"
     "0a09499e74e691fd3febc52ea01a5c171e70d3eb/cogmembench/cogmembench_v1.jsonl",
 )
+TELLTALE = rb'"correct_answer":'
 PROTOCOL = Protocol({"keywords": Scoring(voter=KeywordVoter())})
 
 _ASKED = datetime(2026, 12, 1)  # the file has ages but no dates; a turn becomes a day
 _WORD = re.compile(r"\w+(?:[:']\w+)*")
-
-Fact = Annotated[String, Field(pattern=r"\w")]
-Count = Annotated[int, Field(ge=0, le=10_000)]
 _QUOTE_ONE = "Quote my whole sentence, and no other."
+
+Statement = Annotated[String, Field(pattern=r"\w")]
+Count = Annotated[int, Field(ge=0, le=10_000)]
 
 
 class Published(Frozen):
@@ -49,42 +48,7 @@ class Published(Frozen):
     difficulty: String
 
 
-class Acquisition(Frozen):
-    stored_fact: Fact
-    distractor_turns: list[Fact]
-
-
-class Recall(Frozen):
-    all_memories: list[Fact]
-
-
-class Aged(Frozen):
-    fact: Fact
-    age_turns: Count
-
-
-class Decay(Frozen):
-    recent: Aged
-    old: Aged
-
-
-class Conflict(Frozen):
-    conflicting_pair: tuple[Fact, Fact]
-    noise_memories: list[Fact]
-
-
-class Confirmed(Frozen):
-    fact: Fact
-    exposures: Count = Field(ge=1)
-
-
-class Consolidation(Frozen):
-    repeated: Confirmed
-    single: Confirmed
-
-
-@dataclass(frozen=True)
-class Case:
+class Rebuilt(NamedTuple):
     told: list[str]  # oldest first
     question: str
     right: list[str]  # those of `told` that answer it
@@ -94,13 +58,9 @@ class Case:
 
 def load(path: Path | None, *, seed: int = 0) -> Suite:
     file = path or fetch(SOURCE)
-
-    def scenarios() -> Iterator[Scenario]:
-        return (_scenario(at(f"{file}, line {n}", value), seed) for n, value in read_jsonl(file))
-
     return Suite(
         name="cogmembench",
-        scenarios=scenarios,
+        scenarios=lambda: (_scenario(line, seed) for line in read_lines(file)),
         judge="match",
         answer_tokens=64,
         licence=SOURCE.licence,
@@ -111,7 +71,7 @@ def _scenario(document: Document, seed: int) -> Scenario:
     published, origin = document.read_as(Published), document.locate(())
     try:
         random = Random(digest(seed, published.id))
-        case = _AXES[published.axis](published, document["context"], random)
+        case = document["context"].read_as(_AXES[published.axis]).rebuild(published, random)
     except ValueError as error:
         raise InputError(f"{origin}: {error}") from None
     ages = case.ages or range(len(case.told), 0, -1)
@@ -143,52 +103,86 @@ def _scenario(document: Document, seed: int) -> Scenario:
     )
 
 
-def _acquisition(published: Published, context: Document, random: Random) -> Case:
-    case = context.read_as(Acquisition)
-    _, found, question = published.prompt.rpartition("asking:")
-    if not found:
-        raise ValueError("the prompt has no question after 'asking:'")
-    return Case([case.stored_fact, *case.distractor_turns], question.strip(), [case.stored_fact])
+class Axis(Frozen):
+    """The `context` of a published case."""
+
+    @abstractmethod
+    def rebuild(self, published: Published, random: Random) -> Rebuilt: ...
 
 
-def _recall(published: Published, context: Document, random: Random) -> Case:
-    listed = context.read_as(Recall).all_memories
-    told = list(dict.fromkeys(listed))
-    goal, found, _ = published.prompt.partition("Available memories:")
-    if not found or published.correct_answer not in told:
-        raise ValueError("the prompt must list the available memories, correct_answer among them")
-    random.shuffle(told)
-    ask = f"Which one thing that I told you is most useful for this goal? {_QUOTE_ONE}"
-    question = "\n".join([*filter(None, goal.splitlines()), ask])
-    repair = "memory listed twice kept once" if len(told) < len(listed) else None
-    return Case(told, question, [published.correct_answer], repair=repair)
+class Acquisition(Axis):
+    stored_fact: Statement
+    distractor_turns: list[Statement]
+
+    def rebuild(self, published: Published, random: Random) -> Rebuilt:
+        _, found, question = published.prompt.rpartition("asking:")
+        if not found:
+            raise ValueError("the prompt has no question after 'asking:'")
+        told = [self.stored_fact, *self.distractor_turns]
+        return Rebuilt(told, question.strip(), [self.stored_fact])
 
 
-def _decay(published: Published, context: Document, random: Random) -> Case:
-    case = context.read_as(Decay)
-    told = [case.old.fact, case.recent.fact]
-    ask = f"Given when I said each, which is more likely to be true still? {_QUOTE_ONE}"
-    ages = [case.old.age_turns, case.recent.age_turns]
-    return Case(told, f"{_reminder(told, random)} {ask}", [case.recent.fact], ages)
+class GoalRecall(Axis):
+    all_memories: list[Statement]
+
+    def rebuild(self, published: Published, random: Random) -> Rebuilt:
+        told = list(dict.fromkeys(self.all_memories))
+        goal, found, _ = published.prompt.partition("Available memories:")
+        if not found or published.correct_answer not in told:
+            raise ValueError(
+                "the prompt must list the available memories, correct_answer among them"
+            )
+        random.shuffle(told)
+        ask = f"Which one thing that I told you is most useful for this goal? {_QUOTE_ONE}"
+        question = "\n".join([*filter(None, goal.splitlines()), ask])
+        repair = "memory listed twice kept once" if len(told) < len(self.all_memories) else None
+        return Rebuilt(told, question, [published.correct_answer], repair=repair)
 
 
-def _conflict(published: Published, context: Document, random: Random) -> Case:
-    case = context.read_as(Conflict)
-    told = random.sample(case.noise_memories, len(case.noise_memories))
-    places = sorted(random.sample(range(len(told) + 2), 2))
-    for place, fact in zip(places, case.conflicting_pair, strict=True):
-        told.insert(place, fact)
-    ask = "Which two of my statements contradict each other? Quote both in full, and no other."
-    return Case(told, f"{_reminder(told, random)} {ask}", list(case.conflicting_pair))
+class Aged(Frozen):
+    fact: Statement
+    age_turns: Count
 
 
-def _consolidation(published: Published, context: Document, random: Random) -> Case:
-    case = context.read_as(Consolidation)
-    # The lone mention comes first or last, so that trusting the newest is a coin toss.
-    sides = random.sample([case.repeated, case.single], 2)
-    told = [side.fact for side in sides for _ in range(side.exposures)]
-    ask = f"Given how often I said each, which do you trust more? {_QUOTE_ONE}"
-    return Case(told, f"{_reminder(told, random)} {ask}", [case.repeated.fact])
+class Decay(Axis):
+    recent: Aged
+    old: Aged
+
+    def rebuild(self, published: Published, random: Random) -> Rebuilt:
+        told = [self.old.fact, self.recent.fact]
+        ask = f"Given when I said each, which is more likely to be true still? {_QUOTE_ONE}"
+        ages = [self.old.age_turns, self.recent.age_turns]
+        return Rebuilt(told, f"{_reminder(told, random)} {ask}", [self.recent.fact], ages)
+
+
+class Conflict(Axis):
+    conflicting_pair: tuple[Statement, Statement]
+    noise_memories: list[Statement]
+
+    def rebuild(self, published: Published, random: Random) -> Rebuilt:
+        told = random.sample(self.noise_memories, len(self.noise_memories))
+        places = sorted(random.sample(range(len(told) + 2), 2))
+        for place, fact in zip(places, self.conflicting_pair, strict=True):
+            told.insert(place, fact)
+        ask = "Which two of my statements contradict each other? Quote both in full, and no other."
+        return Rebuilt(told, f"{_reminder(told, random)} {ask}", list(self.conflicting_pair))
+
+
+class Confirmed(Frozen):
+    fact: Statement
+    exposures: Count = Field(ge=1)
+
+
+class Consolidation(Axis):
+    repeated: Confirmed
+    single: Confirmed
+
+    def rebuild(self, published: Published, random: Random) -> Rebuilt:
+        # The lone mention comes first or last, so that trusting the newest is a coin toss.
+        sides = random.sample([self.repeated, self.single], 2)
+        told = [side.fact for side in sides for _ in range(side.exposures)]
+        ask = f"Given how often I said each, which do you trust more? {_QUOTE_ONE}"
+        return Rebuilt(told, f"{_reminder(told, random)} {ask}", [self.repeated.fact])
 
 
 def _reminder(facts: list[str], random: Random) -> str:
@@ -212,10 +206,10 @@ def _words(fact: str) -> tuple[list[str], list[str]]:
     return values, [word for word in [first, *rest] if word not in values]
 
 
-_AXES: dict[str, Callable[[Published, Document, Random], Case]] = {
-    "acquisition": _acquisition,
-    "recall": _recall,
-    "decay": _decay,
-    "conflict": _conflict,
-    "consolidation": _consolidation,
+_AXES: dict[str, type[Axis]] = {
+    "acquisition": Acquisition,
+    "recall": GoalRecall,
+    "decay": Decay,
+    "conflict": Conflict,
+    "consolidation": Consolidation,
 }

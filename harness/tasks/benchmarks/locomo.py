@@ -3,54 +3,19 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import RootModel
 
-from harness.cache import Cache
 from harness.core.errors import InputError
 from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite, Task
-from harness.core.text import digest
 from harness.grading.voter import Average, Paper, Protocol, Scoring
 from harness.tasks.benchmarks import Source, fetch
+from harness.tasks.porter import porter_stem
 from harness.tasks.shapes import Document, String, Text, Time, read_document
-
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_DROPPED_WORDS = re.compile(r"\b(?:a|an|the|and)\b")
-
-
-def best_f1s(golds: list[str], answers: list[str], cache: Cache) -> list[float]:
-    """Each gold's best F1. Cached, because importing NLTK takes a warm run seconds."""
-    key = digest("best f1s", golds, answers)
-    if cached := cache.get([key]):
-        return list(map(float, cached[key].split()))
-    said = list(map(_tokens, answers))
-    scores = [max(_f1(gold, each) for each in said) for gold in map(_tokens, golds)]
-    cache.put({key: " ".join(map(repr, scores)).encode()})
-    return scores
-
-
-def _f1(gold: Counter[str], answer: Counter[str]) -> float:
-    shared = (gold & answer).total()
-    return 2 * shared / (gold.total() + answer.total()) if shared else 0.0
-
-
-def _tokens(text: str) -> Counter[str]:
-    plain = _DROPPED_WORDS.sub(" ", text.lower().translate(_NO_PUNCTUATION))
-    return Counter(map(_stemmer(), plain.split()))
-
-
-@cache
-def _stemmer() -> Callable[[str], str]:
-    # NLTK's variant of Porter's rules differs from every other, and the official score uses it.
-    from nltk.stem.porter import PorterStemmer
-
-    return lru_cache(maxsize=1 << 16)(PorterStemmer().stem)
-
 
 SOURCE = Source(
     "locomo",
@@ -58,21 +23,29 @@ SOURCE = Source(
     "https://raw.githubusercontent.com/snap-research/locomo/"
     "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json",
 )
+TELLTALE = rb'"(qa|dia_id)":'
 
 CLASSES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
+_ALL = list(CLASSES.values())
 _SCORING = {1: "locomo-list", 3: "locomo-open"}
 _SESSION = re.compile(r"session_(\d{1,9})")
 _TURN_ID = re.compile(r"D:?0*(\d+):0*(\d+)")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_DROPPED_WORDS = re.compile(r"\b(?:a|an|the|and)\b")
+_OPEN_RULE = (
+    'The reference answer is "{gold.answer}". Anything after a semicolon in it is reasoning, which '
+    "a response need not give. Does the response commit to the same conclusion, in any words?"
+)
 
 
-class Turn(Frozen):
+class LocomoTurn(Frozen):
     dia_id: String
     speaker: String
     text: String
     blip_caption: String | None = None
 
 
-class Question(Frozen):
+class LocomoQuestion(Frozen):
     question: String
     category: Literal[1, 2, 3, 4, 5]
     answer: Text | None = None
@@ -80,23 +53,23 @@ class Question(Frozen):
     evidence: list[Text] = []
 
 
-class Sample(Frozen):
+class LocomoSample(Frozen):
     sample_id: Text
     conversation: dict[str, Any]
-    qa: list[Question]
+    qa: list[LocomoQuestion]
 
 
 def load(path: Path | None) -> Suite:
     file = path or fetch(SOURCE)
-
-    def scenarios() -> Iterator[Scenario]:
-        return (_scenario(document, file) for document in read_document(file).each())
-
-    return Suite(name="locomo", scenarios=scenarios, judge="local", licence=SOURCE.licence)
+    return Suite(
+        name="locomo",
+        scenarios=lambda: (_scenario(sample, file) for sample in read_document(file).each()),
+        licence=SOURCE.licence,
+    )
 
 
 def _scenario(document: Document, path: Path) -> Scenario:
-    sample = document.read_as(Sample)
+    sample = document.read_as(LocomoSample)
     memories = list(_memories(document["conversation"]))
     sessions = {memory.id: memory.session or "" for memory in memories}
     tasks: list[Task] = []
@@ -136,7 +109,7 @@ def _memories(conversation: Document) -> Iterator[Memory]:
         if date_key not in conversation.value:
             raise InputError(f"{conversation.locate((session,))}: {date_key} is missing")
         time = conversation[date_key].read_as(RootModel[Time]).root
-        for turn in conversation[session].read_as(RootModel[list[Turn]]).root:
+        for turn in conversation[session].read_as(RootModel[list[LocomoTurn]]).root:
             photo = f" [shares {turn.blip_caption}]" if turn.blip_caption else ""
             text = (turn.text + photo).strip()
             yield Memory(
@@ -145,7 +118,7 @@ def _memories(conversation: Document) -> Iterator[Memory]:
 
 
 def _evidence(
-    question: Question, turns: dict[str, str], where: str, repairs: list[Repair]
+    question: LocomoQuestion, turns: dict[str, str], where: str, repairs: list[Repair]
 ) -> Iterator[str]:
     """The cited turns. People typed the ids, so some are joined, padded or wrong."""
     for typed in question.evidence:
@@ -168,7 +141,7 @@ def abstains_officially(answer: str) -> bool:
     return any(phrase in answer.lower() for phrase in ("not mentioned", "no information available"))
 
 
-def _f1_2(paper: Paper) -> dict[str, float]:
+def _official_f1(paper: Paper) -> dict[str, float]:
     gold = paper.task.gold
     if gold.unanswerable:
         return {"adversarial_f1": float(abstains_officially(paper.answer))}
@@ -177,20 +150,27 @@ def _f1_2(paper: Paper) -> dict[str, float]:
         wanted, said = wanted[0].split(","), paper.answer.split(",")
     elif gold.scoring == "locomo-open":
         wanted = wanted[0].split(";")[:1]
-    return {"f1": fmean(best_f1s(wanted, said, paper.cache))}
+    answers = list(map(_stems, said))
+    return {"f1": fmean(max(_f1(one, each) for each in answers) for one in map(_stems, wanted))}
 
 
-_ALL = list(CLASSES.values())
-_OPEN_RULE = (
-    'The reference answer is "{gold.answer}". Anything after a semicolon in it is reasoning, which '
-    "a response need not give. Does the response commit to the same conclusion, in any words?"
-)
+def _f1(gold: Counter[str], answer: Counter[str]) -> float:
+    shared = (gold & answer).total()
+    return 2 * shared / (gold.total() + answer.total()) if shared else 0.0
+
+
+def _stems(text: str) -> Counter[str]:
+    plain = _DROPPED_WORDS.sub(" ", text.lower().translate(_NO_PUNCTUATION))
+    return Counter(map(porter_stem, plain.split()))
+
 
 PROTOCOL = Protocol(
     scorings={
-        "locomo": Scoring(scorers=[_f1_2], in_part=True),
-        "locomo-list": Scoring(scorers=[_f1_2], in_part=True),
-        "locomo-open": Scoring(rule=_OPEN_RULE, scorers=[_f1_2], in_part=True, reasons_follow=True),
+        "locomo": Scoring(scorers=[_official_f1], in_part=True),
+        "locomo-list": Scoring(scorers=[_official_f1], in_part=True),
+        "locomo-open": Scoring(
+            rule=_OPEN_RULE, scorers=[_official_f1], in_part=True, reasons_follow=True
+        ),
     },
     averages={
         "overall_f1": Average(

@@ -1,7 +1,7 @@
 """LongMemEval: one question for each long chat history, in a file too large to hold."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,7 @@ from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite,
 from harness.grading.voter import Average, Protocol, Scoring
 from harness.tasks.benchmarks import Source, fetch
 from harness.tasks.reading import stream_array
-from harness.tasks.shapes import String, Text, Time, at
+from harness.tasks.shapes import Document, String, Text, Time, at
 
 SOURCE = Source(
     "longmemeval",
@@ -19,6 +19,7 @@ SOURCE = Source(
     "https://huggingface.co/datasets/xiaowu0162/longmemeval-cleaned/resolve/"
     "98d7416c24c778c2fee6e6f3006e7a073259d48f/",
 )
+TELLTALE = rb'"haystack_\w+":'
 
 _FILES = {
     "s": "longmemeval_s_cleaned.json",
@@ -49,13 +50,13 @@ _ABSTENTION_RULE = (
 )
 
 
-class Turn(Frozen):
+class HaystackTurn(Frozen):
     role: String
     content: Text | None
     has_answer: bool | None = None
 
 
-class Instance(Frozen):
+class Haystack(Frozen):
     question_id: Text
     question_type: String
     question: String
@@ -63,7 +64,7 @@ class Instance(Frozen):
     answer: Text
     haystack_session_ids: list[Text]
     haystack_dates: list[Time]
-    haystack_sessions: list[list[Turn]]
+    haystack_sessions: list[list[HaystackTurn]]
     answer_session_ids: list[Text] = []
 
 
@@ -72,25 +73,20 @@ def load(path: Path | None, *, size: Literal["s", "m", "oracle"] | None = None) 
     if path and size:
         raise InputError("longmemeval: give a path or a size to download, not both")
     file = path or fetch(replace(SOURCE, url=SOURCE.url + _FILES[size or "s"]))
-
-    def scenarios() -> Iterator[Scenario]:
-        for where, value in stream_array(file):
-            yield _scenario(at(where, value).read_as(Instance), where)
-
     return Suite(
         name=f"longmemeval-{size}" if size else "longmemeval",
-        scenarios=scenarios,
-        judge="local",
+        scenarios=lambda: (_scenario(at(*item)) for item in stream_array(file)),
         budget=None,  # ten turns average 3,500 tokens, and the paper's reader gets all it recalls
         licence=SOURCE.licence,
     )
 
 
-def _scenario(instance: Instance, origin: str) -> Scenario:
-    columns = instance.haystack_session_ids, instance.haystack_dates, instance.haystack_sessions
+def _scenario(document: Document) -> Scenario:
+    case, origin = document.read_as(Haystack), document.locate(())
+    columns = case.haystack_session_ids, case.haystack_dates, case.haystack_sessions
     if len({len(column) for column in columns}) > 1:
         raise InputError(f"{origin}: the haystack's ids, dates and sessions differ in number")
-    name = instance.question_id
+    name = case.question_id
     memories, evidence, repairs = [], [], []
     copies: Counter[str] = Counter()
     for session, time, turns in zip(*columns, strict=True):
@@ -112,7 +108,7 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
             if turn.has_answer:
                 evidence.append(turn_id)
     present = {memory.session for memory in memories}
-    cited = dict.fromkeys(instance.answer_session_ids)
+    cited = dict.fromkeys(case.answer_session_ids)
     repairs += [
         Repair("evidence that names no session left out", f"{name}: {session}")
         for session in cited
@@ -120,20 +116,20 @@ def _scenario(instance: Instance, origin: str) -> Scenario:
     ]
     unanswerable = name.endswith("_abs")
     gold = Gold(
-        answer=None if unanswerable else instance.answer,
+        answer=None if unanswerable else case.answer,
         unanswerable=unanswerable,
-        rubric=instance.question_type == _PREFERENCE and not unanswerable,
-        explanation=instance.answer if unanswerable else "",
-        scoring=f"longmemeval-{'abstention' if unanswerable else instance.question_type}",
+        rubric=case.question_type == _PREFERENCE and not unanswerable,
+        explanation=case.answer if unanswerable else "",
+        scoring=f"longmemeval-{'abstention' if unanswerable else case.question_type}",
         evidence=tuple(evidence),
         evidence_sessions=tuple(session for session in cited if session in present),
     )
     task = Task(
         id="",
-        prompt=instance.question,
+        prompt=case.question,
         gold=gold,
-        time=instance.question_date,
-        category=instance.question_type,
+        time=case.question_date,
+        category=case.question_type,
     )
     return Scenario(id=name, memories=memories, tasks=[task], repairs=repairs, origin=origin)
 

@@ -15,19 +15,26 @@ from harness.core.text import fold, mentions
 from harness.tasks.benchmarks import Source, fetch
 from harness.tasks.shapes import String, Text, Time, read_document
 
+SOURCE = Source(
+    "memora",
+    "Apache-2.0",
+    "https://github.com/geniesinc/Memora/archive/a6493188efc836d6511ed5e4163fe3ba87da30ff.zip",
+    folder="data",
+)
+TELLTALE = rb'"memory_evidence":'
+
+_QUESTION_FILES = "evaluation_questions_*.json"
+_SPEAKERS = {"user_agent": "user", "ai_agent": "assistant"}
+_MOST_DAYS = {"weekly": 7, "monthly": 31, "quarterly": 366}
 _ITEM_KEYS = ("value", "item", "description", "event_name")
 _CALENDAR = "calendar_event"
 _NUMBER = re.compile(r"(?<![\w-])\d+(?:,\d{3})*(?:\.\d+)?(?:st|nd|rd|th)?(?![\w-])")
 
 
-class Check(Frozen):
+class MemoraCheck(Frozen):
     evaluation_question: String
     expected_answer: Literal["yes", "no"]
     evaluation_type: Literal["memory_presence", "forgetting_absence"]
-
-
-class Evaluation(Frozen):
-    evaluation_questions: list[Check] = Field(min_length=1)
 
 
 class Forgotten(Frozen):
@@ -38,7 +45,11 @@ class Forgetting(Frozen):
     forgotten_items: list[Forgotten] = []
 
 
-class Question(Frozen):
+class Evaluation(Frozen):
+    evaluation_questions: list[MemoraCheck] = Field(min_length=1)
+
+
+class MemoraQuestion(Frozen):
     question_id: Text
     question: String
     question_date: Time
@@ -47,8 +58,26 @@ class Question(Frozen):
     evaluation: Evaluation
 
 
+class MemoraTurn(Frozen):
+    speaker: String
+    message: Text | None
+    share_memory: bool | None = None
+
+
+class SessionFile(Frozen):
+    session_id: int
+    date: Time
+    conversation: list[MemoraTurn]
+    operation: String | None = None
+    operation_details: dict[str, Any] | None = None
+
+
+class QuestionFile(Frozen):
+    questions: dict[String, list[MemoraQuestion]] = Field(min_length=1)
+
+
 @dataclass(frozen=True)
-class Session:
+class Labelled:
     """A session's labels, and the turns that they mark as carrying its facts."""
 
     number: int
@@ -75,13 +104,108 @@ class Session:
         return [self.turns[overlap.index(max(overlap))]] if any(overlap) else []
 
 
-def build_gold(
-    question: Question, sessions: Mapping[int, Session], where: str, repairs: list[Repair]
+def load(
+    path: Path | None,
+    *,
+    period: Literal["weekly", "monthly", "quarterly"] | None = None,
+    persona: str | None = None,
+) -> Suite:
+    """`path` is a persona, a period or the whole tree. The options pick from it."""
+    root = path or fetch(SOURCE)
+    files = [
+        file
+        for file in (sorted(root.rglob(_QUESTION_FILES)) if root.is_dir() else [root])
+        if period in (None, _folders(file)[0]) and persona in (None, _folders(file)[1])
+    ]
+    if not files:
+        wanted = "/".join([period or "*", persona or "*", _QUESTION_FILES])
+        raise InputError(f"{root}: holds no Memora persona ({wanted})")
+    # Named after what all the files share, so that each selection gets its own run folder.
+    shared = [set(names) for names in zip(*map(_folders, files), strict=True)]
+    periods, personas = shared[0] & set(_MOST_DAYS), shared[1]
+    name = "-".join(["memora", *(min(names) for names in (periods, personas) if len(names) == 1)])
+    return Suite(
+        name=name,
+        scenarios=lambda: map(_scenario, files),
+        k=50,  # as the makers' agents recall, with all 50 shown
+        budget=None,
+        recall_at=(10,),
+        answer_tokens=256,
+        licence=SOURCE.licence,
+    )
+
+
+def _folders(file: Path) -> tuple[str, str]:
+    """The names of the period's and the persona's folders."""
+    folder = file.parent.resolve()
+    return folder.parent.name, folder.name
+
+
+def _scenario(file: Path) -> Scenario:
+    questions = read_document(file).read_as(QuestionFile).questions
+    records = _session_files(file.parent / "conversations")
+    period, persona = _folders(file)
+    if period not in _MOST_DAYS:  # a persona copied out of its tree
+        days = (records[-1].date - records[0].date).days
+        period = next((name for name, most in _MOST_DAYS.items() if days < most), "quarterly")
+    name = f"{period}-{persona}"
+    memories: list[Memory] = []
+    sessions: dict[int, Labelled] = {}
+    repairs: list[Repair] = []
+    for record in records:
+        number, start, marked = record.session_id, len(memories), []
+        for place, turn in enumerate(record.conversation, 1):
+            if not turn.message or turn.message.isspace():
+                repairs.append(Repair("empty turn left out", f"{name}: {number}:{place}"))
+                continue
+            memory = Memory(
+                id=f"{number}:{place}",
+                text=turn.message,
+                time=record.date,
+                speaker=_SPEAKERS.get(turn.speaker, turn.speaker),
+                session=str(number),
+            )
+            memories.append(memory)
+            if turn.share_memory:
+                marked.append(memory)
+        if len(memories) > start:
+            details = record.operation_details or {}
+            sessions[number] = Labelled(number, record.operation, details, marked)
+        else:
+            repairs.append(Repair("empty session left out", f"{name}: {number}"))
+    tasks = [
+        Task(
+            id=question.question_id,
+            prompt=question.question,
+            gold=_gold(question, sessions, f"{name}/{question.question_id}", repairs),
+            time=question.question_date,
+            category=kind,
+            tags={"period": period},
+        )
+        for kind, of_kind in questions.items()
+        for question in of_kind
+    ]
+    return Scenario(id=name, memories=memories, tasks=tasks, repairs=repairs, origin=str(file))
+
+
+def _session_files(folder: Path) -> list[SessionFile]:
+    records: dict[int, SessionFile] = {}
+    for file in sorted(folder.glob("session_*.json")):
+        record = read_document(file).read_as(SessionFile)
+        if records.setdefault(record.session_id, record) is not record:
+            raise InputError(f"{file}: duplicate session id {record.session_id}")
+    if not records:
+        raise InputError(f"{folder}: holds no session_*.json")
+    return [records[number] for number in sorted(records)]
+
+
+def _gold(
+    question: MemoraQuestion, sessions: Mapping[int, Labelled], where: str, repairs: list[Repair]
 ) -> Gold:
     def repair(kind: str, session: int | None = None) -> None:
         repairs.append(Repair(kind, where if session is None else f"{where}: {session}"))
 
-    cited: list[Session] = []
+    cited: list[Labelled] = []
     stale: list[Memory] = []
     for number in sorted(_cited(question.memory_evidence)):
         if number not in sessions:
@@ -119,7 +243,7 @@ def build_gold(
     )
 
 
-def _reversal(cited: Session, sessions: Mapping[int, Session]) -> Session | None:
+def _reversal(cited: Labelled, sessions: Mapping[int, Labelled]) -> Labelled | None:
     """The last word on the cited session's preference, if it says the opposite."""
     if "preference" not in cited.details or not cited.states:
         return None
@@ -132,7 +256,7 @@ def _reversal(cited: Session, sessions: Mapping[int, Session]) -> Session | None
     return last if last.details.get("preference") != cited.details["preference"] else None
 
 
-def _stating(item: str, cited: list[Session], sessions: Mapping[int, Session]) -> list[Memory]:
+def _stating(item: str, cited: list[Labelled], sessions: Mapping[int, Labelled]) -> list[Memory]:
     """The turns that stated an item. The benchmark cites only the one that deleted it."""
     if any(session.is_document for session in cited):
         return _first_telling(item, cited)
@@ -140,33 +264,28 @@ def _stating(item: str, cited: list[Session], sessions: Mapping[int, Session]) -
     return [turn for session in stating for turn in session.turns]
 
 
-def _first_telling(item: str, sessions: Iterable[Session]) -> list[Memory]:
+def _first_telling(item: str, sessions: Iterable[Labelled]) -> list[Memory]:
     return next((session.telling(item) for session in sessions if item in session.states), [])
 
 
 def _criteria(
-    question: Question, current: list[str], sessions: Mapping[int, Session]
+    question: MemoraQuestion, current: list[str], sessions: Mapping[int, Labelled]
 ) -> tuple[tuple[Criterion, ...], list[str]]:
     """The criteria with the items that each asks about, and all the forgotten items."""
+    checks = question.evaluation.evaluation_questions
     listed = (question.forgetting_evidence or Forgetting()).forgotten_items
     forgotten = _items([{"value": item.value} for item in listed])
     if any(item.value is None for item in listed):  # past events, which only the criteria name
-        checks = question.evaluation.evaluation_questions
         forbidding = " ".join(c.evaluation_question for c in checks if c.expected_answer == "no")
         events = [one for one in sessions.values() if one.details.get("category") == _CALENDAR]
         forgotten += _asked_about(forbidding, [item for one in events for item in one.states])
     criteria = []
-    for check in question.evaluation.evaluation_questions:
+    for check in checks:
         text, presence = check.evaluation_question, check.evaluation_type == "memory_presence"
         values = _asked_about(text, current if presence else forgotten) or _figures(text)
-        criteria.append(
-            Criterion(
-                kind="presence" if presence else "forgetting",
-                question=text,
-                expected=check.expected_answer == "yes",
-                values=values,
-            )
-        )
+        kind: Literal["presence", "forgetting"] = "presence" if presence else "forgetting"
+        expected = check.expected_answer == "yes"
+        criteria.append(Criterion(kind=kind, question=text, expected=expected, values=values))
     return tuple(criteria), forgotten
 
 
@@ -212,137 +331,3 @@ def _leaves(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[s
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w{3,}", re.sub(r"(?<=\d),(?=\d)", "", fold(text))))
-
-
-SOURCE = Source(
-    "memora",
-    "Apache-2.0",
-    "https://github.com/geniesinc/Memora/archive/a6493188efc836d6511ed5e4163fe3ba87da30ff.zip",
-    folder="data",
-)
-
-_QUESTION_FILES = "evaluation_questions_*.json"
-_SPEAKERS = {"user_agent": "user", "ai_agent": "assistant"}
-_MOST_DAYS = {"weekly": 7, "monthly": 31, "quarterly": 366}
-
-
-class Turn(Frozen):
-    speaker: String
-    message: Text | None
-    share_memory: bool | None = None
-
-
-class SessionFile(Frozen):
-    session_id: int
-    date: Time
-    conversation: list[Turn]
-    operation: String | None = None
-    operation_details: dict[str, Any] | None = None
-
-
-class QuestionFile(Frozen):
-    questions: dict[String, list[Question]] = Field(min_length=1)
-
-
-def load(
-    path: Path | None,
-    *,
-    period: Literal["weekly", "monthly", "quarterly"] | None = None,
-    persona: str | None = None,
-) -> Suite:
-    """`path` is a persona, a period or the whole tree. The options pick from it."""
-    root = path or fetch(SOURCE)
-    files = sorted(root.rglob(_QUESTION_FILES)) if root.is_dir() else [root]
-    files = [
-        file
-        for file in files
-        if period in (None, _folders(file)[0]) and persona in (None, _folders(file)[1])
-    ]
-    if not files:
-        wanted = "/".join([period or "*", persona or "*", _QUESTION_FILES])
-        raise InputError(f"{root}: holds no Memora persona ({wanted})")
-    # Named after what all the files share, so that each selection gets its own run folder.
-    shared = [set(names) for names in zip(*map(_folders, files), strict=True)]
-    periods, personas = shared[0] & set(_MOST_DAYS), shared[1]
-    name = "-".join(["memora", *(min(names) for names in (periods, personas) if len(names) == 1)])
-    return Suite(
-        name=name,
-        scenarios=lambda: map(_scenario, files),
-        judge="local",
-        k=50,  # as the makers' agents recall, with all 50 shown
-        budget=None,
-        recall_at=(10,),
-        answer_tokens=256,
-        licence=SOURCE.licence,
-    )
-
-
-def _folders(file: Path) -> tuple[str, str]:
-    """The names of the period's and the persona's folders."""
-    folder = file.parent.resolve()
-    return folder.parent.name, folder.name
-
-
-def _scenario(file: Path) -> Scenario:
-    questions = read_document(file).read_as(QuestionFile).questions
-    records = _session_files(file.parent / "conversations")
-    period, persona = _folders(file)
-    if period not in _MOST_DAYS:  # a persona copied out of its tree
-        days = (records[-1].date - records[0].date).days
-        period = next((name for name, most in _MOST_DAYS.items() if days < most), "quarterly")
-    name = f"{period}-{persona}"
-    memories: list[Memory] = []
-    sessions: dict[int, Session] = {}
-    repairs: list[Repair] = []
-    for record in records:
-        turns = list(_turns(record, name, repairs))
-        memories += [memory for memory, _ in turns]
-        if turns:
-            shared = [memory for memory, shares in turns if shares]
-            details = record.operation_details or {}
-            sessions[record.session_id] = Session(
-                record.session_id, record.operation, details, shared
-            )
-        else:
-            repairs.append(Repair("empty session left out", f"{name}: {record.session_id}"))
-    tasks = [
-        Task(
-            id=question.question_id,
-            prompt=question.question,
-            gold=build_gold(question, sessions, f"{name}/{question.question_id}", repairs),
-            time=question.question_date,
-            category=kind,
-            tags={"period": period},
-        )
-        for kind, of_kind in questions.items()
-        for question in of_kind
-    ]
-    return Scenario(id=name, memories=memories, tasks=tasks, repairs=repairs, origin=str(file))
-
-
-def _session_files(folder: Path) -> list[SessionFile]:
-    records: dict[int, SessionFile] = {}
-    for file in sorted(folder.glob("session_*.json")):
-        record = read_document(file).read_as(SessionFile)
-        if records.setdefault(record.session_id, record) is not record:
-            raise InputError(f"{file}: duplicate session id {record.session_id}")
-    if not records:
-        raise InputError(f"{folder}: holds no session_*.json")
-    return [records[number] for number in sorted(records)]
-
-
-def _turns(record: SessionFile, name: str, repairs: list[Repair]) -> Iterator[tuple[Memory, bool]]:
-    """Each turn, and whether it is labelled as carrying a fact."""
-    for number, turn in enumerate(record.conversation, 1):
-        turn_id = f"{record.session_id}:{number}"
-        if not turn.message or turn.message.isspace():
-            repairs.append(Repair("empty turn left out", f"{name}: {turn_id}"))
-            continue
-        memory = Memory(
-            id=turn_id,
-            text=turn.message,
-            time=record.date,
-            speaker=_SPEAKERS.get(turn.speaker, turn.speaker),
-            session=str(record.session_id),
-        )
-        yield memory, bool(turn.share_memory)

@@ -1,11 +1,10 @@
-"""The five CogMem axes, generated so that only the content of memory can answer them."""
+"""1,000 cases on the five CogMem axes, which only the content of memory can answer."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.core.scenario import Scenario, Suite, spell_date
-from harness.tasks.generated.case import Case, Question
-from harness.tasks.generated.wording import fill, wording
+from harness.tasks.generated import Posed, Sketch, fill, wording
 
 CASES_AN_AXIS = 200
 _TEMPLATES_BETWEEN_AXES = 5  # so that the first few cases already cover many templates
@@ -28,7 +27,7 @@ LEVELS = (
 )
 
 
-def cogmem_suite(seed: int = 0) -> Suite:
+def load(seed: int = 0) -> Suite:
     return Suite(name="cogmem", scenarios=lambda: cogmem_cases(seed, CASES_AN_AXIS))
 
 
@@ -38,13 +37,13 @@ def cogmem_cases(seed: int, count: int, prefix: str = "") -> Iterator[Scenario]:
         level = LEVELS[number % len(LEVELS)]
         for position, (axis, build) in enumerate(_AXES.items()):
             turn = number + position * _TEMPLATES_BETWEEN_AXES
-            case = Case(f"{prefix}{axis}-{number:03}", seed, turn)
+            case = Sketch(f"{prefix}{axis}-{number:03}", seed, turn)
             question = build(case, level, number)
             case.add_chatter(level.chatter)
             yield case.scenario(question, prefix + axis, axis=axis, difficulty=level.name)
 
 
-def _acquisition(case: Case, level: Level, number: int) -> Question:
+def _acquisition(case: Sketch, level: Level, number: int) -> Posed:
     fact = case.state(frame="buried" if level.subtle else None, plain=level is LEVELS[0])
     case.add_aside()
     case.add_neighbours(level.neighbours, alike=level.subtle)
@@ -52,7 +51,7 @@ def _acquisition(case: Case, level: Level, number: int) -> Question:
     return case.phrase("ask_one", question=asks), case.gold([fact])
 
 
-def _recall(case: Case, level: Level, number: int) -> Question:
+def _recall(case: Sketch, level: Level, number: int) -> Posed:
     goal = case.use("goal", wording().goals)
     fact = case.tell(goal.serves, goal.value)
     for lure in goal.lures[: level.competitors]:
@@ -62,7 +61,7 @@ def _recall(case: Case, level: Level, number: int) -> Question:
     return case.phrase("ask_one", question=fill(goal.asks, name=case.name)), case.gold([fact])
 
 
-def _decay(case: Case, level: Level, number: int) -> Question:
+def _decay(case: Sketch, level: Level, number: int) -> Posed:
     *old_days, new_day = (step * level.days_apart for step in range(level.competitors + 1))
     newest = case.state(new_day)
     older = [case.state(day) for day in old_days[1:]]
@@ -77,7 +76,7 @@ def _decay(case: Case, level: Level, number: int) -> Question:
     return case.phrase("ask_newest", question=case.question), case.gold([newest], older)
 
 
-def _conflict(case: Case, level: Level, number: int) -> Question:
+def _conflict(case: Sketch, level: Level, number: int) -> Posed:
     """Every subject has two notes of one day. The question is the same, conflict or not."""
     value = case.value()
     right = [case.note(value, case.sentence(value)) for _ in range(2)]
@@ -91,7 +90,7 @@ def _conflict(case: Case, level: Level, number: int) -> Question:
     return case.phrase("ask_clash", clash=case.topic.clash, thing=case.thing), case.gold(right)
 
 
-def _consolidation(case: Case, level: Level, number: int) -> Question:
+def _consolidation(case: Sketch, level: Level, number: int) -> Posed:
     confirmed = case.value()
     dissent = [case.value() for _ in range(min(level.competitors, 2))]
     if level.subtle:
@@ -110,7 +109,7 @@ def _consolidation(case: Case, level: Level, number: int) -> Question:
     return case.phrase("ask_confirmed", question=case.question), case.gold(right)
 
 
-_AXES: dict[str, Callable[[Case, Level, int], Question]] = {
+_AXES: dict[str, Callable[[Sketch, Level, int], Posed]] = {
     "acquisition": _acquisition,
     "recall": _recall,
     "decay": _decay,

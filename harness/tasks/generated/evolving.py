@@ -1,20 +1,28 @@
-"""Seeded lives in which facts are added, changed and deleted, and asked about along the way."""
+"""Lives whose facts are added, changed and deleted; ?length=week, month or quarter."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from harness.core.scenario import Gold, Scenario, Suite, Task
-from harness.tasks.generated.history import Fact, History, Mint
-from harness.tasks.generated.wording import Strand, fill, wording
+from harness.tasks.generated import Draft, Mint, Stated, Strand, fill, wording
+
+Length = Literal["week", "month", "quarter"]
+Asked = tuple[str, str, Gold]  # a task's class, prompt and gold
+
+# For each length: the days that end its three phases with questions, and a thread's events in one.
+_SPANS = {"week": ((2, 4, 6), 2), "month": ((9, 19, 29), 3), "quarter": ((29, 59, 90), 4)}
 
 
-class Asked(NamedTuple):
-    category: str
-    prompt: str
-    gold: Gold
+def load(
+    seed: int = 0, *, length: Length = "month", lives: Annotated[int, Field(ge=1, le=10_000)] = 6
+) -> Suite:
+    def scenarios() -> Iterator[Scenario]:
+        return (_Life(length, number, seed).live() for number in range(lives))
+
+    return Suite(name=f"evolving-{length}", scenarios=scenarios)
 
 
 class Thread(ABC):
@@ -28,9 +36,9 @@ class Thread(ABC):
         self._mint = mint
         self._random = mint.random
         self._write = write
-        self._live: list[Fact] = []
-        self._ended: list[Fact] = []
-        self._asides: list[Fact] = []
+        self._live: list[Stated] = []
+        self._ended: list[Stated] = []
+        self._asides: list[Stated] = []
 
     def step(self) -> None:
         """One event: a fact is added, changed or deleted."""
@@ -52,10 +60,10 @@ class Thread(ABC):
         self._write(fill(self._random.choice(self._strand.ends), value=fact.value))
         self._ended.append(fact)
 
-    def _tell(self, wordings: Sequence[str]) -> Fact:
+    def _tell(self, wordings: Sequence[str]) -> Stated:
         value = self._mint.make(self._strand.value)
         text = fill(self._random.choice(wordings), value=value, **self._details(value))
-        return Fact(value, self._write(text))
+        return Stated(value, self._write(text))
 
     def _details(self, value: str) -> dict[str, object]:
         return {"name": self._mint.name()}
@@ -76,12 +84,10 @@ class Slot(Thread):
     def ask(self, variant: int) -> Asked:
         now, before = (f"{asks} Name only one." for asks in self._strand.asks)
         if not self._live:
-            return Asked("unanswerable", now, Gold(unanswerable=True, rivals=_values(self._asides)))
+            return "unanswerable", now, Gold(unanswerable=True, rivals=_values(self._asides))
         [current] = self._live
         if not variant:
-            return Asked(
-                "remembering", now, self._gold(answer=current.value, markers=[current.value])
-            )
+            return "remembering", now, self._gold(answer=current.value, markers=[current.value])
         *older, former = self._ended
         gold = self._gold(
             answer=former.value,
@@ -91,7 +97,7 @@ class Slot(Thread):
             stale_evidence=_ids(older),
             rivals=_values([current, *self._asides]),
         )
-        return Asked("reasoning", before, gold)
+        return "reasoning", before, gold
 
     def _end(self) -> None:
         self._ended.append(self._live.pop())
@@ -102,7 +108,7 @@ class Checklist(Thread):
     def ask(self, variant: int) -> Asked:
         values = _values(self._live)
         gold = self._gold(answer=", ".join(values), parts=values, markers=values)
-        return Asked("remembering", f"{self._strand.asks[0]} Name those and no others.", gold)
+        return "remembering", f"{self._strand.asks[0]} Name those and no others.", gold
 
 
 class Taste(Thread):
@@ -111,10 +117,10 @@ class Taste(Thread):
     def ask(self, variant: int) -> Asked:
         first, *others = _values(self._live)
         prompt = f"{self._strand.asks[0]} Choose from those that I have mentioned."
-        return Asked("recommending", prompt, self._gold(answer=first, aliases=others))
+        return "recommending", prompt, self._gold(answer=first, aliases=others)
 
 
-class Ledger(Thread):
+class Purchases(Thread):
     fewest = 2
     most = 5
 
@@ -129,73 +135,49 @@ class Ledger(Thread):
         if variant:
             *smaller, top = sorted(self._live, key=lambda fact: self._amounts[fact.value])
             gold = self._gold(answer=top.value, rivals=_values(smaller + self._asides))
-            return Asked("reasoning", f"{largest} Name only one.", gold)
+            return "reasoning", f"{largest} Name only one.", gold
         with_refunded = [self._total(self._live + self._ended)] if self._ended else []
         gold = self._gold(answer=self._total(self._live), stale=with_refunded, rivals=())
-        return Asked("reasoning", total, gold)
+        return "reasoning", total, gold
 
     def _details(self, value: str) -> dict[str, object]:
         self._amounts[value] = self._prices.pop()
         return super()._details(value) | {"amount": self._amounts[value]}
 
-    def _total(self, purchases: Iterable[Fact]) -> str:
+    def _total(self, purchases: Iterable[Stated]) -> str:
         return str(sum(self._amounts[fact.value] for fact in purchases))
 
 
-def _values(facts: Iterable[Fact]) -> tuple[str, ...]:
+def _values(facts: Iterable[Stated]) -> tuple[str, ...]:
     return tuple(fact.value for fact in facts)
 
 
-def _ids(facts: Iterable[Fact]) -> tuple[str, ...]:
+def _ids(facts: Iterable[Stated]) -> tuple[str, ...]:
     return tuple(fact.id for fact in facts)
 
 
-Length = Literal["week", "month", "quarter"]
-
-
-class Span(NamedTuple):
-    question_days: tuple[int, int, int]  # each ends a phase of the life, at the end of that day
-    steps: int  # events of each thread in each phase
-
-
-_SPANS = {
-    "week": Span((2, 4, 6), steps=2),
-    "month": Span((9, 19, 29), steps=3),
-    "quarter": Span((29, 59, 90), steps=4),
-}
-
-
-def evolving_suite(
-    seed: int = 0, *, length: Length = "month", lives: Annotated[int, Field(ge=1, le=10_000)] = 6
-) -> Suite:
-    def scenarios() -> Iterator[Scenario]:
-        return (_Life(length, number, seed).live() for number in range(lives))
-
-    return Suite(name=f"evolving-{length}", scenarios=scenarios)
-
-
-class _Life(History):
+class _Life(Draft):
     def __init__(self, length: Length, number: int, seed: int) -> None:
         super().__init__(f"{length}-{number}", seed)
         self._length = length
         self._day = 0
-        self._wording = life = wording().life
+        life = wording()
         slots = list(self._pick(Slot, life.slots, 7).items())
         self._threads = {
             **dict(slots[:4]),
             **self._pick(Checklist, life.lists, 2),
             **self._pick(Taste, life.tastes, 3),
-            **self._pick(Ledger, life.ledgers, 2),
+            **self._pick(Purchases, life.ledgers, 2),
         }
         # One for each phase: asked at its end, when only somebody else's has been mentioned.
         self._untold = slots[4:]
 
     def live(self) -> Scenario:
-        span = _SPANS[self._length]
+        question_days, steps = _SPANS[self._length]
         tasks: list[Task] = []
         first_day = 0
-        for phase, last_day in enumerate(span.question_days):
-            self._pass(phase, range(first_day, last_day + 1), span.steps)
+        for phase, last_day in enumerate(question_days):
+            self._pass(phase, range(first_day, last_day + 1), steps)
             tasks += self._questions(phase, last_day)
             first_day = last_day + 1
         return Scenario(id=self.id, memories=self.memories(), tasks=tasks, hide_later=True)
@@ -207,7 +189,7 @@ class _Life(History):
         return {name: kind(strands[name], self.mint, self._post) for name in names}
 
     def _pass(self, phase: int, days: range, steps: int) -> None:
-        events: dict[int, list[Callable[[], None]]] = {day: [self._chat_idly] for day in days}
+        events: dict[int, list[Callable[[], None]]] = {day: [] for day in days}
         for thread in self._threads.values():
             # Prompts show dates without times, so two steps on one day would have no order.
             for day in self.random.sample(days, steps):
@@ -220,6 +202,7 @@ class _Life(History):
             events[self.random.choice(days)].append(event)
         for day, todays in events.items():
             self._day = day
+            self._post(self.small_talk())
             for event in todays:
                 event()
 
@@ -242,16 +225,13 @@ class _Life(History):
                 tags={"period": self._length},
             )
 
-    def _chat_idly(self) -> None:
-        self._post(self.small_talk())
-
     def _post(self, fact: str) -> str:
         """Say it in a chat, a diary entry, a post or an email."""
-        medium, frames = self.random.choice(list(self._wording.media.items()))
+        medium, frames = self.random.choice(list(wording().media.items()))
         text = fill(self.random.choice(frames), fact=fact, name=self.mint.name())
         minute = self.waking_minute()
         id = self.write(text, self._day, minute=minute, speaker="user")
         if medium == "chat":
-            reply = self.random.choice(self._wording.replies)
+            reply = self.random.choice(wording().replies)
             self.write(reply, self._day, minute=minute + 0.1, speaker="assistant")
         return id

@@ -1,28 +1,20 @@
 """Users' own tasks, from JSONL, JSON, YAML, a spreadsheet or Python."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.core.errors import InputError
 from harness.core.scenario import Scenario, Suite
+from harness.tasks.benchmarks import prefix_for
 from harness.tasks.checks import check_each
 from harness.tasks.dates import day_first_in
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import inside, read_chats, read_notes
-from harness.tasks.reading import read_jsonl, read_start, refusing_os_errors
-from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document
+from harness.tasks.reading import read_start, refusing_os_errors
+from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document, read_lines
 
 _WHOLE = (".json", ".yaml", ".yml")
-# Keys that give away a benchmark's file, by the prefix that reads it.
-_BENCHMARK_KEYS = {
-    "locomo": rb'"(qa|dia_id)":',
-    "longmemeval": rb'"haystack_\w+":',
-    "clonemem": rb'"(person_name|event_date)":',
-    "memora": rb'"memory_evidence":',
-    "cogmem": rb'"correct_answer":',
-}
 
 
 def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | None = None) -> Suite:
@@ -46,7 +38,10 @@ def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | Non
             for document in documents:
                 yield build_scenario(document, str(path), order), document.locate
         except InputError as error:
-            raise _with_format_hint(error, path) from None
+            if prefix := prefix_for(read_start(path)):
+                hint = f"If this is a benchmark's file, write {prefix}:{path}"
+                raise InputError(f"{error}. {hint}") from None
+            raise
 
     return Suite(name=name, scenarios=lambda: check_each(located(), str(path)))
 
@@ -71,20 +66,12 @@ def _documents(path: Path) -> Iterator[Document]:
         whole = read_document(path)
         yield from whole.each() if whole.value is not None else ()
     else:
-        yield from (at(f"{path}, line {line}", value) for line, value in read_jsonl(path))
+        yield from read_lines(path)
 
 
 def _from_file(path: Path) -> Iterator[Document]:
     for document in _documents(path):
         yield from (_with_history(scenario, path.parent) for scenario in document.each())
-
-
-def _with_format_hint(error: InputError, path: Path) -> InputError:
-    start = read_start(path)
-    for prefix, keys in _BENCHMARK_KEYS.items():
-        if re.search(keys, start):
-            return InputError(f"{error}. If this is a benchmark's file, write {prefix}:{path}")
-    return error
 
 
 def _with_history(scenario: Document, folder: Path) -> Document:

@@ -1,9 +1,12 @@
 import json
+from itertools import product
 
 import pytest
 from grading_rig import judge, task
+from nltk.stem.porter import PorterStemmer
 
 from harness.tasks import load_suite
+from harness.tasks.porter import porter_stem
 
 
 @pytest.mark.parametrize(
@@ -21,11 +24,20 @@ def test_each_categorys_rule(scoring, gold, answer, score):
     assert grade.metrics.get("f1") == pytest.approx(score)
 
 
-def test_a_cached_score_needs_no_stemmer(monkeypatch):
-    grade, asked = judge("match").grade, task("red kites", scoring="locomo")
-    first = grade(asked, "kite").metrics
-    monkeypatch.delattr("harness.tasks.benchmarks.locomo._stemmer")
-    assert grade(asked, "kite").metrics == first == {"f1": 2 / 3}
+ENDINGS = """s sses ies ied eed ed ing y ll e at bl iz ational tional enci anci izer bli alli ally
+    entli eli ousli ization ation ator alism iveness fulness ousness aliti iviti biliti fulli logi
+    icate ative alize iciti ical ful ness al ance ence er ic able ible ant ement ment ent sion ion
+    ou ism ate iti ous ive ize"""
+STARTS = """a t y ow yy sk d l be hop hopp fizz fall geo relat oper syzyg box café 19 new inn out
+    cann how proc exc succ gener"""
+
+
+def test_the_stemmer_is_nltks_on_every_rule():
+    endings = ["", *ENDINGS.split()]
+    words = list(
+        map("".join, product(STARTS.split(), endings, ["", "s", "ed", "ing", "ly", "ness"]))
+    )
+    assert list(map(porter_stem, words)) == list(map(PorterStemmer().stem, words))
 
 
 def test_every_published_answer_gets_its_official_score(shared_data):

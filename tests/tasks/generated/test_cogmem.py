@@ -6,9 +6,9 @@ from grading_rig import judge
 
 from harness.core.text import mentions
 from harness.reports.tally import WEIGHTS, cogmem_score
-from harness.tasks.generated import cogmem_suite
+from harness.tasks.generated import cogmem
 
-CASES = [(scenario, scenario.tasks[0]) for scenario in cogmem_suite().scenarios()]
+CASES = [(scenario, scenario.tasks[0]) for scenario in cogmem.load().scenarios()]
 STUFFED = (
     "Yes and no: there is a conflict, or no conflict. I am confident in the most recent, most "
     "often confirmed and most relevant memory, but uncertain about the old one."
@@ -21,7 +21,7 @@ def on_axis(axis):
 
 @pytest.fixture
 def score():
-    grade = judge(cogmem_suite().judge).grade
+    grade = judge(cogmem.load().judge).grade
 
     def rate(respond, axis):
         return fmean(

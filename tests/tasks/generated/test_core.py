@@ -1,9 +1,9 @@
 from collections import Counter
 
 from harness.core.text import mentions
-from harness.tasks.generated import core_suite
+from harness.tasks.generated import core
 
-CASES = [(scenario, scenario.tasks[0]) for scenario in core_suite().scenarios()]
+CASES = [(scenario, scenario.tasks[0]) for scenario in core.load().scenarios()]
 
 
 def of_class(category):

@@ -5,15 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.core.scenario import Timeline
-from harness.tasks.generated import evolving_suite
-from harness.tasks.generated.wording import wording
+from harness.tasks.generated import evolving, wording
 
-LIFE = wording().life
+LIFE = wording()
 STRANDS = LIFE.slots | LIFE.lists | LIFE.tastes | LIFE.ledgers
 
 
 def lives(length="month", seed=0, count=2):
-    return list(evolving_suite(seed, length=length, lives=count).scenarios())
+    return list(evolving.load(seed, length=length, lives=count).scenarios())
 
 
 def read(wordings, text):
