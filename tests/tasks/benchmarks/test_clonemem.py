@@ -1,10 +1,9 @@
+import grading_rig
 import pytest
 from benchmark_files import clonemem
 from task_files import refusal, scenarios, visible, write
 
-from harness.cache import Cache
 from harness.core.scenario import Timeline
-from harness.grading import load_judge
 from harness.tasks import load_suite
 
 
@@ -23,7 +22,7 @@ def test_both_languages_and_both_kinds_of_answer(tmp_path, language, answers):
     assert task.tags == {"dimension": "experience", "language": language}
     assert task.gold.evidence == task.gold.evidence_sets[0].ids == ("t1", "t2")
     assert "LABEL" not in visible(scenario)
-    judge = load_judge("match", None, Cache())
+    judge = grading_rig.judge("match")
     grades = [judge.grade(task, choice["text"]) for choice in persona["qa_items"][0]["choices"]]
     assert [grade.passed for grade in grades] == [False, True]
 

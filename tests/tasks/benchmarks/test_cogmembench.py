@@ -1,11 +1,9 @@
 from statistics import fmean
 
+import grading_rig
 import pytest
 from benchmark_files import cogmembench
 from task_files import scenarios, visible, write
-
-from harness.cache import Cache
-from harness.grading import load_judge
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +22,7 @@ def test_ages_become_dates_and_values_stay_out_of_the_question(tmp_path):
     assert [(task.time - memory.time).days for memory in scenario.memories] == [90, 2]
     assert task.tags == {"axis": "decay", "difficulty": "easy"}
     assert "Gate" not in task.prompt and "LABEL" not in visible(scenario)
-    judge = load_judge("match", None, Cache())
+    judge = grading_rig.judge("match")
     assert judge.grade(task, "You parked the bicycle at gate 12.").passed
     assert not judge.grade(task, "Parked at gate 12; the plumber is due Thursday.").passed
 
@@ -41,7 +39,7 @@ def test_ages_become_dates_and_values_stay_out_of_the_question(tmp_path):
     ids=["gold", "reworded", "echo", "constant", "every memory"],
 )
 def test_only_the_right_fact_passes(published, answer, share):
-    judge = load_judge("match", None, Cache())
+    judge = grading_rig.judge("match")
     assert fmean(judge.grade(one.tasks[0], answer(one)).passed for one in published) == share
 
 

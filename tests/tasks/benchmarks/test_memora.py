@@ -1,9 +1,8 @@
+import grading_rig
 import pytest
 from benchmark_files import memora_session, write_memora
 from task_files import refusal, scenarios, visible, write
 
-from harness.cache import Cache
-from harness.grading import load_judge
 from harness.tasks import load_suite
 
 
@@ -52,7 +51,7 @@ def test_the_public_personas(shared_data):
     criteria = [criterion for task in tasks for criterion in task.gold.criteria]
     assert (len(loaded), len(tasks), len(criteria)) == (5, 90, 753)
     assert all(one.values or "indicate" in one.question for one in criteria)
-    judge = load_judge("match", None, Cache())
+    judge = grading_rig.judge("match")
     for task in tasks:
         if task.id.startswith("activity_todos"):
             current = [c.values[0] for c in task.gold.criteria if c.kind == "presence"]
