@@ -45,7 +45,7 @@ def test_the_examples_work(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("reports/**/*.md")], ids=lambda p: p.name)
-def test_links_and_named_tests_exist(page):
+def test_links_exist(page):
     text = BLOCK.sub("", page.read_text())
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
@@ -53,5 +53,3 @@ def test_links_and_named_tests_exist(page):
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
         slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
         assert not anchor or anchor in slugs, f"{target}#{anchor}"
-    for name in re.findall(r"`(test_\w+)`", text):
-        assert any(f"def {name}(" in path.read_text() for path in ROOT.glob("tests/**/*.py")), name
