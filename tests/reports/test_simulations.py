@@ -1,4 +1,4 @@
-"""The promises of docs/statistics.md and docs/ci.md. Run with -s to see the figures."""
+"""The promises of docs/reports.md and docs/ci.md. Run with -s to see the figures."""
 
 import os
 
