@@ -1,11 +1,11 @@
 """A run: for each scenario, task and arm, solve, grade and append."""
 
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from harness.core.console import say
-from harness.core.episode import Episode, notes
-from harness.core.errors import CapReached, InputError, RunStopped
+from harness.core.episode import Episode, Grade, notes
+from harness.core.errors import CapReached, EpisodeError, InputError, RunStopped
 from harness.core.options import Options
 from harness.core.scenario import Task
 from harness.core.text import estimate_tokens
@@ -136,10 +136,13 @@ def _finish(solver: Solver, attempt: Attempt, log: Log, ticket: Ticket) -> None:
 def grade(judge: Judge, episode: Episode) -> None:
     """Grade an answer from the trajectory alone."""
     recalled = notes(episode.hits) if episode.recalls else None
-    episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
-    if episode.status in ("limit", "crashed"):
+    if episode.status in ("limit", "crashed"):  # a fail, to which the judge only adds metrics
+        episode.grade = Grade(passed=False, judge=judge.name)
+        with suppress(EpisodeError):
+            episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
         episode.grade.passed = False
     else:
+        episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
         episode.status, episode.reason = "answered", None
 
 

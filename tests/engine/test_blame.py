@@ -101,3 +101,13 @@ def test_a_remember_that_is_a_generator_is_an_error_that_says_so(tmp_path):
 
     assert run(tmp_path, lockers(1, 2), agents=Yields).errors == 2
     assert all("generator" in e.reason for e in episodes(tmp_path, arm="memory-on"))
+
+
+def test_a_crash_stays_a_fail_when_the_judge_fails_on_it(tmp_path):
+    class Chokes(Lookup):
+        def recall(self, query):
+            return 1 / 0 if "L0x1" in query.text else super().recall(query)
+
+    run(tmp_path, lockers(1, 2), agents=Chokes, judge=lambda task, answer: answer[0] == "k")
+    [crashed] = episodes(tmp_path, status="crashed")
+    assert crashed.grade.passed is False
