@@ -21,13 +21,12 @@ from typing import Any, NamedTuple
 
 from harness.core.text import digest
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 
 Reader = tuple[str, str]  # a function, by its file and its qualified name
 Stamp = tuple[int, int] | None  # the time of a file's last change and its size; None if missing
 
 _OURS = f"{PACKAGE}{os.sep}"
-_IMPORTER = str(PACKAGE / "scopes.py")
 _STANDARD = str(Path(sysconfig.get_path("stdlib")).with_name("python3"))  # its folder and its zip
 _LIBRARIES = (_OURS, _STANDARD, "<frozen ")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/", "/usr/bin/")
@@ -69,7 +68,7 @@ def note(name: str, writes: bool = False) -> None:
     readers = []
     while frame:
         file = frame.f_code.co_filename
-        if file.startswith(_OURS) and file not in (__file__, _IMPORTER):
+        if file.startswith(_OURS) and file != __file__:
             break  # what the harness opens for an adapter, the manifest names in other ways
         if is_users_file(file):
             readers.append((file, frame.f_code.co_qualname))

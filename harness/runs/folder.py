@@ -237,7 +237,7 @@ class ArmSample(Record):
     labels: dict[str, dict[int, bool]]  # by task and repeat
 
 
-class Sample(Record):
+class JudgedSample(Record):
     judge: str
     judge_identity: dict[str, str] = {}
     drawn: list[str]  # tasks, in the order of the draw
@@ -246,10 +246,13 @@ class Sample(Record):
     arms: list[ArmSample]
 
 
-def read_sample(folder: RunFolder) -> Sample | None:
+Sample = JudgedSample
+
+
+def read_sample(folder: RunFolder) -> JudgedSample | None:
     path = folder.path / _FILE
-    return parse(Sample, path.read_bytes(), str(path)) if path.exists() else None
+    return parse(JudgedSample, path.read_bytes(), str(path)) if path.exists() else None
 
 
-def save_sample(folder: RunFolder, sample: Sample) -> None:
+def save_sample(folder: RunFolder, sample: JudgedSample) -> None:
     write_atomically(folder.path / _FILE, [sample.model_dump_json().encode(), b"\n"])

@@ -15,9 +15,19 @@ from harness.core.secrets import redact
 FORMAT = 1
 # Raised whenever the same episode would be measured otherwise. Folders from before it have 0.
 RULES = 1
+SERVICES = ("model", "embedder", "store")
 
 _HARNESS = "counterfactual-memory-harness"
-_SERVICES = ("model", "embedder", "store")
+_FOUND_ON_THE_WAY = {
+    *("versions", "settings", "agents", "sources", "prices", "model_spec", "model_served")
+}
+_PLAIN_NAMES = {
+    "data_hash": "the suite's data",
+    "prompt_hash": "the reader's prompt",
+    "model_identity": "model",
+    "judge_identity": "judge",
+    "embedder_identity": "embedder",
+}
 
 Canary = Literal["inconclusive", "isolated", "leaked"]
 CANARY_FINDINGS = get_args(Canary)  # each overrules those before it
@@ -109,7 +119,7 @@ class Manifest(Record):
 
     def differences(self, other: "Manifest") -> list[str]:
         """Every way, beyond which agents and arms were run, in which `other` differs."""
-        unused = {name for name in _SERVICES for each in (self, other) if not each._uses(name)}
+        unused = {name for name in SERVICES for each in (self, other) if not each._uses(name)}
         unused |= set() if self.samples and other.samples else {"sample"}
         old, new = (each.settings.model_dump(exclude=unused) for each in (self, other))
         found = list(_changes("", old, new))
@@ -131,10 +141,21 @@ class Manifest(Record):
                 found += _changes(f"agent {name}: ", *(self._held(a, both) for a in (ours, theirs)))
         return list(dict.fromkeys(found))
 
+    def merged(self, other: "Manifest") -> "Manifest":
+        """One manifest for two runs without differences: this one, and all that it lacks."""
+        theirs = other.model_dump(include=_FOUND_ON_THE_WAY)
+        both = Manifest.model_validate(_filled(self.model_dump(), theirs))
+        both.settings.sample = (self if self.samples else other).settings.sample
+        both.stopped = max(filter(None, [self.stopped, other.stopped]), default=None)
+        for name, entry in other.agents.items():
+            findings = filter(None, [both.agents[name].canary, entry.canary])
+            both.agents[name].canary = max(findings, key=CANARY_FINDINGS.index, default=None)
+        return both
+
     def joined(self, other: "Manifest") -> dict[str, Any]:
         """The fields that cover what either of two runs without differences has used."""
         settings = self.settings.model_copy()
-        for name in (*_SERVICES, "model_identity", "embedder_identity"):
+        for name in (*SERVICES, "model_identity", "embedder_identity"):
             setattr(settings, name, getattr(settings, name) or getattr(other.settings, name))
         roles = other.sources | self.sources
         return {
@@ -186,13 +207,10 @@ def _edited(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     return ", ".join(sorted(name for name in old.keys() & new.keys() if old[name] != new[name]))
 
 
-_PLAIN_NAMES = {
-    "data_hash": "the suite's data",
-    "prompt_hash": "the reader's prompt",
-    "model_identity": "model",
-    "judge_identity": "judge",
-    "embedder_identity": "embedder",
-}
+def _filled(ours: Any, theirs: Any) -> Any:
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return ours | {name: _filled(ours.get(name), each) for name, each in theirs.items()}
+    return theirs if ours is None else ours
 
 
 def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
