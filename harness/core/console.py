@@ -6,16 +6,12 @@ import threading
 import time
 from typing import TextIO
 
-from rich.console import Console
-
-console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-
 _SECONDS_BETWEEN_LINES = 10
 _results: TextIO | None = None
 
 
 def say(message: str) -> None:
-    console.print(message)
+    sys.stderr.write(f"{message}\n")  # one write, so that the lines of threads stay whole
 
 
 def emit(result: str) -> None:

@@ -18,6 +18,7 @@ from harness.models.embedder import Embedder
 from harness.models.model import Allowance, Calls, Model
 from harness.processes import dismiss_supervisors
 from harness.stores import Stores
+from harness.tasks.benchmarks import protocol_of
 
 _MULTILINGUAL_EMBEDDER = "--embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MULTILINGUAL_READER = "--model hf:ibm-granite/granite-4.0-350m, or better a hosted model"
@@ -65,7 +66,7 @@ class Runtime:
         return self._used | ({"model"} if self.calls.used else set())
 
     def open_judge(self, spec: JudgeSpec) -> Judge:
-        return load_judge(spec, self._open_model, self.cache)
+        return load_judge(spec, self._open_model, self.cache, protocol_of)
 
     def model(self, seed: int = 0, repeat: int = 0, capped: bool = False) -> Model:
         """A handle with its own count. A `capped` one reserves each call against the token cap."""

@@ -34,6 +34,7 @@ from harness.engine.workdir import VERIFIER, lay_out, private_folder, verify
 from harness.grading.evidence import Evidence
 from harness.grading.markers import Holds, trace_markers
 from harness.models.reasoning import answer_in, visible_text
+from harness.tasks.benchmarks import protocol_of
 
 Replies = Generator[str, None, None]
 
@@ -152,7 +153,7 @@ class Acting(Solver):
         if recalls := episode.recalls:
             note_shadow(recalls[0], attempt, _budget(attempt))
             if route is not Route.NONE or any(recall.foreign for recall in recalls):
-                episode.retrieval = Evidence(task, self.job.timeline).measure(recalls)
+                episode.retrieval = Evidence(task, self.job.timeline, protocol_of).measure(recalls)
         elif route is not Route.NONE:  # it may have read its memory without saying so
             episode.retrieval = Retrieval(fired=None, unmeasured="no source ids")
         episode.markers = trace_markers(

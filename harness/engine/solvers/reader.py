@@ -16,6 +16,7 @@ from harness.grading import KEYLESS
 from harness.grading.evidence import Evidence
 from harness.grading.markers import trace_markers
 from harness.models.backend import Backend
+from harness.tasks.benchmarks import protocol_of
 
 _PROMPT = """\
 Notes from memory:
@@ -109,7 +110,7 @@ class Reader(Solver):
             return (holdings.mentions(marker) or absent) if holdings else None
 
         if not self._evidence or self._evidence[0] is not task:
-            self._evidence = task, Evidence(task, self.job.timeline)
+            self._evidence = task, Evidence(task, self.job.timeline, protocol_of)
         recall_at = [k for k in self.job.plan.suite.recall_at if k < attempt.setting.k]
         episode.retrieval = found = self._evidence[1].measure(episode.recalls, recall_at, kept)
         if found.evidence_kept is False:
