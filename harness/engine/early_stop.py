@@ -1,4 +1,4 @@
-"""`--until-decided`: tasks in seeded order, a wave at a time, until every delta's sign is known."""
+"""Tasks in seeded order, a wave at a time, so that a run that stops early is a random sample."""
 
 from collections.abc import Generator, Iterator, Sequence
 from statistics import fmean
@@ -18,7 +18,7 @@ _GROWTH = 0.1  # each wave reads the suite again, so they grow
 def waves(
     plan: Plan, runtime: Runtime, ledger: Ledger
 ) -> Generator[tuple[Iterator[Job], set[str]], None, None]:
-    """The next jobs and their task ids, for as long as the episodes so far leave a sign open."""
+    """The next jobs and their task ids, until `--until-decided` knows the sign of each delta."""
     order, reached = list(plan.survey.selected), 0
     # Agents stay alive until their last task, so that each history is still ingested once.
     alive: dict[tuple[str, str, int], tuple[Job, int]] = {}
@@ -30,14 +30,15 @@ def waves(
             yield alive.setdefault((job.agent.label, scenario.id, job.repeat), (job, last))[0]
 
     try:
-        while reached < len(order) and not _decided(plan, ledger, order[:reached]):
+        while reached < len(order) and plan.episodes_left(ledger.settled):
+            if plan.options.until_decided and _decided(plan, ledger, order[:reached]):
+                ledger.manifest.stopped = "decided"
+                return
             wave = set(order[reached : reached + max(_SMALLEST_WAVE, int(reached * _GROWTH))])
             yield jobs_of(wave), wave
             reached += len(wave)
             for name in [name for name, (_, last) in alive.items() if last < reached]:
                 alive.pop(name)[0].close()
-        if reached < len(order) and plan.episodes_left(ledger.settled):
-            ledger.manifest.stopped = "decided"
     finally:
         for job, _ in alive.values():
             job.close()

@@ -58,9 +58,9 @@ def _run_plans(plans: Sequence[Plan], runtime: Runtime, ledger: Ledger) -> None:
         if any(arm.name == "evidence-removed" for arm in plan.arms):
             cost = estimate_jobs(jobs_left(plan, runtime, ledger), "evidence-removed")
             say(f"The evidence-removed arm adds {cost}.")
-        if plan.options.until_decided:
-            with closing(waves(plan, runtime, ledger)) as until_decided:
-                for jobs, tasks in until_decided:
+        if plan.options.until_decided or plan.options.max_tokens:
+            with closing(waves(plan, runtime, ledger)) as in_random_order:
+                for jobs, tasks in in_random_order:
                     run_jobs(jobs, runtime, among=tasks)
         elif plan.options.ray:
             from harness.engine.cluster import run_on_ray

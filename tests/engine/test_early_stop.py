@@ -1,5 +1,5 @@
 import numpy as np
-from scripted import Lookup, lockers, reader, run
+from scripted import Lookup, episodes, lockers, reader, run
 
 from harness.reports.stats import anytime_interval
 
@@ -68,3 +68,11 @@ def test_an_agent_is_closed_after_its_last_task(tmp_path):
     run(tmp_path, lockers(60, 1), agents=Useless, until_decided=True)
     assert len(counts) > 40
     assert max(counts) <= 20
+
+
+def test_a_run_that_meets_its_token_cap_is_a_sample_of_the_whole_suite(tmp_path):
+    report = run(tmp_path, lockers(200, 1), max_tokens=10_000)
+    reached = [int(episode.task[4:-3]) for episode in episodes(tmp_path, arm="memory-on")]
+    assert report.stopped == "token cap"
+    assert 20 < len(reached) < 100
+    assert 70 < sum(reached) / len(reached) < 130
