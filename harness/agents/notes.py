@@ -9,26 +9,17 @@ from harness.core.scenario import Memory
 from harness.core.text import digest
 from harness.models.model import Model
 
-
-def sitting(memory: Memory) -> object:
-    """Equal for turns of one session or talk, in one scope and on one day."""
-    if not memory.session and not memory.speaker:
-        return memory.sources or memory.id  # a note stands alone, apart from its own passages
-    return memory.session, memory.scope, memory.time and memory.time.date()
-
-
-def sittings(memories: Iterable[Memory]) -> list[list[Memory]]:
-    return [list(run) for _, run in groupby(memories, sitting)]
-
-
 DEFAULT_WINDOW = 3000
 
 _BREAKS = [r"(?<=\n)", r"(?<=[.!?]\s)", "(?<=[。！？])", r"(?<=\s)", ""]
 _SMALLEST_PIECE = 16  # tokens
 
 
+_Read = Callable[[str, list[Memory]], list[Memory] | None]  # from a reply and its group to notes
+
+
 @dataclass(frozen=True)
-class Writer:
+class NoteWriter:
     """Puts memories to the model in groups that fit its prompt, all groups at once."""
 
     model: Model
@@ -57,12 +48,13 @@ class Writer:
             used += size
         return groups
 
-    def rewrite(
-        self,
-        groups: Sequence[list[Memory]],
-        chosen: Sequence[int],
-        read: Callable[[str, list[Memory]], list[Memory] | None],
-    ) -> list[Memory]:
+    def shorten(self, memories: Iterable[Memory], longer_than: int, read: _Read) -> list[Memory]:
+        """Rewrite each sitting, or each part of it that fits a prompt, unless it is short."""
+        groups = [group for _, run in groupby(memories, sitting) for group in self.groups(run)]
+        long = [n for n, group in enumerate(groups) if self.size(group) > longer_than]
+        return self.rewrite(groups, long, read)
+
+    def rewrite(self, groups: list[list[Memory]], chosen: list[int], read: _Read) -> list[Memory]:
         """The chosen groups as `read` from their replies. The rest stay, as do unreadable ones."""
         texts = ["\n".join(map(self._show, groups[n])) for n in chosen]
         replies = self.model.map([self.template.format(text=it) for it in texts], self.reply_tokens)
@@ -99,6 +91,13 @@ class Writer:
         )
         for text in splitter.split_text(memory.text):
             yield replace(note(text, [memory]), speaker=memory.speaker)
+
+
+def sitting(memory: Memory) -> object:
+    """Equal for turns of one session or talk, in one scope and on one day."""
+    if not memory.session and not memory.speaker:
+        return memory.sources or memory.id  # a note stands alone, apart from its own passages
+    return memory.session, memory.scope, memory.time and memory.time.date()
 
 
 def note(text: str, origins: Sequence[Memory]) -> Memory:

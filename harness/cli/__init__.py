@@ -5,26 +5,11 @@ import gc
 import io
 import sys
 
-import typer
-
-from harness.cli import commands
+from harness.cli.commands import app
+from harness.core.console import reserve_stdout
 from harness.core.errors import InputError, RunStopped
 
 _RUN_USERS_CODE = {"run", "check", "rescore", "import", "explain", "audit", "calibrate"}
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        help="Does memory help your agent, by how much, and why?",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        callback=lambda: None,
-    )
-    for command in commands.COMMANDS:
-        app.command(command.__name__.rstrip("_"))(command)
-    return app
 
 
 def main(own_process: bool = False) -> None:
@@ -33,7 +18,7 @@ def main(own_process: bool = False) -> None:
         _arrange_streams()
     gc.set_threshold(50_000)  # records are many and hold no cycles, so seldom look for any
     try:
-        build_app()(prog_name="harness")
+        app(prog_name="harness")
     except (InputError, RunStopped) as error:
         from harness.core.secrets import redact
 
@@ -47,7 +32,5 @@ def _arrange_streams() -> None:
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     if _RUN_USERS_CODE.intersection(sys.argv[1:2]) and "--help" not in sys.argv:
-        from harness.core.console import reserve_stdout
-
         reserve_stdout()
         faulthandler.enable(all_threads=False)  # a crash then shows the line that caused it

@@ -7,23 +7,38 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option, Typer
 
 from harness.core.console import emit, say
 
 if TYPE_CHECKING:
     from harness.reports.summary import Report
 
+RunArgument = Annotated[Path, Argument(help="A run folder.")]
+StoreOption = Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")]
+EmbedderOption = Annotated[str | None, Option(help="A sentence-transformers model.")]
+PassEnvOption = Annotated[
+    list[str] | None, Option(help="An environment variable that cmd: agents may read.")
+]
+MemoryAtOption = Annotated[
+    str | None, Option(help="Where a cmd: agent looks for memory, such as AGENTS.md.")
+]
+JudgeOption = Annotated[str | None, Option(help="[default: the suite's]")]
+SeedOption = Annotated[int, Option(help="Of a generated suite.")]
+FormatOption = Annotated[Literal["md", "json"], Option(help="What to print.")]
 
-def end_with(report: "Report", folder: Path) -> None:
-    emit(report.markdown())
-    say(f"Saved as {folder / 'report.md'}. To explore it: harness view {folder}")
-    raise typer.Exit(0 if report.trusted else 1)
+app = Typer(
+    help="Does memory help your agent, by how much, and why?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
+@app.command()
 def run(
-    context: typer.Context,
+    context: Context,
     suite: Annotated[
         str, Argument(help="core, cogmem, evolving, a path, or FORMAT:PATH.")
     ] = "core",
@@ -44,8 +59,8 @@ def run(
     judge: Annotated[
         str | None, Option(help="local, match, a model or FILE.py:FUNCTION. [default: the suite's]")
     ] = None,
-    store: Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")] = None,
-    embedder: Annotated[str | None, Option(help="A sentence-transformers model.")] = None,
+    store: StoreOption = None,
+    embedder: EmbedderOption = None,
     k: Annotated[list[int] | None, Option(help="Items to recall. Repeat it for a sweep.")] = None,
     budget: Annotated[
         list[int] | None, Option(help="Tokens of memory in a prompt. Repeat it for a sweep.")
@@ -76,12 +91,8 @@ def run(
         tuple[float, float] | None,
         Option(metavar="IN OUT", help="Prices of a million input and output tokens."),
     ] = None,
-    pass_env: Annotated[
-        list[str] | None, Option(help="An environment variable that cmd: agents may read.")
-    ] = None,
-    memory_at: Annotated[
-        str | None, Option(help="Where a cmd: agent looks for memory, such as AGENTS.md.")
-    ] = None,
+    pass_env: PassEnvOption = None,
+    memory_at: MemoryAtOption = None,
     memory_limit: Annotated[
         int | None,
         Option(metavar="BYTES", help="Keep only the newest memories that fit that file."),
@@ -101,34 +112,31 @@ def run(
         emit(f"This would run {estimate_run(options)}.")
     else:
         report = runner.run(options)
-        end_with(report, out or Path("runs", report.suite.name))
+        _end_with(report, out or Path("runs", report.suite.name))
 
 
+@app.command()
 def check(
-    context: typer.Context,
+    context: Context,
     agent: Annotated[str, Argument(help="A name, file.py:Class or cmd:COMMAND.")],
     model: Annotated[str | None, Option(help="The model that the adapter may call.")] = None,
-    store: Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")] = None,
-    embedder: Annotated[str | None, Option(help="A sentence-transformers model.")] = None,
+    store: StoreOption = None,
+    embedder: EmbedderOption = None,
     timeout: Annotated[int, Option(min=1, help="Seconds for one call of the adapter.")] = 60,
-    pass_env: Annotated[
-        list[str] | None, Option(help="An environment variable that a cmd: agent may read.")
-    ] = None,
-    memory_at: Annotated[
-        str | None, Option(help="Where a cmd: agent looks for memory, such as AGENTS.md.")
-    ] = None,
+    pass_env: PassEnvOption = None,
+    memory_at: MemoryAtOption = None,
 ) -> None:
     """Find out in seconds whether an adapter is sound. Exits 1 if it is not."""
     from harness.core.options import Options
-    from harness.tools.check import check_agent
-    from harness.tools.findings import describe_findings
+    from harness.tools.check import check_agent, describe_findings
 
     typed = {name: value for name, value in context.params.items() if value and name != "agent"}
     label, findings = check_agent(agent, Options(**typed))
     emit(describe_findings(label, findings))
-    raise typer.Exit(1 if any(finding.failed for finding in findings) else 0)
+    raise Exit(1 if any(finding.failed for finding in findings) else 0)
 
 
+@app.command("list")
 def list_() -> None:
     """List the suites, agents, arms, stores and judges."""
     from harness.tools.workspace import catalogue
@@ -140,8 +148,9 @@ def list_() -> None:
         print()
 
 
+@app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to make it.")] = Path(),
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to make it.")] = Path(),
 ) -> None:
     """Make a workspace with an example adapter, store and tasks."""
     from harness.tools.workspace import NEXT_COMMANDS, make_workspace
@@ -152,15 +161,15 @@ def init(
     print("\n  ".join(["\nNext:", *enter, *NEXT_COMMANDS]))
 
 
-Format = Literal["md", "json", "html", "csv", "latex", "leaderboard"]
-
-
+@app.command()
 def report(
     runs: Annotated[
         list[Path],
-        typer.Argument(metavar="RUN...", help="Run folders that differ only in agents and arms."),
+        Argument(metavar="RUN...", help="Run folders that differ only in agents and arms."),
     ],
-    format: Annotated[Format, typer.Option(help="What to print.")] = "md",
+    format: Annotated[
+        Literal["md", "json", "html", "csv", "latex", "leaderboard"], Option(help="What to print.")
+    ] = "md",
 ) -> None:
     """Print the report of a run."""
     gc.disable()  # reading makes no cycles, and looking for them takes a fifth of the time
@@ -169,7 +178,8 @@ def report(
     sys.stdout.buffer.write(render(runs, format).encode())
 
 
-def view(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
+@app.command()
+def view(run: RunArgument) -> None:
     """Write the HTML report into the run folder and open it."""
     import webbrowser
 
@@ -181,10 +191,11 @@ def view(run: Annotated[Path, typer.Argument(help="A run folder.")]) -> None:
         say("No browser was found. The file opens in any browser, without a network.")
 
 
+@app.command()
 def show(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
-    task: Annotated[str, typer.Argument(help="A task's full id, such as ops/port.")],
-    agent: Annotated[str | None, typer.Option(help="Show only this agent.")] = None,
+    run: RunArgument,
+    task: Annotated[str, Argument(help="A task's full id, such as ops/port.")],
+    agent: Annotated[str | None, Option(help="Show only this agent.")] = None,
 ) -> None:
     """Show one task's arms side by side."""
     from harness.reports.panels import show
@@ -192,35 +203,36 @@ def show(
     show(run, task, agent)
 
 
+@app.command()
 def compare(
-    base: Annotated[Path, typer.Argument(help="The run folder from before the change.")],
-    new: Annotated[Path, typer.Argument(help="The run folder from after it.")],
+    base: Annotated[Path, Argument(help="The run folder from before the change.")],
+    new: Annotated[Path, Argument(help="The run folder from after it.")],
     max_drop: Annotated[
         float | None,
-        typer.Option(
+        Option(
             metavar="PP",
             help="Fail on a drop of more than this many points, in place of a significant one.",
         ),
     ] = None,
-    format: Annotated[Literal["md", "json"], typer.Option(help="What to print.")] = "md",
+    format: FormatOption = "md",
 ) -> None:
     """Pair two runs task by task, and exit 1 on a regression."""
     from harness.tools.compare import compare
 
     result = compare(base, new, max_drop)
     sys.stdout.buffer.write((result.json() if format == "json" else result.markdown()).encode())
-    if not result.passed:
-        raise typer.Exit(1)
+    raise Exit(0 if result.passed else 1)
 
 
+@app.command()
 def explain(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: RunArgument,
     task: Annotated[str | None, Argument(help="Leave it out for a ledger of all memories.")] = None,
     agent: Annotated[str | None, Option(help="[default: the run's first]")] = None,
     limit: Annotated[int, Option(min=1, help="Tasks in the ledger.")] = 50,
     model: Annotated[str | None, Option(help="The run's reader, if its spec held a key.")] = None,
     judge: Annotated[str | None, Option(help="The run's judge, if its spec held a key.")] = None,
-    format: Literal["md", "json"] = "md",
+    format: FormatOption = "md",
 ) -> None:
     """Name the memories that caused an outcome."""
     from harness.tools.explain import explain
@@ -229,8 +241,9 @@ def explain(
     emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
 
 
+@app.command()
 def rescore(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: RunArgument,
     judge: Annotated[
         str, Option(help="A judge as for run or, with --sample, a CSV file for a person's labels.")
     ],
@@ -241,16 +254,14 @@ def rescore(
     out: Annotated[Path | None, Option(help="A new folder, to keep the old grades too.")] = None,
 ) -> None:
     """Grade a run again, without running any agent."""
-    from harness.tools.rescore import rescore
-    from harness.tools.sampling import is_label_file
+    from harness.tools.rescore import awaits_labels, rescore
 
     report = rescore(run, judge, out, sample)
-    second_judges = {arm.disagreement.judge for _, _, arm in report.arms if arm.disagreement}
-    # Until a file has its first label, nothing else is written.
-    if not is_label_file(judge) or Path(judge).name in second_judges:
-        end_with(report, out or run)
+    if not awaits_labels(report, judge):
+        _end_with(report, out or run)
 
 
+@app.command("import")
 def import_(
     suite: Annotated[str, Argument(help="The suite that was answered.")],
     answers: Annotated[
@@ -258,8 +269,8 @@ def import_(
         Argument(help='Lines of {"task": ..., "answer": ...}, or a LongMemEval or LoCoMo output.'),
     ],
     out: Annotated[Path, Option(help="The run folder to write.")],
-    judge: Annotated[str | None, Option(help="[default: the suite's]")] = None,
-    seed: Annotated[int, Option(help="Of a generated suite.")] = 0,
+    judge: JudgeOption = None,
+    seed: SeedOption = 0,
     agent: Annotated[
         str | None, Option(help="Of answers that name none. [default: imported]")
     ] = None,
@@ -268,11 +279,12 @@ def import_(
     """Grade answers that were produced elsewhere."""
     from harness.tools.importing import import_answers
 
-    end_with(import_answers(suite, answers, out, judge, seed, agent, arm), out)
+    _end_with(import_answers(suite, answers, out, judge, seed, agent, arm), out)
 
 
+@app.command()
 def export(
-    run: Annotated[Path, Argument(help="A run folder.")],
+    run: RunArgument,
     format: Annotated[Literal["longmemeval", "locomo"], Option(help="Whose scorer will read it.")],
     agent: Annotated[str | None, Option(help="Needed if the run has several.")] = None,
     arm: Annotated[str | None, Option(help="[default: memory-on]")] = None,
@@ -284,26 +296,23 @@ def export(
     print(export_answers(run, format, agent, arm, repeat), end="")
 
 
+@app.command()
 def audit(
     suite: Annotated[str, Argument(help="A name, a path or FORMAT:PATH.")],
-    judge: Annotated[str | None, Option(help="[default: the suite's]")] = None,
+    judge: JudgeOption = None,
     k: Annotated[int | None, Option(min=1, help="[default: the suite's]")] = None,
-    seed: Annotated[int, Option(help="Of a generated suite.")] = 0,
-    format: Literal["md", "json"] = "md",
+    seed: SeedOption = 0,
+    format: FormatOption = "md",
 ) -> None:
     """What a suite gives away for free, and the smallest delta that it can detect."""
-    from harness.core.options import Options
-    from harness.engine.runtime import Runtime
-    from harness.tasks import load_suite
     from harness.tools.audit import audit
 
-    loaded = load_suite(suite, seed)
-    with Runtime(Options()) as runtime:
-        result = audit(loaded, runtime.open_judge(judge or loaded.judge), k or loaded.k)
+    result = audit(suite, judge, k, seed)
     emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
     raise Exit(1 if result.errors else 0)
 
 
+@app.command()
 def calibrate(
     suite: Annotated[str, Argument(help="The suite that the answers are for.")],
     judge: Annotated[
@@ -315,24 +324,18 @@ def calibrate(
     limit: Annotated[int | None, Option(min=1, help="At most this many of each kind.")] = None,
     seed: int = 0,
     cache: Annotated[bool, Option(help="Turn off to measure the true speed.")] = True,
-    format: Literal["md", "json"] = "md",
+    format: FormatOption = "md",
 ) -> None:
     """How often a judge accepts wrong answers and rejects right ones."""
-    from harness.core.options import Options
-    from harness.engine.runtime import Runtime
-    from harness.tasks import load_suite
     from harness.tools.calibrate import calibrate
 
-    loaded = load_suite(suite, seed)
-    given = {"right": right, "wrong": wrong, "vague": vague}
-    files = {kind: path for kind, path in given.items() if path}
-    with Runtime(Options(cache=cache)) as runtime:
-        judges = [runtime.open_judge(spec) for spec in judge or [loaded.judge]]
-        result = calibrate(loaded, judges, files, limit, seed)
+    files = {"right": right, "wrong": wrong, "vague": vague}
+    result = calibrate(suite, judge, files, limit, seed, cache)
     emit(result.markdown() if format == "md" else result.model_dump_json(indent=2))
     raise Exit(1 if result.errors else 0)
 
 
+@app.command()
 def schema() -> None:
     """Print the JSON Schema of task files, for an editor or a validator."""
     from harness.tasks.own.schema import json_schema
@@ -340,20 +343,7 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=2))
 
 
-COMMANDS = (
-    run,
-    check,
-    list_,
-    init,
-    report,
-    view,
-    show,
-    compare,
-    explain,
-    rescore,
-    import_,
-    export,
-    audit,
-    calibrate,
-    schema,
-)
+def _end_with(report: "Report", folder: Path) -> None:
+    emit(report.markdown())
+    say(f"Saved as {folder / 'report.md'}. To explore it: harness view {folder}")
+    raise Exit(0 if report.trusted else 1)

@@ -3,22 +3,27 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import numpy as np
 
+from harness.core.episode import Episode
+from harness.core.options import JudgeSpec, Options
 from harness.core.scenario import Frozen, Suite, Task, Timeline
 from harness.core.text import digest, fold, mentions
+from harness.engine.runtime import Runtime
 from harness.grading.judge import Judge
 from harness.grading.voter import has_gold
 from harness.reports.document import Block, Table, table
-from harness.reports.markdown import block_markdown
+from harness.reports.markdown import document_markdown
 from harness.reports.stats import pivot
 from harness.reports.tally import cogmem_score
 from harness.reports.wording import NOTHING, amount, count, percent, some_of
+from harness.tasks import load_suite
 from harness.tools.calibrate import gold_text
-from harness.tools.judging import Outcome, Tally, grade_all, tally
+from harness.tools.judging import Acceptance, grade_answers
 
-FINDINGS = {
+_FINDINGS = {
     "answer_in_question": "the answer is in the question",
     "duplicates": "repeats an earlier task",
     "no_evidence": "lists no evidence, so recall leaves it out",
@@ -34,8 +39,8 @@ _IDS_NAMED = 3
 
 
 class Baseline(Frozen):
-    answerable: Tally
-    unanswerable: Tally
+    answerable: Acceptance
+    unanswerable: Acceptance
     cogmem: float | None
 
 
@@ -47,7 +52,7 @@ class Audit(Frozen):
     clusters: int
     constant: str
     baselines: dict[str, Baseline]
-    findings: dict[str, list[str]]  # task ids, by the keys of FINDINGS
+    findings: dict[str, list[str]]  # task ids, by the keys of _FINDINGS
     repairs: dict[str, int]
     ungradable: list[str]  # why the judge cannot grade some of the tasks
     smallest_delta_pp: float | None
@@ -59,7 +64,7 @@ class Audit(Frozen):
 
     def markdown(self) -> str:
         findings = [
-            [FINDINGS[name], some_of(ids, _IDS_NAMED) or NOTHING, str(len(ids))]
+            [_FINDINGS[name], some_of(ids, _IDS_NAMED) or NOTHING, str(len(ids))]
             for name, ids in self.findings.items()
         ]
         repairs = "; ".join(f"{kind} ({number})" for kind, number in self.repairs.items())
@@ -72,8 +77,7 @@ class Audit(Frozen):
             repairs and f"Repaired or left out on loading: {repairs}.",
             self._power(),
         ]
-        title = f"# Audit of {block_markdown(self.suite)}"
-        return "\n\n".join([title, *(block_markdown(block) for block in blocks if block)])
+        return document_markdown(f"Audit of {self.suite}", blocks)
 
     def _power(self) -> str:
         clusters = count(self.clusters, "cluster")
@@ -86,10 +90,17 @@ class Audit(Frozen):
         )
 
 
-def audit(suite: Suite, judge: Judge, k: int) -> Audit:
+def audit(suite: str | Suite, judge: JudgeSpec | None, k: int | None, seed: int = 0) -> Audit:
+    """Without a `judge` or a `k`, the suite's own."""
+    loaded = load_suite(suite, seed)
+    with Runtime(Options()) as runtime:
+        return _audit(loaded, runtime, runtime.open_judge(judge or loaded.judge), k or loaded.k)
+
+
+def _audit(suite: Suite, runtime: Runtime, judge: Judge, k: int) -> Audit:
     tasks: list[Task] = []
     everything: list[tuple[Task, str]] = []
-    findings: dict[str, list[str]] = {name: [] for name in FINDINGS}
+    findings: dict[str, list[str]] = {name: [] for name in _FINDINGS}
     clusters: list[str] = []
     repairs: Counter[str] = Counter()
     seen: set[str] = set()
@@ -115,6 +126,7 @@ def audit(suite: Suite, judge: Judge, k: int) -> Audit:
         "echoing": [(task, task.question) for task in judged],
         "repeat everything": everything,
     }
+    graded = {name: grade_answers(runtime, judge, pairs) for name, pairs in answers.items()}
     return Audit(
         suite=suite.name,
         judge=judge.name,
@@ -122,7 +134,7 @@ def audit(suite: Suite, judge: Judge, k: int) -> Audit:
         tasks=len(tasks),
         clusters=len(set(clusters)),
         constant=constant,
-        baselines={name: _baseline(judge, pairs) for name, pairs in answers.items() if pairs},
+        baselines={name: _baseline(episodes) for name, episodes in graded.items() if episodes},
         findings=findings,
         repairs=repairs,
         ungradable=sorted(set(map(judge.cannot_grade, judged)) - {""}),
@@ -167,31 +179,29 @@ def _findings(task: Task, timeline: Timeline, k: int, seen: set[str]) -> Iterato
         yield "k_covers_history"
 
 
-def _baseline(judge: Judge, pairs: Sequence[tuple[Task, str]]) -> Baseline:
-    by_kind: dict[bool, list[Outcome]] = {False: [], True: []}
-    by_axis: dict[str, list[Outcome]] = defaultdict(list)
-    for (task, _), outcome in zip(pairs, grade_all(judge, pairs), strict=True):
-        by_kind[task.gold.unanswerable].append(outcome)
-        by_axis[task.tags.get("axis", "")].append(outcome)
-    rates = {axis: tally(outcomes).rate for axis, outcomes in by_axis.items()}
+def _baseline(episodes: Sequence[Episode]) -> Baseline:
+    by_axis: dict[str, list[bool]] = defaultdict(list)
+    for episode in episodes:
+        if episode.grade:
+            by_axis[episode.spec.tags.get("axis", "")].append(episode.grade.passed)
     return Baseline(
-        answerable=tally(by_kind[False]),
-        unanswerable=tally(by_kind[True]),
-        cogmem=cogmem_score({axis: rate for axis, rate in rates.items() if rate is not None}),
+        answerable=Acceptance.of([e for e in episodes if not e.spec.gold.unanswerable]),
+        unanswerable=Acceptance.of([e for e in episodes if e.spec.gold.unanswerable]),
+        cogmem=cogmem_score({axis: fmean(passed) for axis, passed in by_axis.items()}),
     )
 
 
-def _row(name: str, baseline: Baseline) -> dict[str, str]:
-    def passed(each: Tally) -> str:
-        return (
-            f"{each.accepted} of {each.graded} ({percent(each.rate)})" if each.graded else NOTHING
-        )
+def _passed(tally: Acceptance) -> str:
+    rate = percent(tally.rate)
+    return f"{tally.accepted} of {tally.graded} ({rate})" if tally.graded else NOTHING
 
+
+def _row(name: str, baseline: Baseline) -> dict[str, str]:
     metrics = baseline.answerable.metrics
     return {
         "answer": name,
-        "answerable passed": passed(baseline.answerable),
-        "unanswerable passed": passed(baseline.unanswerable),
+        "answerable passed": _passed(baseline.answerable),
+        "unanswerable passed": _passed(baseline.unanswerable),
         "F1": f"{metrics['f1']:.3f}" if "f1" in metrics else NOTHING,
         "FAMA": amount(100 * metrics["fama"]) if "fama" in metrics else NOTHING,
         "CogMem": amount(baseline.cogmem),

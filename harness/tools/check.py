@@ -1,31 +1,103 @@
-"""Is this adapter sound? Each check is for a way in which it could bend a run's numbers."""
+"""Is this adapter sound? Each check is for a way in which it could bend a run's numbers.
 
-from collections.abc import Iterator
-from dataclasses import replace
-from datetime import datetime
+The adapter is told a short story, and what comes back is put in words that say how to mend it.
+"""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from textwrap import wrap
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from harness.agents import load_agent
+from harness.core.episode import Hit
 from harness.core.errors import EpisodeError, LimitReached
 from harness.core.options import AgentSpec, Options
-from harness.core.scenario import Gold, Task
+from harness.core.scenario import Gold, Memory, Query, Task
+from harness.core.secrets import redact
+from harness.core.text import mentions
 from harness.engine.canary import act_once, by_recall
 from harness.engine.runtime import Runtime
 from harness.engine.session import Session
 from harness.engine.workdir import private_folder
 from harness.stores import check_store
-from harness.tools import findings
-from harness.tools.findings import Finding
-from harness.tools.probe import (
-    LONG_AGO,
-    Fact,
-    ask,
-    observe,
-    story,
-    weighs_age_by_clock,
-)
 
-_PAST = story(LONG_AGO, "Halloran", "58213", "Tarnbury", "Biscuit")
+_LONG_AGO = datetime(2019, 3, 14, 18)
+# Each pair shares two long words with no punctuation beside them, so the crudest search will do.
+_STORY = (
+    ("My regular dentist is Dr {}.", "Who is my regular dentist now?"),
+    ("The code of my bike lock is {}.", "Which code does my bike lock have?"),
+    ("My sister lives in the town of {}.", "In which town does my sister live?"),
+    ("My ginger kitten is called {}.", "What is my ginger kitten called?"),
+)
+_SECONDS_BETWEEN_LOOKS = 0.1
+_QUOTED_CHARS = 80
+_INDENT = " " * 6
+
+# What to tell the author of an adapter that fails a check.
+_ADVICE = {
+    "starts empty": "Keep files in env.scratch, and return an empty list when nothing is found.",
+    "shares nothing between instances": "One instance knew, or wiped, what another was told. "
+    "Memory would cross between scenarios and arms. Keep state on self, files in env.scratch, and "
+    "a service's data under env.namespace.",
+    "does not change on recall": "The same query gave different results, or dump() changed. Tasks "
+    "share an instance, so each would alter the next one's result. Make recall() read-only.",
+    "indexes at once": "Add a flush() that returns once all writes are searchable.",
+    "uses the dataset's time": "Use memory.time and query.time, never the clock.",
+    "takes new memories after a recall": "It missed a fact that it was told after recall(). "
+    "Update the index in remember(), or set the class attribute incremental = False.",
+}
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "note", "FAIL"]
+    check: str
+    detail: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "FAIL"
+
+
+class _Probe(NamedTuple):
+    """A fact to tell, whose id is its value, and the question that asks for it."""
+
+    memory: Memory
+    query: Query
+
+    def is_in(self, hits: Iterable[Hit]) -> bool:
+        return any(mentions(hit.text, self.memory.id) for hit in hits)
+
+    def asked(self, replies: Iterable[str]) -> str:
+        told, question = self.memory.text, self.query.text
+        return f"Told {told!r} and asked {question!r}, it gave {_quote(replies)}."
+
+
+class _Replies:
+    """What an instance recalls when it is asked for some facts."""
+
+    def __init__(self, session: Session, probes: Sequence[_Probe], delay: float = 0) -> None:
+        self.delay = delay  # seconds since they were written, if this is not the first look
+        # The newest first: it is the likeliest to be still on its way into an index.
+        self.by_probe = {probe: session.recall(probe.query).hits for probe in reversed(probes)}
+        self.texts = {probe: [hit.text for hit in hits] for probe, hits in self.by_probe.items()}
+        self.hits = [hit for hits in self.by_probe.values() for hit in hits]
+        self.ranked_first = sum(probe.is_in(hits[:1]) for probe, hits in self.by_probe.items())
+        self.missing = [probe for probe in self.by_probe if not probe.is_in(self.hits)]
+        self.found_none = len(self.missing) == len(probes)
+        # Missing, and not even named as the source of something that was recalled.
+        self.sources = {source for hit in self.hits for source in hit.sources}
+        self.untraced = [probe for probe in self.missing if probe.memory.id not in self.sources]
+
+
+@dataclass(frozen=True)
+class _Observation:
+    first: _Replies
+    steady: bool  # asking again gave the same
+    later: _Replies | None  # to a fact told after those recalls
+    disturbed: bool  # it lost memories when another instance was built and closed
 
 
 def check_agent(
@@ -34,42 +106,200 @@ def check_agent(
     """The agent's name and findings. `patience` is the wait for a write to become searchable."""
     agent, found = load_agent(spec, options), list[Finding]()
     check_store(options.store)
+    story = _story(_LONG_AGO, "Halloran", "58213", "Tarnbury", "Biscuit")
     with private_folder() as folder, Runtime(options, folder) as runtime:
         agent.preflight(runtime.backend)
-        like = Session(runtime, agent)
+        like, recalls = Session(runtime, agent), "recall" in agent.offers
         try:
-            found.extend(_recalling(like, patience) if "recall" in agent.offers else _acting(like))
+            found.extend(_of_recalls(like, story, patience) if recalls else _of_acts(like, story))
         except (EpisodeError, LimitReached) as error:
             found.append(Finding("FAIL", "runs without an error", str(error)))
     return agent.label, found
 
 
-def _recalling(like: Session, patience: float) -> Iterator[Finding]:
-    def new() -> Session:
-        return replace(like, salt=uuid4().hex)
+def describe_findings(label: str, findings: Sequence[Finding]) -> str:
+    lines = []
+    for status, check, detail in findings:
+        lines.append(status.ljust(len(_INDENT)) + check)
+        lines += wrap(redact(detail), 94, initial_indent=_INDENT, subsequent_indent=_INDENT)
+    failures = sum(finding.failed for finding in findings)
+    verdict = f"failed {failures} of these checks" if failures else "passed"
+    return "\n".join([*lines, "", f"{label} {verdict}."])
 
-    agent = like.agent
-    with new() as session:
+
+def _of_recalls(like: Session, story: list[_Probe], patience: float) -> Iterator[Finding]:
+    with _fresh(like) as session:
         session.remember([])
-        yield findings.starts_empty([hit.text for hit in ask(session, _PAST).hits])
-    if agent.keeps_nothing:
-        yield findings.keeps_nothing(observe(new, _PAST, agent.incremental, 0).first.hits)
+        yield _starts_empty([hit.text for hit in _Replies(session, story).hits])
+    if like.agent.keeps_nothing:
+        kept = [hit.text for hit in _observe(like, story, 0).first.hits]
+        yield _finding("keeps nothing, as it declares", bool(kept), f"It recalled {_quote(kept)}.")
         return
     canary = by_recall(like)
     # The same story dated now tells an adapter that goes by the clock from one that forgets.
-    today = story(datetime.now(), "Whitlock", "70469", "Elmsford", "Pepper")
-    past, present = (observe(new, facts, agent.incremental, patience) for facts in (_PAST, today))
-    yield from findings.of_recalls(past, present, canary, past.steady and weighs_age_by_clock(new))
-    if agent.acts:  # a run calls nothing else, so it must at least not raise
-        _answer(like, _PAST)
+    today = _story(datetime.now(), "Whitlock", "70469", "Elmsford", "Pepper")
+    past, present = _observe(like, story, patience), _observe(like, today, patience)
+    best = min(past, present, key=lambda seen: len(seen.first.missing))
+    yield _remembers(best.first)
+    if not best.first.found_none:
+        if canary == "inconclusive":
+            yield Finding("note", "may share state", "It did not recall the canary reliably.")
+        else:
+            yield _finding("shares nothing between instances", canary == "leaked" or best.disturbed)
+        yield _finding("does not change on recall", not best.steady)
+        delay = max(replies.delay for replies in (best.first, best.later) if replies)
+        late = f"A memory became searchable {delay:.1f} s after it was written"
+        yield _finding("indexes at once", delay > 0, f"{late}, so a run would miss it.")
+        yield _dated(like, past, present)
+        if best.later:
+            yield _finding("takes new memories after a recall", bool(best.later.untraced))
+        if not best.first.sources:
+            yield Finding(
+                "note",
+                "names no source ids",
+                "Evidence recall will be reported as not available. "
+                "Return the memories themselves, or Memory(text=..., sources=ids).",
+            )
+    if like.agent.acts:  # a run calls nothing else, so it must at least not raise
+        _act(like, story, story[0].query)
 
 
-def _acting(like: Session) -> Iterator[Finding]:
+def _of_acts(like: Session, story: list[_Probe]) -> Iterator[Finding]:
     """An agent without `recall` shows its memory only through its answers."""
-    yield from findings.of_answers(_PAST[0], *(_answer(like, told) for told in ([], _PAST, [])))
+    probe, value = story[0], story[0].memory.id
+    before, told, after = (_act(like, some, probe.query) for some in ([], story, []))
+    yield _starts_empty([before] if mentions(before, value) else [])
+    yield _finding("remembers", not mentions(told, value), probe.asked([told]))
+    if mentions(told, value):
+        yield _finding("shares nothing between instances", mentions(after, value))
+    yield Finding(
+        "note",
+        "answers by itself",
+        "Each episode gets a fresh instance, so changes on recall do no harm. "
+        "Its answers cannot show late indexing or its handling of time.",
+    )
 
 
-def _answer(like: Session, told: list[Fact]) -> str:
-    query, timeout = _PAST[0].query, like.runtime.options.timeout
+def _starts_empty(recalled: Sequence[str]) -> Finding:
+    seen = f"Before it was told anything, it gave {_quote(recalled)}."
+    return _finding("starts empty", bool(recalled), seen)
+
+
+def _remembers(replies: _Replies) -> Finding:
+    if not replies.missing:
+        return Finding("ok", "remembers")
+    probe = (replies.untraced or replies.missing)[0]
+    seen = probe.asked(replies.texts[probe])
+    if replies.untraced or replies.found_none:
+        advice = "remember() is called once for each session, and must add to what it has."
+        return Finding("FAIL", "remembers", f"{seen} {advice}")
+    return Finding("note", "remembers, but loses detail", f"{seen} A run measures what that costs.")
+
+
+def _dated(like: Session, past: _Observation, present: _Observation) -> Finding:
+    then, year, seen = past.first, _LONG_AGO.year, ""
+    # A model that rewrites memories may lose any one fact, so only a wide gap blames the clock.
+    comparable = past.steady and present.steady and not then.missing
+    if then.found_none or (comparable and present.first.ranked_first - then.ranked_first > 1):
+        seen = f"It recalled a story of {year} less well than the same story of today."
+    elif past.steady and _weighs_age_by_clock(like):
+        seen = "It put an update above the fact it replaced only when the update was of today."
+    elif stamped := [hit.line for hit in then.hits if _tells_the_clock(hit.line)]:
+        seen = f"A memory of {year} came back as {_quote(stamped[:1])}."
+    elif not any(mentions(hit.line, str(year)) for hit in then.hits):
+        advice = 'The reader cannot tell old from new, or resolve "yesterday". Keep memory.time.'
+        return Finding("note", "returns no dates", advice)
+    return _finding("uses the dataset's time", bool(seen), seen)
+
+
+def _tells_the_clock(text: str) -> bool:
+    """This year, or the old story's age in days as of today."""
+    now = datetime.now()
+    age = (now - _LONG_AGO).days
+    return any(mentions(text, str(number)) for number in (now.year, age, age + 1))
+
+
+def _weighs_age_by_clock(like: Session) -> bool:
+    """Whether an update outranks the fact that it replaces only when it is dated about now."""
+
+    def puts_first(end: datetime, rooms: tuple[str, str], wanted: int) -> bool:
+        times = (end - timedelta(days=200), end - timedelta(hours=1))
+        with _fresh(like) as session:
+            for room, when in zip(rooms, times, strict=True):
+                text = f"My office desk is in room {room}."
+                session.remember([Memory(id=room, text=text, time=when, speaker="user")])
+            hits = session.recall(Query("In which room is my office desk now?", end)).hits
+        named = [room for hit in hits[:1] for room in rooms if mentions(hit.text, room)]
+        return named == [rooms[wanted]]
+
+    # Both orders and two old dates, so that no liking for a room or a date passes for the clock.
+    cases = [(datetime.now(), 1), (_LONG_AGO, 0), (datetime(2015, 10, 2), 0)]
+    orders = [("412", "735"), ("735", "412")]
+    return all(puts_first(end, rooms, wanted) for end, wanted in cases for rooms in orders)
+
+
+def _story(end: datetime, *values: str) -> list[_Probe]:
+    """A fact an hour up to `end`, each in a session of its own."""
+    probes = []
+    for number, ((text, question), value) in enumerate(zip(_STORY, values, strict=True)):
+        when = end - timedelta(hours=len(_STORY) - number)
+        memory = Memory(id=value, text=text.format(value), time=when, speaker="user", session=value)
+        probes.append(_Probe(memory, Query(question, end)))
+    return probes
+
+
+def _observe(like: Session, story: list[_Probe], patience: float) -> _Observation:
+    *early, last = story
+    with _fresh(like) as session:
+        first = _tell(session, early, patience)
+        steady = _is_steady(session, first)
+        with _fresh(like) as neighbour:
+            neighbour.remember([last.memory])
+        disturbed = steady and len(_Replies(session, early).missing) > len(first.missing)
+        goes_on = like.agent.incremental and steady and not first.untraced
+        later = _tell(session, [last], patience) if goes_on else None
+    return _Observation(first, steady, later, disturbed)
+
+
+def _tell(session: Session, probes: list[_Probe], patience: float) -> _Replies:
+    session.remember([probe.memory for probe in probes])
+    written = time.monotonic()
+    best = _Replies(session, probes)
+    while best.untraced and time.monotonic() - written < patience:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        again = _Replies(session, probes, time.monotonic() - written)
+        best = min(best, again, key=lambda replies: len(replies.missing))
+    return best
+
+
+def _is_steady(session: Session, first: _Replies) -> bool:
+    probes, kept = list(first.by_probe), session.dump().hits
+    # Writes that were still arriving would look like a change, so a late adapter is asked afresh.
+    before = _Replies(session, probes) if first.delay else first
+    # Each fact gets its run of recalls, so that any counting of use reorders the results.
+    for turn, probe in enumerate(probes, 1):
+        for _ in range(2 * turn):
+            session.recall(probe.query)
+        if _Replies(session, probes).texts != before.texts:
+            return False
+    return session.dump().hits == kept
+
+
+def _act(like: Session, told: list[_Probe], query: Query) -> str:
+    timeout = like.runtime.options.timeout
     task = Task(id="", prompt=query.text, time=query.time, gold=Gold(), timeout_sec=timeout)
-    return act_once(replace(like, salt=uuid4().hex), [fact.memory for fact in told], task)[0]
+    return act_once(_fresh(like), [probe.memory for probe in told], task)[0]
+
+
+def _fresh(like: Session) -> Session:
+    return replace(like, salt=uuid4().hex)
+
+
+def _finding(check: str, failed: bool, seen: str = "") -> Finding:
+    detail = f"{seen} {_ADVICE.get(check, '')}".strip()
+    return Finding("FAIL", check, detail) if failed else Finding("ok", check)
+
+
+def _quote(texts: Iterable[str]) -> str:
+    quoted = [repr(text[:_QUOTED_CHARS]) for text in dict.fromkeys(texts)]
+    return ", ".join(quoted[:3]) or "nothing"

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, RootModel, create_model
 
@@ -22,33 +22,27 @@ from harness.reports.summary import Report
 from harness.runs.ledger import Ledger
 from harness.runs.manifest import AgentEntry, Manifest, Settings, as_typed
 from harness.tasks import load_suite
-from harness.tasks.reading import read_jsonl
-from harness.tasks.shapes import Document, Text, at, read_document
-from harness.tools.rescore import graded
+from harness.tasks.shapes import Document, Text, read_document, read_lines
+from harness.tools.judging import graded
 
-Name = Annotated[Text, Field(min_length=1)]
+_Name = Annotated[Text, Field(min_length=1)]
 
 _PREDICTION = "_prediction"  # LoCoMo's keys end so, after the model's name
 
 
-class _Row(NamedTuple):
-    """Where a format keeps one answer. In all formats but ours, `answer` is the gold."""
-
-    entry: Document
-    key: str
-    task: object = None
-    agent: str | None = None
-
-
 class _Labels(Frozen):
-    task: Name
-    agent: Name
-    arm: Name
+    task: _Name
+    agent: _Name
+    arm: _Name
     repeat: NonNegativeInt = 0
 
 
-class _Sample(Frozen):
-    sample_id: Name
+class ImportedAnswer(_Labels):
+    answer: str | None  # without its reasoning; None if it was nothing else
+
+
+class _Conversation(Frozen):
+    sample_id: _Name
     qa: list[dict[str, Any]]
 
 
@@ -56,61 +50,111 @@ class _Asked(Frozen):
     question: Text
 
 
-class Answer(NamedTuple):
-    task: str
-    answer: str | None  # without its reasoning; None if it was nothing else
-    agent: str
-    arm: str
-    repeat: int
-    source: Document
+def import_answers(
+    suite: str | Path,
+    answers: str | Path,
+    out: str | Path,
+    judge: JudgeSpec | None = None,
+    seed: int = 0,
+    agent: str | None = None,
+    arm: str | None = None,
+) -> Report:
+    """Grade a file of answers into a run folder. `agent` and `arm` are for those that name none."""
+    loaded = load_suite(suite, seed)
+    plan = survey(loaded, seed)
+    known = survey(loaded.whole, seed) if loaded.whole else plan
+    ids = dict.fromkeys(known.selected)
+    given = read_answers(Path(answers), loaded.whole or loaded, ids, agent, arm)
+    chosen = set(plan.selected)
+    if not (given := [answer for answer in given if answer.task in chosen]):
+        raise InputError(f"{answers} has no answer to a task of the classes chosen")
+    if plan.scripted_tasks:
+        raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
+    with Runtime(Options(), Path(out)) as runtime:
+        grader = runtime.open_judge(judge or loaded.judge)
+        grader.require_gradable(episode.spec for episode in _episodes(loaded, given))
+        settings = Settings(
+            data_hash=plan.data_hash, judge=grader.name, judge_identity=grader.identity(), seed=seed
+        )
+        manifest = Manifest(
+            suite=describe_suite(suite, loaded, plan),
+            settings=settings,
+            agents=_agents(given),
+            imported=True,
+            judge_spec=as_typed(judge or loaded.judge),
+        )
+        with Ledger.open(Path(out), manifest) as ledger:
+            left = (e for e in _episodes(loaded, given) if e.key not in ledger.settled)
+            for episode in graded(runtime, grader, left):
+                ledger.add_episode(episode)
+            ledger.finish()
+            return write_report(Path(out))
+
+
+def _agents(answers: Iterable[ImportedAnswer]) -> dict[str, AgentEntry]:
+    """Each arm is known by its answers, so that changed ones never join an earlier import."""
+    texts: dict[tuple[str, str], list[tuple[str, int, str]]] = {}
+    for answer in answers:
+        row = (answer.task, answer.repeat, answer.answer or "")
+        texts.setdefault((answer.agent, answer.arm), []).append(row)
+    agents: dict[str, AgentEntry] = {}
+    for (agent, arm), rows in texts.items():
+        agents.setdefault(agent, AgentEntry(spec=agent)).arms[arm] = digest(sorted(rows))
+    return agents
+
+
+def _episodes(suite: Suite, answers: Iterable[ImportedAnswer]) -> Iterator[Episode]:
+    by_task: dict[str, list[ImportedAnswer]] = {}
+    for answer in answers:
+        by_task.setdefault(answer.task, []).append(answer)
+    for scenario in suite.scenarios():
+        timeline = Timeline(scenario)
+        for task in scenario.tasks:
+            for answer in by_task.get(scenario.full_id(task), ()):
+                episode = Episode.begin(timeline, task, answer.agent, answer.arm, answer.repeat)
+                episode.answer = answer.answer
+                if answer.answer is None:
+                    episode.status, episode.reason = "error", "the answer is reasoning alone"
+                yield episode
 
 
 def read_answers(
-    path: Path, suite: Suite | None = None, agent: str | None = None, arm: str | None = None
-) -> list[Answer]:
-    """The answers in file order. `agent` and `arm` are for those that name none.
-
-    Some formats know a task only by its question, and so need the `suite`.
-    """
-    answers: dict[tuple[str, str, str, int], Answer] = {}
+    path: Path,
+    suite: Suite,
+    task_ids: Collection[str],
+    agent: str | None = None,
+    arm: str | None = None,
+) -> list[ImportedAnswer]:
+    """The answers in file order. `agent` and `arm` are for those that name none."""
     defaults = {"agent": agent or "imported", "arm": arm or "memory-on"}
     questions = _Questions(suite)
-    for row in (row for record in _records(path) for row in _rows(record, questions, agent)):
-        answer = _answer(row, defaults)
-        first = answers.setdefault((answer.task, answer.agent, answer.arm, answer.repeat), answer)
-        if first is not answer:
+    answers, entries = [], dict[_Labels, Document]()
+    for entry, key, known in (
+        p for each in _records(path) for p in _places(each, questions, agent)
+    ):
+        where, fields = entry.locate, entry.read_as(RootModel[dict[str, Any]]).root
+        labels = Document(defaults | fields | known, where).read_as(_Labels)
+        if fields.get(key) is None:
             raise InputError(
-                f"{row.entry.locate(())}: task {answer.task!r} already has an answer, in "
-                f'{first.source.locate(())}. Give each its own "agent", "arm" or "repeat"'
+                f'{where(())}: {key} is {"null" if key in fields else "missing"}. Write "" for an '
+                'empty answer, "unknown" for an abstention, or leave out a task that was not run'
             )
+        text = answer_in(entry.read_as(_holding(key)).model_dump()["text"])
+        if labels in entries:
+            raise InputError(
+                f"{where(())}: task {labels.task!r} already has an answer, in "
+                f'{entries[labels].locate(())}. Give each its own "agent", "arm" or "repeat"'
+            )
+        if labels.task not in task_ids:
+            raise InputError(
+                f"{where(())}: the suite has no task {labels.task!r}. "
+                f"Its ids look like {next(iter(task_ids), '')!r}"
+            )
+        entries[labels] = entry
+        answers.append(ImportedAnswer(answer=text, **dict(labels)))
     if not answers:
         raise InputError(f"{path}: no answers")
-    return list(answers.values())
-
-
-def require_tasks(path: Path, answers: Iterable[Answer], known: Collection[str]) -> None:
-    """Refuse an answer to a task that the suite lacks."""
-    for answer in answers:
-        if answer.task not in known:
-            raise InputError(
-                f"{answer.source.locate(())}: the suite has no task {answer.task!r}. "
-                f"Its ids look like {next(iter(known), '')!r}"
-            )
-
-
-def _answer(row: _Row, defaults: dict[str, str]) -> Answer:
-    entry, key = row.entry, row.key
-    fields = entry.read_as(RootModel[dict[str, Any]]).root
-    known = {"task": row.task, "agent": row.agent}
-    labelled = defaults | fields | {name: each for name, each in known.items() if each is not None}
-    labels = Document(labelled, entry.locate).read_as(_Labels)
-    if fields.get(key) is None:
-        raise InputError(
-            f'{entry.locate(())}: {key} is {"null" if key in fields else "missing"}. Write "" for '
-            'an empty answer, "unknown" for an abstention, or leave out a task that was not run'
-        )
-    text = answer_in(entry.read_as(_holding(key)).model_dump()["text"])
-    return Answer(labels.task, text, labels.agent, labels.arm, labels.repeat, entry)
+    return answers
 
 
 @cache
@@ -121,27 +165,27 @@ def _holding(key: str) -> type[BaseModel]:
 def _records(path: Path) -> Iterator[Document]:
     """The field names its files freely, so the first line tells JSONL from indented JSON."""
     try:
-        next(read_jsonl(path), None)
+        next(read_lines(path), None)
     except InputError:
         if path.suffix.lower() == ".jsonl":
             raise
         yield from read_document(path).each()
     else:
-        for line, value in read_jsonl(path):
-            yield from at(f"{path}, line {line}", value).each()
+        for line in read_lines(path):
+            yield from line.each()
 
 
 class _Questions:
     """Finds tasks by their question: scripts skip some, so a place in a list is no guide."""
 
-    def __init__(self, suite: Suite | None) -> None:
+    def __init__(self, suite: Suite) -> None:
         self._suite = suite
 
     @cached_property
     def _asked(self) -> dict[str, list[tuple[str, str]]]:
         return {
             scenario.id: [(fold(task.prompt), scenario.full_id(task)) for task in scenario.tasks]
-            for scenario in (self._suite.scenarios() if self._suite else ())
+            for scenario in self._suite.scenarios()
         }
 
     def scenario_at(self, place: int) -> str:
@@ -163,89 +207,27 @@ class _Questions:
             yield tasks.popleft(), entry
 
 
-def _rows(record: Document, questions: _Questions, agent: str | None) -> Iterator[_Row]:
+def _places(
+    record: Document, questions: _Questions, agent: str | None
+) -> Iterator[tuple[Document, str, dict[str, object]]]:
+    """Each entry with an answer, its key there, and the labels that the format gives it.
+
+    In all formats but ours, the key `answer` holds the gold.
+    """
     keys = list(record.value) if isinstance(record.value, dict) else []
-    if "question_id" in keys and ("hypothesis" in keys or "task" not in keys):
-        yield _Row(record, "hypothesis", record.value["question_id"])
+    if "question_id" in keys and ("hypothesis" in keys or "task" not in keys):  # LongMemEval's
+        yield record, "hypothesis", {"task": record.value["question_id"]}
     elif "qa" in keys and "task" not in keys:  # LoCoMo's own output
-        for task, entry in questions.tasks(record.read_as(_Sample).sample_id, record["qa"]):
+        for task, entry in questions.tasks(record.read_as(_Conversation).sample_id, record["qa"]):
             models = [key for key in entry.value if key.endswith(_PREDICTION)]
             for key in models:
                 name = agent if agent and len(models) == 1 else key.removesuffix(_PREDICTION)
-                yield _Row(entry, key, task, name)
+                yield entry, key, {"task": task, "agent": name}
             if not models and "prediction" in entry.value:
-                yield _Row(entry, "prediction", task)
+                yield entry, "prediction", {"task": task}
     elif keys and all(map(str.isdecimal, keys)):  # Mem0's scripts for LoCoMo, and their many forks
         for place in keys:
             for task, entry in questions.tasks(questions.scenario_at(int(place)), record[place]):
-                yield _Row(entry, "response", task)
+                yield entry, "response", {"task": task}
     else:
-        yield _Row(record, "answer")
-
-
-def import_answers(
-    suite: str | Path,
-    answers: str | Path,
-    out: str | Path,
-    judge: JudgeSpec | None = None,
-    seed: int = 0,
-    agent: str | None = None,
-    arm: str | None = None,
-) -> Report:
-    """Grade a file of answers into a run folder. `agent` and `arm` are for those that name none."""
-    loaded = load_suite(suite, seed)
-    given = read_answers(Path(answers), loaded.whole or loaded, agent, arm)
-    plan = survey(loaded, seed)
-    known = survey(loaded.whole, seed) if loaded.whole else plan
-    require_tasks(Path(answers), given, dict.fromkeys(known.selected))
-    chosen = set(plan.selected)
-    if not (given := [answer for answer in given if answer.task in chosen]):
-        raise InputError(f"{answers} has no answer to a task of the classes chosen")
-    if plan.scripted_tasks:
-        raise InputError(f"scripts verify the tasks of {suite}, so answers alone cannot be graded")
-    with Runtime(Options(), Path(out)) as runtime:
-        grader = runtime.open_judge(judge or loaded.judge)
-        grader.require_gradable(episode.spec for episode in _episodes(loaded, given))
-        settings = Settings(
-            data_hash=plan.data_hash, judge=grader.name, judge_identity=grader.identity(), seed=seed
-        )
-        manifest = Manifest(
-            suite=describe_suite(suite, loaded, plan),
-            settings=settings,
-            agents=_agents(given),
-            imported=True,
-            judge_spec=as_typed(judge or loaded.judge),
-        )
-        with Ledger.open(Path(out), manifest) as ledger:
-            left = (e for e in _episodes(loaded, given) if e.key not in ledger.settled)
-            for episode in graded(left, grader, runtime):
-                ledger.add_episode(episode)
-            ledger.finish()
-            return write_report(Path(out))
-
-
-def _agents(answers: Iterable[Answer]) -> dict[str, AgentEntry]:
-    """Each arm is known by its answers, so that changed ones never join an earlier import."""
-    texts: dict[tuple[str, str], list[tuple[str, int, str]]] = {}
-    for answer in answers:
-        row = (answer.task, answer.repeat, answer.answer or "")
-        texts.setdefault((answer.agent, answer.arm), []).append(row)
-    agents: dict[str, AgentEntry] = {}
-    for (agent, arm), rows in texts.items():
-        agents.setdefault(agent, AgentEntry(spec=agent)).arms[arm] = digest(sorted(rows))
-    return agents
-
-
-def _episodes(suite: Suite, answers: Iterable[Answer]) -> Iterator[Episode]:
-    by_task: dict[str, list[Answer]] = {}
-    for answer in answers:
-        by_task.setdefault(answer.task, []).append(answer)
-    for scenario in suite.scenarios():
-        timeline = Timeline(scenario)
-        for task in scenario.tasks:
-            for answer in by_task.get(scenario.full_id(task), ()):
-                episode = Episode.begin(timeline, task, answer.agent, answer.arm, answer.repeat)
-                episode.answer = answer.answer
-                if answer.answer is None:
-                    episode.status, episode.reason = "error", "the answer is reasoning alone"
-                yield episode
+        yield record, "answer", {}

@@ -1,23 +1,68 @@
-"""Grading many answers at once, and counting how many a judge accepts."""
+"""Grading many answers at once, outside a run, and counting how many a judge accepts."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from harness.core.console import Progress
-from harness.core.episode import Grade
-from harness.core.errors import JudgeError, ModelError, Ungradable
+from harness.core.episode import Episode, Grade
+from harness.core.errors import RunStopped
 from harness.core.scenario import Frozen, Task
-from harness.core.secrets import redact
+from harness.engine.faults import faults_of
+from harness.engine.pool import in_order
+from harness.engine.runner import grade
+from harness.engine.runtime import Runtime
 from harness.grading.judge import Judge
 from harness.reports.stats import wilson
 
 _GRADED_AT_ONCE = 64
 
-Outcome = Grade | str | None  # a grade, an error, or nothing for a task that has no grade
+Answers = Sequence[tuple[Task, str]]
 
 
-class Tally(Frozen):
+def graded(
+    runtime: Runtime,
+    judge: Judge,
+    episodes: Iterable[Episode],
+    total: int | None = None,
+    in_place: bool = False,
+) -> Iterator[Episode]:
+    """The episodes in order, with this judge's grades. `in_place`, none may lose its grade."""
+    progress = Progress("Graded", total)
+
+    def regrade(episode: Episode) -> Episode:
+        status, reason, had_grade = episode.status, episode.reason, bool(episode.grade)
+        failed_anyway = status in ("limit", "crashed") and not episode.spec.scripted
+        if episode.judgeable or failed_anyway:
+            with faults_of(episode):
+                grade(judge, episode)
+        if failed_anyway and episode.status == "error":  # no verdict could have made it pass
+            episode.status, episode.reason = status, reason
+            episode.grade = Grade(passed=False, judge=judge.name)
+        if in_place and had_grade and not episode.grade:
+            raise RunStopped(
+                f"{judge.name} gave no grade on {episode.task}: "
+                f"{judge.cannot_grade(episode.spec) or episode.reason}\nThe old grades are all "
+                "kept. Try again, or use --out to keep what this judge can grade in a new folder."
+            )
+        progress.advance()
+        return episode
+
+    return in_order(runtime, regrade, episodes, _GRADED_AT_ONCE)
+
+
+def grade_answers(runtime: Runtime, judge: Judge, answers: Answers) -> list[Episode]:
+    """A graded episode for each answer. There is no work for a script to verify."""
+
+    def episode(task: Task, answer: str) -> Episode:
+        spec = task.model_copy(update={"folder": None}) if task.scripted else task
+        return Episode(
+            agent="", arm="", task=task.id, cluster="", status="ungraded", spec=spec, answer=answer
+        )
+
+    return list(graded(runtime, judge, (episode(*pair) for pair in answers), len(answers)))
+
+
+class Acceptance(Frozen):
     """`errors` and `ungradable` count answers without a grade, which are in no other figure."""
 
     graded: int
@@ -29,42 +74,23 @@ class Tally(Frozen):
     first_error: str | None
     ungradable: int  # answers to tasks that the judge cannot grade
 
+    @classmethod
+    def of(cls, episodes: Sequence[Episode]) -> "Acceptance":
+        grades = [episode.grade for episode in episodes if episode.grade]
+        errors = [episode.reason for episode in episodes if episode.status == "error"]
+        accepted = sum(each.passed for each in grades)
+        names = dict.fromkeys(name for each in grades for name in each.metrics)
+        return cls(
+            graded=len(grades),
+            accepted=accepted,
+            rate=accepted / len(grades) if grades else None,
+            ci95=wilson(accepted, len(grades)) if grades else None,
+            metrics={n: fmean(g.metrics[n] for g in grades if n in g.metrics) for n in names},
+            errors=len(errors),
+            first_error=next(iter(errors), None),
+            ungradable=len(episodes) - len(grades) - len(errors),
+        )
+
     @property
     def no_grade(self) -> int:
         return self.errors + self.ungradable
-
-
-def grade_all(judge: Judge, answers: Sequence[tuple[Task, str]]) -> list[Outcome]:
-    progress = Progress("Graded", len(answers))
-
-    def grade(pair: tuple[Task, str]) -> Outcome:
-        try:
-            return judge.grade(*pair)
-        except Ungradable:
-            return None
-        except (JudgeError, ModelError) as error:
-            return redact(str(error))
-        finally:
-            progress.advance()
-
-    with ThreadPoolExecutor(_GRADED_AT_ONCE) as pool:
-        return list(pool.map(grade, answers))
-
-
-def tally(outcomes: Sequence[Outcome]) -> Tally:
-    grades = [outcome for outcome in outcomes if isinstance(outcome, Grade)]
-    errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
-    accepted = sum(grade.passed for grade in grades)
-    names = dict.fromkeys(name for grade in grades for name in grade.metrics)
-    return Tally(
-        graded=len(grades),
-        accepted=accepted,
-        rate=accepted / len(grades) if grades else None,
-        ci95=wilson(accepted, len(grades)) if grades else None,
-        metrics={
-            name: fmean(g.metrics[name] for g in grades if name in g.metrics) for name in names
-        },
-        errors=len(errors),
-        first_error=next(iter(errors), None),
-        ungradable=sum(outcome is None for outcome in outcomes),
-    )

@@ -9,7 +9,7 @@ from harness.core import arms
 from harness.core.errors import InputError
 from harness.grading import JUDGES
 from harness.plugins.specs import find_plugin, plugin_names
-from harness.tasks import SUITES
+from harness.tasks import describe_suites
 
 FOLDERS = ("agents", "stores", "tasks", "reports")
 EXAMPLES = ("agents/newest_first.py", "stores/sqlite_file.py", "tasks/example.jsonl")
@@ -18,7 +18,7 @@ NEXT_COMMANDS = (
     "harness run tasks/example.jsonl --agent newest_first --store sqlite_file",
 )
 
-_PACKAGED = Path(__file__).parent / "examples"
+_PACKAGED = Path(__file__).parents[1] / "examples"
 
 
 def make_workspace(root: Path) -> dict[str, bool]:
@@ -42,7 +42,8 @@ def _copy_if_absent(source: Path, target: Path) -> bool:
 
 def catalogue() -> dict[str, Mapping[str, str]]:
     return {
-        "Suites": SUITES | {"PATH": "your own tasks: a file, or a folder of task folders"},
+        "Suites": describe_suites()
+        | {"PATH": "your own tasks: a file, or a folder of task folders"},
         "Agents": _plugins("agent", agents.BUILT_IN)
         | {"file.py:Class": "your own adapter", "cmd:COMMAND": "a command-line agent"},
         "Arms": {name: _summary(expose) for name, expose in arms.BUILT_IN.items()},

@@ -1,8 +1,5 @@
 import json
 
-from grading_rig import judge
-
-from harness.tasks import load_suite
 from harness.tools.audit import audit, smallest_delta
 
 TASKS = [
@@ -16,7 +13,7 @@ OPS = {"id": "ops", "memories": MEMORIES, "tasks": TASKS}
 
 
 def test_planted_faults_are_found():
-    result = audit(load_suite(OPS), judge("match"), k=1)
+    result = audit(OPS, "match", k=1)
     assert {name: ids for name, ids in result.findings.items() if ids} == {
         "answer_in_question": ["ops/gift"],
         "duplicates": ["ops/copy"],
@@ -34,7 +31,7 @@ def test_planted_faults_are_found():
         "repeat everything": (2, 0),
     }
     assert "no delta can be detected" in result.markdown()
-    assert len(audit(load_suite(OPS), judge("match"), k=2).findings["k_covers_history"]) == 4
+    assert len(audit(OPS, "match", k=2).findings["k_covers_history"]) == 4
 
 
 def test_the_smallest_delta_agrees_with_the_normal_approximation():

@@ -8,8 +8,7 @@ from loopback import Loopback, ToolCall
 
 from harness.core.options import Options
 from harness.core.scenario import Memory
-from harness.tools.check import check_agent
-from harness.tools.findings import describe_findings
+from harness.tools.check import check_agent, describe_findings
 
 
 class KeepEverything:

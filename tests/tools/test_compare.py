@@ -6,7 +6,7 @@ from made_runs import OFF, ON, episode, write_run
 from typer.testing import CliRunner
 
 import harness
-from harness.cli import build_app
+from harness.cli.commands import app
 from harness.core.episode import Markers, Retrieval
 
 
@@ -150,8 +150,8 @@ def test_retrieval_only_runs_are_gated_on_recall(tmp_path):
 
 def test_the_command_exits_1_on_a_regression_and_fits_a_comment(run):
     base, new = str(run("base", 5000, tasks=5000)), str(run("new", 0, tasks=5000))
-    worse = CliRunner().invoke(build_app(), ["compare", base, new])
-    better = CliRunner().invoke(build_app(), ["compare", new, base, "--format", "json"])
+    worse = CliRunner().invoke(app, ["compare", base, new])
+    better = CliRunner().invoke(app, ["compare", new, base, "--format", "json"])
     assert (worse.exit_code, better.exit_code) == (1, 0)
     assert len(worse.stdout) < 2000
     assert len(json.loads(better.stdout)["agents"]["flat"]["fixed"]) == 5000

@@ -13,7 +13,7 @@ from scripted import KeepEverything, episodes, lockers, reader, run
 
 import harness
 from harness.core.errors import InputError, RunStopped
-from harness.tools.explain import Search
+from harness.tools.explain import RemovalSearch
 
 K = 10
 
@@ -62,7 +62,7 @@ def test_the_removal_flips_and_no_item_of_it_can_be_spared(sufficient):
     def flips(kept):
         return not any(support <= kept for support in sufficient)
 
-    removal = set(Search(7, flips).smallest_removal())
+    removal = set(RemovalSearch(7, flips).smallest_removal())
     assert flips(everything - removal)
     assert not any(flips(everything - (removal - {item})) for item in removal)
     if len(removal) > 1:

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness import load_report
-from harness.cli import build_app
+from harness.cli.commands import app
 from harness.core.errors import InputError
 from harness.tools.workspace import EXAMPLES, NEXT_COMMANDS, make_workspace
 
@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def harness(*args):
-    result = CliRunner().invoke(build_app(), args, catch_exceptions=False)
+    result = CliRunner().invoke(app, args, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.output
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pydantic import NonNegativeInt, PositiveInt
 
 from harness.agents.contract import Env
-from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sittings, sources_of
-from harness.agents.relevance import ALIKE, RELEVANT, Cosine, relevant, threshold
+from harness.agents.notes import DEFAULT_WINDOW, NoteWriter, note, sources_of
+from harness.agents.relevance import ALIKE, Cosine, threshold
+from harness.agents.systems.flat import Flat
 from harness.core.scenario import Memory, Query, Silence
 from harness.core.text import fold
 
@@ -34,7 +35,7 @@ _FACT_END = re.compile(
 )
 
 
-class Extracting:
+class Extracting(Flat):
     """The model extracts facts, and adds, updates or deletes them as new ones arrive."""
 
     model_passes = 1.5
@@ -47,23 +48,19 @@ class Extracting:
         floor: Cosine | None = None,
         window: PositiveInt = DEFAULT_WINDOW,
     ) -> None:
+        super().__init__(env, floor)
         self._model = env.model
         self._embedder = env.embedder
-        self._writer = Writer(env.model, _EXTRACT, _FACTS_TOKENS, window)
-        self._store = env.stores.open()
-        self._k = env.k
+        self._writer = NoteWriter(env.model, _EXTRACT, _FACTS_TOKENS, window)
         self._compare = compare
         self._alike = threshold(env.embedder, ALIKE, alike)
-        self._floor = threshold(env.embedder, RELEVANT, floor)
         self._waiting: list[Memory] = []
 
     def remember(self, memories: list[Memory]) -> None:
         self._waiting += memories
 
     def flush(self) -> None:
-        groups = [group for run in sittings(self._waiting) for group in self._writer.groups(run)]
-        long = [n for n, group in enumerate(groups) if self._writer.size(group) > _ALREADY_A_FACT]
-        facts = self._writer.rewrite(groups, long, _facts)
+        facts = self._writer.shorten(self._waiting, _ALREADY_A_FACT, _facts)
         # Facts are filed one at a time. Embedded together first, each is then found in the cache.
         if facts:
             self._embedder.documents([fact.attributed for fact in facts])
@@ -74,11 +71,11 @@ class Extracting:
 
     def recall(self, query: Query) -> list[Memory] | Silence:
         self.flush()
-        return relevant(self._store.search(query.text, self._k), self._floor)
+        return super().recall(query)
 
     def dump(self) -> list[Memory]:
         self.flush()
-        return self._store.memories()
+        return super().dump()
 
     def _file(self, fact: Memory) -> None:
         alike = [

@@ -8,14 +8,15 @@ from pydantic import Field, NonNegativeInt
 from harness.agents.contract import Env
 from harness.agents.keywords import terms
 from harness.agents.notes import sitting
-from harness.agents.relevance import ALIKE, RELEVANT, Cosine, relevant, threshold
+from harness.agents.relevance import ALIKE, Cosine, relevant, threshold
+from harness.agents.systems.flat import Flat
 from harness.core.scenario import Memory, Query, Silence
 
 _RARE = 3  # a word in more notes than this does not join them
 _SEARCH_DEPTH = 10  # times k: how many notes get a score of their own
 
 
-class Linked:
+class Linked(Flat):
     """Notes joined by rare words, meaning and turn order; recall follows the links."""
 
     def __init__(
@@ -26,10 +27,8 @@ class Linked:
         pull: Annotated[float, Field(ge=0, lt=1)] = 0.7,
         floor: Cosine | None = None,
     ) -> None:
-        self._store = env.stores.open()
-        self._k = env.k
+        super().__init__(env, floor)
         self._links, self._hops, self._pull = links, hops, pull
-        self._floor = threshold(env.embedder, RELEVANT, floor)
         self._alike = threshold(env.embedder, ALIKE)
         self._notes: dict[str, Memory] = {}
         self._adjacent: defaultdict[str, list[str]] = defaultdict(list)
@@ -37,7 +36,7 @@ class Linked:
         self._notes_with: defaultdict[str, list[str]] = defaultdict(list)
 
     def remember(self, memories: list[Memory]) -> None:
-        self._store.add(memories)
+        super().remember(memories)
         for note in memories:
             self._notes[note.id] = note
             for term in set(terms(note.text)):
@@ -46,9 +45,6 @@ class Linked:
                 self._adjacent[self._last.id].append(note.id)
                 self._adjacent[note.id].append(self._last.id)
             self._last = note
-
-    def flush(self) -> None:
-        self._store.flush()
 
     def recall(self, query: Query) -> list[Memory] | Silence:
         hits = self._store.search(query.text, self._k * _SEARCH_DEPTH)
@@ -65,9 +61,6 @@ class Linked:
                     if pulled >= scores.get(end, self._floor):
                         scores[end] = pulled
         return [replace(shown.get(id_, self._notes[id_]), score=s) for id_, s in self._best(scores)]
-
-    def dump(self) -> list[Memory]:
-        return self._store.memories()
 
     def _best(self, scores: dict[str, float]) -> list[tuple[str, float]]:
         return nlargest(self._k, scores.items(), key=lambda pair: pair[1])

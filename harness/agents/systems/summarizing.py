@@ -4,7 +4,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from harness.agents.contract import Env
-from harness.agents.notes import DEFAULT_WINDOW, Writer, note, sittings
+from harness.agents.notes import DEFAULT_WINDOW, NoteWriter, note
 from harness.agents.relevance import NOTHING_STORED
 from harness.core.scenario import Memory, Query, Silence
 
@@ -30,8 +30,8 @@ class Summarizing:
         dialogue, record = (
             _PROMPT.format(kind=kind, words=length * 2 // 3) for kind in ("dialogue", "record")
         )
-        self._sessions = Writer(env.model, dialogue, length, window)
-        self._folds = Writer(env.model, record, length, _FOLDED_AT_ONCE * length, dated=True)
+        self._sessions = NoteWriter(env.model, dialogue, length, window)
+        self._folds = NoteWriter(env.model, record, length, _FOLDED_AT_ONCE * length, dated=True)
         self._store = env.stores.open()
         self._k = env.k
         self._capacity = capacity
@@ -45,9 +45,8 @@ class Summarizing:
     def flush(self) -> None:
         if not self._waiting:
             return
-        groups = [group for run in sittings(self._waiting) for group in self._sessions.groups(run)]
-        long = [n for n, group in enumerate(groups) if self._sessions.size(group) > self._length]
-        kept = self._folded(self._kept + self._sessions.rewrite(groups, long, self._summary))
+        summaries = self._sessions.shorten(self._waiting, self._length, self._summary)
+        kept = self._folded(self._kept + summaries)
         before, after = ({memory.id for memory in its} for its in (self._kept, kept))
         self._store.remove(memory.id for memory in self._kept if memory.id not in after)
         self._store.add(memory for memory in kept if memory.id not in before)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from memory_rig import filled, ids, make_env, session
 
-from harness.agents.notes import Writer
+from harness.agents.notes import NoteWriter
 from harness.agents.systems.summarizing import Summarizing
 from harness.cache import Cache
 from harness.core.errors import ModelError
@@ -83,7 +83,7 @@ def test_a_window_too_small_for_any_memory_is_an_error(tmp_path):
 @given(st.lists(st.tuples(st.text("ab .\n{}猫。", min_size=1), st.integers(1, 200)), max_size=4))
 def test_every_prompt_fits_and_every_character_is_in_one(parts):
     backend = Narrow()
-    writer = Writer(Model(Calls(backend, Cache())), "Shorten:\n{text}", 16, 3000)
+    writer = NoteWriter(Model(Calls(backend, Cache())), "Shorten:\n{text}", 16, 3000)
     memories = [
         Memory(id=str(n), text=text * times, speaker="Ann") for n, (text, times) in enumerate(parts)
     ]

@@ -1,10 +1,8 @@
 import json
 
 import pytest
-from grading_rig import judge
 
 from harness.core.errors import InputError
-from harness.tasks import load_suite
 from harness.tools.calibrate import calibrate
 
 TASKS = [
@@ -22,14 +20,14 @@ def counts(result):
 
 
 def test_derived_answers_tell_a_sound_judge_from_a_pushover():
-    sound = calibrate(load_suite(OPS), [judge("match")], {})
+    sound = calibrate(OPS, ["match"], {})
     assert counts(sound) == {"right": (4, 4, 0), "wrong": (0, 4, 0), "vague": (0, 3, 0)}
-    pushover = calibrate(load_suite(OPS), [judge(lambda _: "yes")], {})
+    pushover = calibrate(OPS, [lambda _: "yes"], {})
     assert counts(pushover) == {"right": (4, 4, 0), "wrong": (4, 4, 0), "vague": (3, 3, 0)}
 
 
 def test_answers_without_a_grade_are_in_no_rate():
-    result = calibrate(load_suite(OPS), [judge(lambda _: "Hmm")], {}, limit=2)
+    result = calibrate(OPS, [lambda _: "Hmm"], {}, limit=2)
     assert counts(result)["right"] == (0, 0, 2)
     assert "no readable verdict" in result.markdown()
 
@@ -37,7 +35,7 @@ def test_answers_without_a_grade_are_in_no_rate():
 def test_an_answer_to_an_unknown_task_is_refused(tmp_path):
     (tmp_path / "wrong.jsonl").write_text('{"task": "port", "answer": 1}')
     with pytest.raises(InputError, match=r"line 1: .* no task 'port'.*'ops/port'"):
-        calibrate(load_suite(OPS), [judge("match")], {"wrong": tmp_path / "wrong.jsonl"})
+        calibrate(OPS, ["match"], {"wrong": tmp_path / "wrong.jsonl"})
 
 
 def test_the_command_takes_supplied_answers(cli, tmp_path):

@@ -1,7 +1,12 @@
 import pytest
 
 from harness.core.errors import InputError
+from harness.tasks import load_suite
 from harness.tools.importing import read_answers
+
+
+def read(path):
+    return read_answers(path, load_suite("core"), ["a", "b", "a/1"])
 
 
 def test_files_as_people_write_them(tmp_path):
@@ -10,7 +15,7 @@ def test_files_as_people_write_them(tmp_path):
         b'\xef\xbb\xbf{"task": "a/1", "answer": 3.10, "votes": 3, "line": 9}\r\n\r\n'
         b'{"task": "a/1", "answer": "", "arm": "memory-off", "agent": "mine", "repeat": 1}\r\n'
     )
-    assert [answer[:5] for answer in read_answers(path)] == [
+    assert [(a.task, a.answer, a.agent, a.arm, a.repeat) for a in read(path)] == [
         ("a/1", "3.10", "imported", "memory-on", 0),
         ("a/1", "", "mine", "memory-off", 1),
     ]
@@ -32,4 +37,4 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
     path = tmp_path / "answers.jsonl"
     path.write_text('{"task": "a", "answer": "x"}\n' + line)
     with pytest.raises(InputError, match=f"answers.jsonl, line 2.*{cause}"):
-        read_answers(path)
+        read(path)
