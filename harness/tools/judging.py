@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from harness.core.console import Progress
-from harness.core.episode import Episode, Grade
+from harness.core.episode import Episode
 from harness.core.errors import RunStopped
 from harness.core.scenario import Frozen, Task
 from harness.engine.faults import faults_of
@@ -30,14 +30,10 @@ def graded(
     progress = Progress("Graded", total)
 
     def regrade(episode: Episode) -> Episode:
-        status, reason, had_grade = episode.status, episode.reason, bool(episode.grade)
-        failed_anyway = status in ("limit", "crashed") and not episode.spec.scripted
-        if episode.judgeable or failed_anyway:
+        had_grade, unfinished = bool(episode.grade), episode.status in ("limit", "crashed")
+        if episode.judgeable or (unfinished and not episode.spec.scripted):
             with faults_of(episode):
                 grade(judge, episode)
-        if failed_anyway and episode.status == "error":  # no verdict could have made it pass
-            episode.status, episode.reason = status, reason
-            episode.grade = Grade(passed=False, judge=judge.name)
         if in_place and had_grade and not episode.grade:
             raise RunStopped(
                 f"{judge.name} gave no grade on {episode.task}: "

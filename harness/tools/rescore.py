@@ -26,7 +26,7 @@ from harness.reports.panels import task_parts
 from harness.reports.reading import read_run
 from harness.reports.summary import Report, load_report
 from harness.reports.wording import count, spreadsheet
-from harness.runs.folder import ArmSample, RunFolder, Sample, save_sample, write_atomically
+from harness.runs.folder import ArmSample, JudgedSample, RunFolder, save_sample, write_atomically
 from harness.runs.manifest import as_typed
 from harness.tasks.own.tables import read_rows
 from harness.tasks.shapes import plain_key
@@ -137,7 +137,7 @@ def _holds_the_same(source: RunFolder, target: RunFolder) -> bool:
     return filecmp.cmpfiles(source.path, target.path, files, shallow=False)[0] == files
 
 
-def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -> Sample:
+def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -> JudgedSample:
     judge = runtime.open_judge(spec)
     judge.require_gradable(episode.spec for episode in folder.latest_episodes())
     draw = _draw(folder, size, judge.cannot_grade)
@@ -147,7 +147,7 @@ def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -
     errors = [episode.reason or "" for episode in episodes if not episode.grade]
     if not labels:
         raise RunStopped(f"{judge.name} graded nothing, so nothing was changed: {errors[0]}")
-    return Sample(
+    return JudgedSample(
         judge=judge.name,
         judge_identity=judge.identity(),
         drawn=draw.tasks,
@@ -157,7 +157,7 @@ def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -
     )
 
 
-def _by_person(folder: RunFolder, path: Path, size: int) -> Sample | None:
+def _by_person(folder: RunFolder, path: Path, size: int) -> JudgedSample | None:
     draw = _draw(folder, size, lambda task: "")
     labels = _exchange_labels(path, draw)
     if left := len(set(map(_key, draw.answers)) - labels.keys()):
@@ -170,7 +170,7 @@ def _by_person(folder: RunFolder, path: Path, size: int) -> Sample | None:
     # The draw is in random order, so whoever stops part of the way has made a smaller sample.
     last = next(each.task for each in reversed(draw.answers) if _key(each) in labels)
     drawn = draw.tasks[: draw.tasks.index(last) + 1] if left else draw.tasks
-    return Sample(judge=path.name, drawn=drawn, arms=_arms(folder, draw.answers, labels))
+    return JudgedSample(judge=path.name, drawn=drawn, arms=_arms(folder, draw.answers, labels))
 
 
 def _draw(folder: RunFolder, size: int, cannot_grade: Callable[[Task], str]) -> _Draw:
