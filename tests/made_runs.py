@@ -49,6 +49,6 @@ def write_run(path, episodes, *, ingests=(), selected=None, settings=None, entry
     path.mkdir(parents=True)
     folder = RunFolder(path)
     folder.save_manifest(manifest.model_copy(update=fields))
-    folder.episodes.append(episodes)
-    folder.ingests.append(ingests)
+    folder.episodes.replace(episodes)
+    folder.ingests.replace(ingests)
     return path

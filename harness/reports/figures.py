@@ -307,6 +307,10 @@ class Figures(Serialized):
     cached_replies: int  # those that another run paid for
 
     @property
+    def title(self) -> str:
+        return f"Does memory help on {self.suite.name}?"
+
+    @property
     def arms(self) -> list[tuple[str, str, ArmFigures]]:
         """Every arm of every agent, after the names of both."""
         return [(name, *arm) for name, agent in self.agents.items() for arm in agent.arms.items()]

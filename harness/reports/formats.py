@@ -38,7 +38,13 @@ def render(run_paths: Sequence[Path], format: str) -> str:
 def write_report(run_path: Path | str) -> Report:
     """Write report.md, report.json and the plots that the Markdown links."""
     folder, report = Path(run_path), load_report(run_path)
-    _write_plots(report, folder / PLOTS)
+    try:
+        (folder / PLOTS).mkdir(exist_ok=True)
+    except OSError as error:
+        raise RunStopped(f"cannot make {folder / PLOTS}: {error.strerror}") from error
+    for block in (block for section in outline(report) for block in section.blocks):
+        if isinstance(block, Plot):
+            write_atomically(folder / PLOTS / f"{block.name}.svg", [svg(block).encode()])
     write_atomically(folder / "report.json", [report.json().encode()])
     write_atomically(folder / "report.md", [report.markdown().encode()])
     return report
@@ -48,17 +54,6 @@ def write_page(run_path: Path | str) -> Path:
     path = Path(run_path, "report.html")
     write_atomically(path, [page(load_report(run_path), [run_path]).encode()])
     return path
-
-
-def _write_plots(report: Report, folder: Path) -> None:
-    try:
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise RunStopped(f"cannot make {folder}: {error.strerror}") from error
-    for section in outline(report):
-        for block in section.blocks:
-            if isinstance(block, Plot):
-                write_atomically(folder / f"{block.name}.svg", [svg(block).encode()])
 
 
 def _leaderboard(report: Report, run: Run) -> str:

@@ -5,17 +5,16 @@ from collections.abc import Iterable, Sequence
 
 from harness.reports.document import Block, Bullets, Code, Plot, Section, Table
 from harness.reports.figures import Figures
-from harness.reports.sections import outline, title
 from harness.reports.wording import NOTHING, heading, markdown, printable
 
 PLOTS = "plots"
 
 
-def report_markdown(report: Figures) -> str:
-    parts = [f"# {markdown(title(report))}"]
+def report_markdown(report: Figures, sections: Iterable[Section]) -> str:
+    parts = [f"# {markdown(report.title)}"]
     parts += [f"> **{heading(each.kind)}.** {markdown(each.text)}" for each in report.warnings]
     parts += [_verdict(name, text) for name, text in report.verdicts.items()]
-    return "\n\n".join([*parts, *map(block_markdown, outline(report))]) + "\n"
+    return "\n\n".join([*parts, *map(block_markdown, sections)]) + "\n"
 
 
 def document_markdown(name: str, parts: Iterable[Block | Section | None], level: int = 1) -> str:

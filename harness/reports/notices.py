@@ -178,7 +178,7 @@ def _notes(run: Run) -> Iterator[str]:
         if left_out := episodes.most("memories_left_out"):
             memories = count(left_out, "memory", "memories")
             yield f"{episodes}: --memory-limit left up to {memories} out of the file."
-        if unread := [row.unreadable for row in episodes.rows if row.unreadable]:
+        if unread := episodes.unreadable:
             characters = some_of(sorted(set().union(*unread)), 12)
             yield (
                 f"{episodes}: {amount(len(unread))} of the prompts held characters that the "

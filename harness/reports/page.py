@@ -4,20 +4,19 @@ import math
 import zlib
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic_core import to_json
 
 from harness.core.episode import Episode
 from harness.reports.document import Plot
 from harness.reports.figures import PLACES, Figures
 from harness.reports.panels import panel, task_parts
-from harness.reports.sections import outline, title
+from harness.reports.sections import outline
 from harness.reports.wording import natural, order, printable, signed
 from harness.runs.folder import RunFolder
 
@@ -29,16 +28,31 @@ _TROUBLES = {"error", "crashed", "ungraded"}
 
 
 def page(report: Figures, run_paths: Sequence[Path | str]) -> str:
-    shown = {"report": report, "title": title(report), "sections": outline(report)}
     data = _task_table(report, _rows(run_paths))
-    return _templates().get_template("page.html").render(shown, data=data, svg=svg, signed=signed)
+    return _template("page.html")(
+        report=report, sections=outline(report), data=data, svg=svg, signed=signed
+    )
 
 
 def svg(plot: Plot) -> str:
     series = dict.fromkeys(point.series for point in plot.points)
     colours = {name: _COLOURS[number % len(_COLOURS)] for number, name in enumerate(series)}
-    template = _templates().get_template(f"{plot.kind}.svg")
-    return template.render(plot=plot, colours=colours, axis=_Axis.over) + "\n"
+    return _template(f"{plot.kind}.svg")(plot=plot, colours=colours, axis=_Axis.over) + "\n"
+
+
+@cache
+def _template(name: str) -> Callable[..., str]:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("harness.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"name": _name, "tick": lambda value: f"{value:,.10g}"}
+    return environment.get_template(name).render
 
 
 @dataclass(frozen=True)
@@ -61,19 +75,6 @@ class _Axis:
     def at(self, value: float) -> float:
         share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
         return round(self.start + share * (self.end - self.start), 1)
-
-
-@cache
-def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("harness.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"name": _name, "tick": lambda value: f"{value:,.10g}"}
-    return environment
 
 
 def _name(text: str) -> str:
@@ -140,7 +141,13 @@ def _task_table(report: Figures, rows: dict[tuple[str, str], _TaskRow]) -> dict[
         }
         for number, ((task, agent), row) in enumerate(rows.items())
     ]
-    return {"arms": arms, "rows": listed, "packs": list(_packs(list(rows.values())))}
+    ordered, size = list(rows.values()), _ROWS_IN_A_PACK
+    packs = [_pack(ordered[first : first + size]) for first in range(0, len(ordered), size)]
+    return {"arms": arms, "rows": listed, "packs": packs}
+
+
+def _pack(rows: list[_TaskRow]) -> str:
+    return b64encode(zlib.compress(b"[%s]" % b",".join(row.details() for row in rows))).decode()
 
 
 def _findings(report: Figures) -> Iterator[tuple[str, str, list[str]]]:
@@ -149,9 +156,3 @@ def _findings(report: Figures) -> Iterator[tuple[str, str, list[str]]]:
             yield from ((name, kind, tasks) for kind, tasks in utility.changed.items())
         if agent.funnel:
             yield from ((name, PLACES[place], tasks) for place, tasks in agent.funnel.tasks.items())
-
-
-def _packs(rows: list[_TaskRow]) -> Iterator[str]:
-    for first in range(0, len(rows), _ROWS_IN_A_PACK):
-        details = b",".join(row.details() for row in rows[first : first + _ROWS_IN_A_PACK])
-        yield b64encode(zlib.compress(b"[%s]" % details)).decode()

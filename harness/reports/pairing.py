@@ -32,7 +32,7 @@ from harness.reports.stats import (
     open_interval,
     pivot,
 )
-from harness.runs.folder import ArmSample, Sample
+from harness.runs.folder import ArmSample, JudgedSample
 
 
 def paired(among: Indices, *sides: Floats) -> Indices:
@@ -167,7 +167,7 @@ def oracle_share(arms: dict[str, Episodes]) -> float | None:
 class Opinions:
     """Two judges' grades of one arm's episodes, the second's on a random sample of the tasks."""
 
-    def __init__(self, arm: Episodes, sample: Sample, part: ArmSample) -> None:
+    def __init__(self, arm: Episodes, sample: JudgedSample, part: ArmSample) -> None:
         self.arm, self.sample = arm, sample
         self.judge = sample.judge, sample.judge_identity
         keys = zip(arm.task.tolist(), arm["repeat"].astype(int).tolist(), strict=True)

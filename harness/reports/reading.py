@@ -1,22 +1,21 @@
 """Run folders read as columns of numbers, so that 100,000 episodes are small and quick."""
 
-import math
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from pydantic import AliasPath, Field
 
-from harness.core.episode import Ingest, Markers, Outcome, Record, Retrieval, Status, Usage
+from harness.core.episode import Ingest, Markers, Outcome, Retrieval, Status, Usage
 from harness.core.errors import InputError
-from harness.core.scenario import TaskFolder
 from harness.core.text import digest
 from harness.reports.figures import (
     CITED,
@@ -30,35 +29,25 @@ from harness.reports.figures import (
 )
 from harness.reports.stats import Bools, Floats, Indices
 from harness.reports.wording import order
-from harness.runs.folder import ArmSample, RunFolder, Sample, read_sample
-from harness.runs.manifest import AgentEntry, Manifest
+from harness.runs.folder import ArmSample, JudgedSample, RunFolder, read_sample
+from harness.runs.manifest import Manifest
 
 # Ours, and not a user's metric with a name like it.
 _OF_EVIDENCE = re.compile(
     r"(shadow_)?recall_(flat|all|any|session|ran_out)|recalled_at_|cited_flat"
 )
 
-_PARTS = {
-    "outcome": (
-        "repeat",
-        "answer_hash",
-        "judgeable",
-        "cut_off",
-        "empty",
-        "seconds",
-        "memory_file_bytes",
-        "memories_left_out",
-    ),
-    "grade": ("passed", "stale_used"),
-    "retrieval": tuple(
-        field for field in Retrieval.model_fields if field not in ("metrics", "unmeasured")
-    ),
-    "markers": tuple(Markers.model_fields),
-}
-_outcome, _grade, _retrieval, _markers = (attrgetter(*fields) for fields in _PARTS.values())
-_facts = attrgetter("cluster", "category", "tags", "unanswerable")
+_OF_THE_ANSWER = ("answer_hash", "empty", "judgeable")  # by a judge, and not by a script
+_OF_THE_OUTCOME = ("repeat", "cut_off", "seconds", "memory_file_bytes", "memories_left_out")
+_OF_THE_GRADE = ("passed", "stale_used")
+_OF_RETRIEVAL = [name for name in Retrieval.model_fields if name not in ("metrics", "unmeasured")]
+_PARTS = (_OF_THE_ANSWER, _OF_THE_OUTCOME, _OF_THE_GRADE, _OF_RETRIEVAL, [*Markers.model_fields])
+_outcome, _grade, _retrieval, _markers = (attrgetter(*fields) for fields in _PARTS[1:])
 
-_Rows = dict[tuple[str, str], dict[tuple[str, int], "_Kept"]]  # by agent and arm, task and repeat
+T = TypeVar("T")
+_Facts = tuple[str, str, dict[str, str], bool]  # a task's cluster, class, tags, and if unanswerable
+_ArmRows = dict[tuple[str, int], "_Kept"]  # by task and repeat
+_Rows = dict[tuple[str, str], _ArmRows]  # by agent and arm
 
 
 @dataclass(frozen=True)
@@ -67,7 +56,7 @@ class Run:
     tasks: "Tasks"
     agents: dict[str, dict[str, "Episodes"]]  # by agent, then arm
     ingests: list[Ingest]
-    samples: dict[tuple[str, str], tuple[Sample, ArmSample]]  # by agent and arm
+    samples: dict[tuple[str, str], tuple[JudgedSample, ArmSample]]  # by agent and arm
 
     @property
     def arms(self) -> list["Episodes"]:
@@ -96,10 +85,8 @@ def read_run(paths: Sequence[Path | str]) -> Run:
         raise InputError("name at least one run folder")
     folders = [RunFolder(path) for path in paths]
     manifest = reduce(_merged, folders[1:], folders[0].manifest())
-    rows: _Rows = {
-        (agent, arm): {} for agent, entry in manifest.agents.items() for arm in entry.arms
-    }
-    facts: dict[str, _TaskFacts] = {}
+    rows: _Rows = {(name, arm): {} for name, entry in manifest.agents.items() for arm in entry.arms}
+    facts: dict[str, _Facts] = {}
     for folder in folders:
         for (agent, arm), found in _read(folder, facts).items():
             earlier = rows.setdefault((agent, arm), {})
@@ -133,56 +120,14 @@ def _merged(ours: Manifest, folder: RunFolder) -> Manifest:
             f"{folder.path} cannot share a report with the folders before it. "
             f"They differ in: {'; '.join(differences)}"
         )
-    agents = ours.agents | {
-        name: _joined(ours.agents.get(name, entry), entry) for name, entry in theirs.agents.items()
-    }
-    return ours.model_copy(
-        update={
-            "agents": agents,
-            **ours.joined(theirs),
-            "stopped": max(filter(None, [ours.stopped, theirs.stopped]), default=None),
-            "prices": ours.prices or theirs.prices,
-        }
-    )
-
-
-def _joined(first: AgentEntry, second: AgentEntry) -> AgentEntry:
-    canary = max(
-        first.canary, second.canary, key=[None, "inconclusive", "isolated", "leaked"].index
-    )
-    return first.model_copy(update={"arms": first.arms | second.arms, "canary": canary})
-
-
-class _Spec(Record):
-    folder: TaskFolder | None = None
+    return ours.merged(theirs)
 
 
 class _Line(Outcome):
     """An outcome with its answer, but still without the prompt and the events."""
 
-    spec: _Spec
     answer: str | None = None
-
-    @property
-    def judgeable(self) -> bool:
-        """Whether a judge decides it, and not a script, a limit or a crash."""
-        scripted = self.spec.folder and self.spec.folder.scripted
-        return self.status in ("answered", "ungraded") and self.answer is not None and not scripted
-
-    @property
-    def answer_hash(self) -> int:
-        return zlib.crc32((self.answer or "").encode())
-
-    @property
-    def empty(self) -> bool:
-        return not (self.answer or "").strip()
-
-
-class _TaskFacts(NamedTuple):
-    cluster: str
-    category: str
-    tags: dict[str, str]
-    unanswerable: bool
+    scripted: bool = Field(False, validation_alias=AliasPath("spec", "folder", "scripted"))
 
 
 class _Kept(NamedTuple):
@@ -198,47 +143,45 @@ class _Kept(NamedTuple):
     judge: str | None
 
 
-def _kept(outcome: _Line) -> _Kept:
-    grade, retrieval, markers = outcome.grade, outcome.retrieval, outcome.markers
+def _read(folder: RunFolder, facts: dict[str, _Facts]) -> _Rows:
+    rows: _Rows = defaultdict(dict)
+    for line in folder.episodes.read(_Line):
+        rows[line.agent, line.arm][line.task, line.repeat] = _kept(line)  # a retry replaces
+        if line.task not in facts:
+            facts[line.task] = line.cluster, line.category, line.tags, line.unanswerable
+    return rows
+
+
+def _kept(line: _Line) -> _Kept:
+    grade, retrieval, answer = line.grade, line.retrieval, line.answer or ""
+    answered = line.status in ("answered", "ungraded") and line.answer is not None
     return _Kept(
         (
-            _outcome(outcome),
+            (zlib.crc32(answer.encode()), not answer.strip(), answered and not line.scripted),
+            _outcome(line),
             _grade(grade) if grade else None,
             _retrieval(retrieval) if retrieval else None,
-            _markers(markers) if markers else None,
+            _markers(line.markers) if line.markers else None,
         ),
         (grade.metrics if grade else {}) | (retrieval.metrics if retrieval else {}),
-        (outcome.recall_usage, outcome.answer_usage, grade.usage if grade else None),
-        outcome.status,
-        outcome.reason,
-        outcome.unreadable,
+        (line.recall_usage, line.answer_usage, grade.usage if grade else None),
+        line.status,
+        line.reason,
+        line.unreadable,
         retrieval.unmeasured if retrieval else None,
         grade.judge if grade else None,
     )
 
 
-def _read(folder: RunFolder, facts: dict[str, _TaskFacts]) -> _Rows:
-    rows: _Rows = defaultdict(dict)
-    for outcome in folder.episodes.read(_Line):
-        task = outcome.task
-        rows[outcome.agent, outcome.arm][task, outcome.repeat] = _kept(outcome)  # a retry replaces
-        if task not in facts:
-            facts[task] = _TaskFacts._make(_facts(outcome))
-    return rows
-
-
 class Tasks:
     """A run's tasks, numbered in the order of their ids."""
 
-    def __init__(self, facts: Mapping[str, _TaskFacts]) -> None:
+    def __init__(self, facts: Mapping[str, _Facts]) -> None:
         self.ids = sorted(facts)
         self.numbers = {task: number for number, task in enumerate(self.ids)}
         ordered = [facts[task] for task in self.ids]
-        clusters: dict[str, int] = {}
-        self.clusters: Indices = np.array(
-            [clusters.setdefault(task.cluster, len(clusters)) for task in ordered], np.intp
-        )
-        self.answerable: Bools = ~np.array([task.unanswerable for task in ordered], bool)
+        _, self.clusters = _numbered(cluster for cluster, _, _, _ in ordered)
+        self.answerable: Bools = ~np.array([abstains for _, _, _, abstains in ordered], bool)
         self.to_answer: Indices = np.flatnonzero(self.answerable)
         self.all: Indices = np.arange(len(ordered))
         self.groups = _groups(ordered)
@@ -251,15 +194,15 @@ class Tasks:
         return [self.ids[task] for task in dict.fromkeys(tasks.tolist())]
 
 
-def _groups(tasks: list[_TaskFacts]) -> dict[str, dict[str, Indices]]:
+def _groups(tasks: list[_Facts]) -> dict[str, dict[str, Indices]]:
     """The tasks of each class, and of each value of each tag."""
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, task in enumerate(tasks):
-        groups[CLASS][task.category].append(number)
-        for tag, value in task.tags.items():
+    for number, (_, category, tags, _) in enumerate(tasks):
+        groups[CLASS][category].append(number)
+        for tag, value in tags.items():
             groups[f"tag {tag}" if tag == CLASS else tag][value].append(number)
-        if "period" in task.tags:
-            groups[CLASS_AND_PERIOD][f"{task.category}/{task.tags['period']}"].append(number)
+        if "period" in tags:
+            groups[CLASS_AND_PERIOD][f"{category}/{tags['period']}"].append(number)
     return {
         grouping: {name: np.array(members[name], np.intp) for name in sorted(members)}
         for grouping, members in sorted(groups.items())
@@ -272,30 +215,26 @@ class Episodes:
     `episodes["fired"]` is a field of the records, with true as 1, and NaN for unknown or absent.
     """
 
-    def __init__(
-        self,
-        agent: str,
-        arm: str,
-        rows: Mapping[tuple[str, int], _Kept],
-        tasks: Tasks,
-        graded: bool,
-    ) -> None:
+    def __init__(self, agent: str, arm: str, rows: _ArmRows, tasks: Tasks, graded: bool) -> None:
         task = np.array([tasks.numbers[task] for task, _ in rows], np.intp)
         in_order = np.lexsort((np.array([repeat for _, repeat in rows]), task))
         self.agent, self.arm, self.tasks = agent, arm, tasks
         self.task: Indices = task[in_order]
-        self.rows = list(rows.values())  # left as read, which is far quicker to walk through
-        status = np.array([row.status for row in self.rows], object)[in_order]
+        self._rows = list(rows.values())  # left as read, which is far quicker to walk through
+        status = np.array([row.status for row in self._rows], object)[in_order]
         self.error: Bools = status == "error"
         self.crashed: Bools = status == "crashed"
-        self._columns = {field: values[in_order] for field, values in _columns(self.rows).items()}
+        self._columns = dict(_columns(self._rows, in_order))
         # A limit or a crash has no grade either, on a task that the judge cannot grade.
         fails = self.crashed | (status == "limit")
         self.ungraded: Bools = (status == "ungraded") | (fails & np.isnan(self["passed"]) & graded)
         self.done: Bools = (status != "skipped") & ~self.error  # ungraded ones still have a recall
         self.attempted: Bools = (status != "skipped") & ~self.ungraded
-        self.unmeasured = Counter(row.unmeasured for row in self.rows if row.status != "error")
-        rewritten = np.array([row.unmeasured == "rewritten" for row in self.rows], bool)[in_order]
+        unmeasured = np.array([row.unmeasured for row in self._rows], object)[in_order]
+        self.unmeasured, rewritten = Counter(unmeasured[~self.error]), unmeasured == "rewritten"
+        self.judges = {row.judge or "" for row in self._rows}
+        self.unreadable = [row.unreadable for row in self._rows if row.unreadable]
+        self._unanswered = [row for row in self._rows if row.status != "answered"]
         measured = self._measured(in_order)
         # Each task's mean over its repeats, for the pass rate and every metric that applies.
         self.measures = {
@@ -313,7 +252,7 @@ class Episodes:
         return f"{self.agent} in {self.arm}"
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._rows)
 
     def __getitem__(self, field: str) -> Floats:
         return self._columns[field]
@@ -325,7 +264,7 @@ class Episodes:
         return int(self[field].max(initial=0))
 
     def reasons(self, status: Status) -> list[str | None]:
-        return [row.reason for row in self.rows if row.status == status]
+        return [row.reason for row in self._unanswered if row.status == status]
 
     def count_by_task(self, chosen: Bools) -> Indices:
         return np.bincount(self.task[chosen], minlength=len(self.tasks))
@@ -353,50 +292,53 @@ class Episodes:
     def basis(self) -> str:
         """A digest that changes when an episode is added, retried or graded otherwise."""
         fields = [self[field].tolist() for field in ("repeat", "answer_hash", "passed")]
-        judges = sorted({row.judge or "" for row in self.rows})
-        return digest([self.tasks.ids[task] for task in self.task], fields, judges)
+        return digest([self.tasks.ids[task] for task in self.task], fields, sorted(self.judges))
 
     @cached_property
     def usage(self) -> list[Usage]:
         """The totals for recall, answer and judge."""
-        return [_sum([row.usage[phase] for row in self.rows]) for phase in range(3)]
+        return [_sum([row.usage[phase] for row in self._rows]) for phase in range(3)]
 
     def _measured(self, in_order: Indices) -> dict[str, Floats]:
-        metrics = [row.metrics for row in self.rows]
+        metrics = [row.metrics for row in self._rows]
         measured = {PASS_RATE: self["passed"]}
         for name in sorted(set(chain.from_iterable(metrics))):
-            values = np.array([found.get(name, math.nan) for found in metrics])[in_order]
+            values = np.array([found.get(name, np.nan) for found in metrics])[in_order]
             if name == "f1" or _OF_EVIDENCE.match(name):
                 values[~self.tasks.answerable[self.task]] = np.nan
             measured[name] = values
         measured |= {name: self[name] for name in ("stale_recalled", "stale_used")}
-        blind = set(self._untraceable(measured))
+        blind = self._untraceable(measured)
         return {name: values for name, values in measured.items() if name not in blind}
 
-    def _untraceable(self, measured: dict[str, Floats]) -> Iterator[str]:
+    def _untraceable(self, measured: dict[str, Floats]) -> set[str]:
         """Without source ids only silent recalls get a score, and their mean is a false zero."""
         known: dict[str, Bools] = defaultdict(lambda: np.zeros(len(self), bool))
         known.update({name: ~np.isnan(values) for name, values in measured.items()})
+        blind = set()
         if self.unmeasured["no source ids"]:
-            yield from (
-                name for name in measured if _OF_EVIDENCE.match(name) and name != SHADOW_RECALL
-            )
+            blind = set(filter(_OF_EVIDENCE.match, measured)) - {SHADOW_RECALL}
             if not known["stale_recalled"][self["fired"] == 1].any():
-                yield "stale_recalled"
+                blind.add("stale_recalled")
         if (known[SHADOW_AGREEMENT] & known[RECALL] & ~known[SHADOW_RECALL]).any():
-            yield SHADOW_RECALL
+            blind.add(SHADOW_RECALL)
+        return blind
 
 
-def _columns(rows: list[_Kept]) -> dict[str, Floats]:
-    columns: dict[str, Floats] = {}
-    for position, fields in enumerate(_PARTS.values()):
-        parts = [row.parts[position] for row in rows]
-        present = np.fromiter(map(bool, parts), bool, len(parts))
-        values = np.fromiter(chain.from_iterable(filter(None, parts)), float)
-        table = np.full((len(fields), len(rows)), np.nan)
-        table[:, present] = values.reshape(-1, len(fields)).T
-        columns |= zip(fields, table, strict=True)
-    return columns
+def _columns(rows: list[_Kept], in_order: Indices) -> Iterator[tuple[str, Floats]]:
+    for position, fields in enumerate(_PARTS):
+        # Most episodes have the same grade and markers as some other, so each is converted once.
+        parts, numbers = _numbered(row.parts[position] for row in rows)
+        absent = [None] * len(fields)
+        values = np.fromiter(chain.from_iterable(part or absent for part in parts), float)
+        yield from zip(fields, values.reshape(-1, len(fields)).T[:, numbers[in_order]], strict=True)
+
+
+def _numbered(values: Iterable[T]) -> tuple[list[T], Indices]:
+    """The distinct values, and the place among them of each value."""
+    places: dict[T, int] = {}
+    numbers = np.array([places.setdefault(value, len(places)) for value in values], np.intp)
+    return list(places), numbers
 
 
 def _sum(usages: list[Usage | None]) -> Usage:

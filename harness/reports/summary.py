@@ -30,6 +30,7 @@ from harness.reports.markdown import report_markdown
 from harness.reports.notices import always_crashed, notices, unanswered
 from harness.reports.reading import Run, read_run
 from harness.reports.reproduce import commands
+from harness.reports.sections import outline
 from harness.reports.tally import funnel, tally
 from harness.reports.wording import amount, count, percent, signed, span, with_interval
 from harness.runs.manifest import FORMAT
@@ -39,7 +40,7 @@ _FINDINGS = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}
 
 class Report(Figures):
     def markdown(self) -> str:
-        return report_markdown(self)
+        return report_markdown(self, outline(self))
 
     def __repr__(self) -> str:
         return f"<Report on {self.suite.name}: {', '.join(self.agents)}>"
@@ -59,7 +60,7 @@ def summarize(run: Run) -> Report:
         for episodes in run.arms
         if run.manifest.agents[episodes.agent].spec.startswith("cmd:")
     )
-    judges = sorted({row.judge for episodes in run.arms for row in episodes.rows if row.judge})
+    judges = sorted({judge for episodes in run.arms for judge in episodes.judges if judge})
     told = notices(run)
     breakdowns = {
         **dict.fromkeys(unanswered(run), "Nearly every answer was empty or cut off."),

@@ -6,7 +6,6 @@ from statistics import fmean
 import numpy as np
 
 from harness.core.episode import Markers, Usage
-from harness.grading.voter import protocol_of
 from harness.reports.figures import (
     CLASS,
     PARTIAL,
@@ -24,6 +23,7 @@ from harness.reports.reading import Episodes, Run
 from harness.reports.stats import Bools, Floats, Indices, is_share, mean_interval, weighted_interval
 from harness.reports.wording import commonest
 from harness.runs.manifest import Prices
+from harness.tasks.benchmarks import protocol_of
 
 PHASES = ("ingest", "recall", "answer", "judge")
 WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
@@ -52,7 +52,7 @@ def tally(run: Run, episodes: Episodes) -> ArmFigures:
         not_run=run.not_run(episodes),
         over_limit=len(episodes.reasons("limit")),
         cut_off=episodes.total("cut_off"),
-        unreadable=sum(bool(row.unreadable) for row in episodes.rows),
+        unreadable=len(episodes.unreadable),
         error_reasons=commonest(episodes.reasons("error")),
         crash_reasons=commonest(episodes.reasons("crashed")),
         skip_reasons=commonest(episodes.reasons("skipped")),

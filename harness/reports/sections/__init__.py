@@ -31,7 +31,3 @@ _SECTIONS = (
 
 def outline(report: Figures) -> list[Section]:
     return [section for build in _SECTIONS if (section := build(report))]
-
-
-def title(report: Figures) -> str:
-    return f"Does memory help on {report.suite.name}?"

@@ -6,8 +6,6 @@ table appears where a run has the tags and the measures that it shows.
 
 from collections.abc import Iterable, Sequence
 
-from harness.grading.judge import RESERVED
-from harness.grading.voter import protocol_of
 from harness.reports.document import Datum, Plot, Section, Table, section, table
 from harness.reports.figures import (
     CLASS,
@@ -34,6 +32,7 @@ from harness.reports.wording import (
     signed,
     with_interval,
 )
+from harness.tasks.benchmarks import protocol_of
 
 _FAMA = ("fama", "mpa", "faa", FLOOR, "stale_recalled", "stale_used")
 _OF_MEMORY_ALONE = ("recall_", "recalled_at_", "cited_", "stale_recalled", FLOOR)
@@ -68,10 +67,7 @@ def metrics(report: Figures) -> Section | None:
 def own_metrics(report: Figures) -> Section | None:
     rows = (
         {"Agent": name, "Metric": measure, "Tasks": _size(agent.arms.values(), [measure])}
-        | {
-            arm_name: _in_own_units(arm.means[measure].value) if measure in arm.means else NOTHING
-            for arm_name, arm in agent.arms.items()
-        }
+        | {arm_name: _value(arm, measure, own_units=True) for arm_name, arm in agent.arms.items()}
         | {"On minus off": _gap_in_own_units(agent.effects.get(measure))}
         for name, agent in report.studied.items()
         for measure in _own_measures(report)
@@ -111,6 +107,8 @@ def _averages(report: Figures) -> dict[str, str]:
 def _own_measures(report: Figures) -> list[str]:
     if not any(key.endswith(" grader") for key in report.settings.judge_identity):
         return []
+    from harness.grading.judge import RESERVED  # slow to import, and seldom needed
+
     ours = {*protocol_of(report.suite.name).metrics, *_averages(report)}
     found = report.measures - ours
     return sorted((measure for measure in found if not RESERVED.fullmatch(measure)), key=natural)
@@ -140,11 +138,9 @@ def groups(report: Figures) -> Section | None:
 def cogmem(report: Figures) -> Section | None:
     rows, bars = [], []
     for agent, name, arm in report.arms:
-        rates = {axis: rate for axis, rate in axis_rates(arm.by_tag).items() if axis in WEIGHTS}
-        if not rates:
+        rates, score = axis_rates(arm.by_tag), arm.metrics.get("cogmem")
+        if not (axes := {axis: 100 * rates[axis] for axis in WEIGHTS if axis in rates}):
             continue
-        axes = {axis: 100 * rates[axis] for axis in WEIGHTS if axis in rates}
-        score = arm.metrics.get("cogmem")
         rows.append(
             {"Agent": agent, "Arm": name}
             | {heading(axis): f"{rate:.1f}" for axis, rate in axes.items()}
@@ -214,29 +210,20 @@ def dimensions(report: Figures) -> Section | None:
 def _agents_across(report: Figures, grouping: str, measure: str) -> Table | None:
     """A row for each group and a column for each agent."""
     names = _names(report, grouping)
-    if len(names) < 2:
-        return None
+    mains = [agent.main.groups[grouping] for agent in report.studied.values()]
     return table(
-        {
-            heading(grouping): group,
-            "Tasks": _size(
-                (agent.main.groups[grouping][group] for agent in report.studied.values()),
-                [measure],
-            ),
-        }
+        {heading(grouping): group, "Tasks": _size((each[group] for each in mains), [measure])}
         | {name: _cell(agent, grouping, group, measure) for name, agent in report.studied.items()}
         for group in names
+        if len(names) > 1
     )
 
 
 def _measures_across(report: Figures, grouping: str, measures: Sequence[str]) -> Table | None:
     """A row for each agent and group, and a column for each measure."""
     rows = (
-        {
-            "Agent": name,
-            heading(grouping): group,
-            "Tasks": _size([agent.main.groups[grouping][group]], measures),
-        }
+        {"Agent": name, heading(grouping): group}
+        | {"Tasks": _size([agent.main.groups[grouping][group]], measures)}
         | {heading(measure_name(each)): _cell(agent, grouping, group, each) for each in measures}
         for name, agent in report.studied.items()
         for group in _names(report, grouping)
@@ -250,9 +237,10 @@ def _cell(agent: AgentFigures, grouping: str, group: str, measure: str) -> str:
     return f"{value} ({signed(gap.delta_pp)})" if gap else value
 
 
-def _value(group: Group | None, measure: str) -> str:
-    mean = group.means.get(measure) if group else None
-    return f"{100 * mean.value:.1f}" if mean else NOTHING
+def _value(group: Group | None, measure: str, own_units: bool = False) -> str:
+    if not (mean := group and group.means.get(measure)):
+        return NOTHING
+    return _in_own_units(mean.value) if own_units else f"{100 * mean.value:.1f}"
 
 
 def _groupings(report: Figures) -> list[str]:
