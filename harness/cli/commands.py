@@ -15,8 +15,15 @@ if TYPE_CHECKING:
     from harness.reports.summary import Report
 
 RunArgument = Annotated[Path, Argument(help="A run folder.")]
-StoreOption = Annotated[str | None, Option(help="chroma, exact, a Chroma URL or your own.")]
-EmbedderOption = Annotated[str | None, Option(help="A sentence-transformers model.")]
+ModelOption = Annotated[
+    str | None, Option(help="hf:NAME or provider:name. [default: hf:google/flan-t5-base]")
+]
+StoreOption = Annotated[
+    str | None, Option(help="chroma, exact, a Chroma URL or your own. [default: chroma]")
+]
+EmbedderOption = Annotated[
+    str | None, Option(help="A sentence-transformers model. [default: all-MiniLM-L6-v2]")
+]
 PassEnvOption = Annotated[
     list[str] | None, Option(help="An environment variable that cmd: agents may read.")
 ]
@@ -53,9 +60,7 @@ def run(
         list[str] | None,
         Option("--arm", help="A name, or NAME?VARIABLE=value. [default: memory-on, memory-off]"),
     ] = None,
-    model: Annotated[
-        str | None, Option(help="hf:NAME or provider:name. [default: hf:google/flan-t5-base]")
-    ] = None,
+    model: ModelOption = None,
     judge: Annotated[
         str | None, Option(help="local, match, a model or FILE.py:FUNCTION. [default: the suite's]")
     ] = None,
@@ -119,14 +124,17 @@ def run(
 def check(
     context: Context,
     agent: Annotated[str, Argument(help="A name, file.py:Class or cmd:COMMAND.")],
-    model: Annotated[str | None, Option(help="The model that the adapter may call.")] = None,
+    model: ModelOption = None,
     store: StoreOption = None,
     embedder: EmbedderOption = None,
     timeout: Annotated[int, Option(min=1, help="Seconds for one call of the adapter.")] = 60,
     pass_env: PassEnvOption = None,
     memory_at: MemoryAtOption = None,
 ) -> None:
-    """Find out in seconds whether an adapter is sound. Exits 1 if it is not."""
+    """Find out in seconds whether an adapter is sound. Exits 1 if it is not.
+
+    --model is the model that the adapter may call.
+    """
     from harness.core.options import Options
     from harness.tools.check import check_agent, describe_findings
 

@@ -4,12 +4,7 @@ import inspect
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness import agents, stores
-from harness.core import arms
 from harness.core.errors import InputError
-from harness.grading import JUDGES
-from harness.plugins.specs import find_plugin, plugin_names
-from harness.tasks import describe_suites
 
 FOLDERS = ("agents", "stores", "tasks", "reports")
 EXAMPLES = ("agents/newest_first.py", "stores/sqlite_file.py", "tasks/example.jsonl")
@@ -41,24 +36,24 @@ def _copy_if_absent(source: Path, target: Path) -> bool:
 
 
 def catalogue() -> dict[str, Mapping[str, str]]:
+    # Imported here, since `harness init` needs none of them.
+    from harness import agents, grading, stores, tasks
+    from harness.core import arms
+    from harness.plugins.specs import find_plugin, plugin_names
+
+    def plugins(kind: str, built_in: Mapping[str, str]) -> dict[str, str]:
+        # Listing runs nobody else's code, so only built-in ones are imported for their description.
+        known = {name: _summary(find_plugin(kind, name, built_in, "remember")) for name in built_in}
+        return {name: known.get(name, f"your own {kind}") for name in plugin_names(kind, built_in)}
+
+    own_tasks = {"PATH": "your own tasks: a file, or a folder of task folders"}
+    own_agents = {"file.py:Class": "your own adapter", "cmd:COMMAND": "a command-line agent"}
     return {
-        "Suites": describe_suites()
-        | {"PATH": "your own tasks: a file, or a folder of task folders"},
-        "Agents": _plugins("agent", agents.BUILT_IN)
-        | {"file.py:Class": "your own adapter", "cmd:COMMAND": "a command-line agent"},
+        "Suites": tasks.describe_suites() | own_tasks,
+        "Agents": plugins("agent", agents.BUILT_IN) | own_agents,
         "Arms": {name: _summary(expose) for name, expose in arms.BUILT_IN.items()},
-        "Stores": _plugins("store", stores.BUILT_IN) | {"http://HOST:PORT": "a Chroma server"},
-        "Judges": JUDGES,
-    }
-
-
-def _plugins(kind: str, built_in: Mapping[str, str]) -> dict[str, str]:
-    # Listing runs nobody else's code, so only built-in ones are imported for their description.
-    return {
-        name: _summary(find_plugin(kind, name, built_in, "remember"))
-        if name in built_in
-        else f"your own {kind}"
-        for name in plugin_names(kind, built_in)
+        "Stores": plugins("store", stores.BUILT_IN) | {"http://HOST:PORT": "a Chroma server"},
+        "Judges": grading.JUDGES,
     }
 
 
