@@ -1,4 +1,4 @@
-"""The subtraction: pair by task first, then average."""
+"""The subtraction, by the run's judge and by a second one: pair by task, then average."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from harness.core.text import rank
+from harness.reports import stats
 from harness.reports.figures import (
     FLOOR,
     OFF,
@@ -13,6 +14,7 @@ from harness.reports.figures import (
     ORACLE,
     PASS_RATE,
     RECALL,
+    AgentFigures,
     Contrast,
     Corrected,
     Difference,
@@ -21,18 +23,32 @@ from harness.reports.figures import (
     Utility,
 )
 from harness.reports.reading import Episodes, Run, Tasks
-from harness.reports.stats import (
-    Floats,
-    Indices,
-    anytime_interval,
-    corrected_mean,
-    few_clusters,
-    holm,
-    is_share,
-    open_interval,
-    pivot,
-)
+from harness.reports.stats import Floats, Indices
 from harness.runs.folder import ArmSample, JudgedSample
+
+
+def with_subtraction(agent: AgentFigures, run: Run, name: str) -> AgentFigures:
+    """The agent's figures with those of memory-on minus memory-off."""
+    on, off, tasks = run.agents[name][ON], run.agents[name][OFF], run.tasks
+    effects = _effects(on, off, tasks.all)
+    passes = effects.get(PASS_RATE) if tasks.answerable.any() else None
+    if passes and run.manifest.stopped == "decided":
+        passes = effects[PASS_RATE] = _anytime(passes, on, off, run)
+    abstention = None
+    if len(to_abstain := np.flatnonzero(~tasks.answerable)):
+        abstains = _effects(on, off, to_abstain).get(PASS_RATE)
+        abstention = _utility(on, off, to_abstain, abstains)
+    utility = _utility(on, off, tasks.to_answer, passes)
+    return replace(
+        agent,
+        utility=replace(utility, corrected=_corrected(run, name)),
+        abstention=abstention,
+        effects=effects,
+        effects_by={
+            grouping: {name: _effects(on, off, among) for name, among in groups.items()}
+            for grouping, groups in tasks.groups.items()
+        },
+    )
 
 
 def paired(among: Indices, *sides: Floats) -> Indices:
@@ -40,14 +56,14 @@ def paired(among: Indices, *sides: Floats) -> Indices:
     return among[~np.isnan([side[among] for side in sides]).any(axis=0)]
 
 
-def difference(ours: Floats, theirs: Floats, among: Indices, tasks: Tasks) -> Difference | None:
+def _difference(ours: Floats, theirs: Floats, among: Indices, tasks: Tasks) -> Difference | None:
     pairs = paired(among, ours, theirs)
     if not len(pairs):
         return None
     differences = ours[pairs] - theirs[pairs]
-    test = pivot(differences, tasks.clusters[pairs])
-    shares = is_share(ours[pairs]) and is_share(theirs[pairs])
-    interval = test.interval if shares else open_interval(differences, tasks.clusters[pairs])
+    test = stats.pivot(differences, tasks.clusters[pairs])
+    shares = stats.is_share(ours[pairs]) and stats.is_share(theirs[pairs])
+    interval = test.interval if shares else stats.open_interval(differences, tasks.clusters[pairs])
     return Difference(
         pairs=len(pairs),
         clusters=test.clusters,
@@ -59,7 +75,7 @@ def difference(ours: Floats, theirs: Floats, among: Indices, tasks: Tasks) -> Di
     )
 
 
-def effects(on: Episodes, off: Episodes, among: Indices) -> dict[str, Difference]:
+def _effects(on: Episodes, off: Episodes, among: Indices) -> dict[str, Difference]:
     """Memory-off subtracted from each measure. Tasks to abstain on never mix with the others."""
     answerable = among[on.tasks.answerable[among]]
     among = answerable if len(answerable) else among
@@ -68,11 +84,11 @@ def effects(on: Episodes, off: Episodes, among: Indices) -> dict[str, Difference
         for name, values in on.measures.items()
         if name != FLOOR
         and name in off.measures
-        and (found := difference(values, off.measure(name), among, on.tasks))
+        and (found := _difference(values, off.measure(name), among, on.tasks))
     }
 
 
-def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Difference:
+def _anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Difference:
     """For a run that stopped once the sign was settled, where the usual interval is not valid."""
     differences = on.measure(PASS_RATE) - off.measure(PASS_RATE)
     seed, ids = run.manifest.settings.seed, run.tasks.ids
@@ -80,11 +96,11 @@ def anytime(passes: Difference, on: Episodes, off: Episodes, run: Run) -> Differ
     in_run_order = differences[sorted(pairs, key=lambda task: rank(seed, ids[task]))]
     # Tasks that never ran may be answerable; counting them all only widens the interval.
     population = run.manifest.suite.selected - len(set(on.task[~run.tasks.answerable[on.task]]))
-    bounds = anytime_interval(in_run_order.tolist(), population)
+    bounds = stats.anytime_interval(in_run_order.tolist(), population)
     return replace(passes, ci95_pp=in_points(bounds), p=None)
 
 
-def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | None) -> Utility:
+def _utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | None) -> Utility:
     ours, theirs = on.measure(PASS_RATE), off.measure(PASS_RATE)
     pairs = paired(among, ours, theirs)
     lost = pairs[ours[pairs] < theirs[pairs]]
@@ -116,8 +132,8 @@ def utility(on: Episodes, off: Episodes, among: Indices, passes: Difference | No
 
 
 def _within(differences: Floats, clusters: Indices) -> Interval | None:
-    if 1 < len(np.unique(clusters)) < len(clusters) and few_clusters(clusters):
-        return in_points(pivot(differences, np.zeros_like(clusters)).interval)
+    if 1 < len(np.unique(clusters)) < len(clusters) and stats.few_clusters(clusters):
+        return in_points(stats.pivot(differences, np.zeros_like(clusters)).interval)
     return None
 
 
@@ -143,14 +159,14 @@ def contrasts(sides: dict[str, Episodes], measure: str, tasks: Tasks) -> list[Co
     return [
         Contrast(name, baseline, measure, gap)
         for name, baseline in combinations(told, 2)
-        if (gap := difference(told[name], told[baseline], among, tasks))
+        if (gap := _difference(told[name], told[baseline], among, tasks))
     ]
 
 
 def between_agents(run: Run) -> list[Contrast]:
     measure = RECALL if run.manifest.settings.retrieval_only else PASS_RATE
     found = contrasts(run.memory_on, measure, run.tasks)
-    p_values = holm([contrast.difference.p or 0 for contrast in found])
+    p_values = stats.holm([contrast.difference.p or 0 for contrast in found])
     return [replace(each, p_holm=p) for each, p in zip(found, p_values, strict=True)]
 
 
@@ -201,7 +217,7 @@ def opinions(run: Run, episodes: Episodes) -> Opinions | None:
     return Opinions(episodes, *found) if found and found[1].basis == episodes.basis else None
 
 
-def corrected(run: Run, agent: str) -> Corrected | None:
+def _corrected(run: Run, agent: str) -> Corrected | None:
     """What a better judge would have found on every task, from its grades on the sample."""
     on, off = (opinions(run, run.agents[agent][arm]) for arm in (ON, OFF))
     if not (on and off and on.judge == off.judge):
@@ -213,14 +229,17 @@ def corrected(run: Run, agent: str) -> Corrected | None:
     whole = worst == best
     if not whole.any():
         return None
-    delta, interval = corrected_mean(first, np.where(whole, worst, np.nan), clusters)
+    delta, interval = stats.corrected_mean(first, np.where(whole, worst, np.nan), clusters)
     if (worst < best).any():  # hard answers are the ones left blank, so allow for either label
         ends = [
-            end for filled in (worst, best) for end in corrected_mean(first, filled, clusters)[1]
+            end
+            for filled in (worst, best)
+            for end in stats.corrected_mean(first, filled, clusters)[1]
         ]
         interval = min(*interval, *ends), max(*interval, *ends)
-    delta_pp = points(np.array([delta]))
-    return Corrected(delta_pp, in_points(interval), on.sample.judge, int(whole.sum()), len(pairs))
+    return Corrected(
+        points(delta), in_points(interval), on.sample.judge, int(whole.sum()), len(pairs)
+    )
 
 
 def _mean(values: Floats) -> float | None:
@@ -228,9 +247,10 @@ def _mean(values: Floats) -> float | None:
     return float(known.mean()) if len(known) else None
 
 
-def points(values: Floats) -> float:
+def points(values: Floats | float) -> float:
+    """The mean, in points."""
     # Rounded, so that thirds of a task that cancel give exactly zero.
-    return round(100 * float(values.sum()) / len(values), 10) + 0.0
+    return round(100 * float(np.sum(values)) / np.size(values), 10) + 0.0
 
 
 def in_points(interval: Interval) -> Interval:

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from harness.core.episode import Usage
 from harness.reports import pairing
 from harness.reports.figures import (
@@ -20,6 +18,7 @@ from harness.reports.figures import (
     RECALL_AT_MOST,
     AgentFigures,
     ArmFigures,
+    Delta,
     Difference,
     Figures,
     Funnel,
@@ -97,33 +96,10 @@ def _agent(run: Run, name: str, breakdown: str | None) -> AgentFigures:
         canary=entry.canary if entry else None,
     )
     if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:
-        agent = _with_subtraction(agent, run, name)
+        agent = pairing.with_subtraction(agent, run, name)
     if breakdown:
         return replace(agent, worked=False, verdict=f"No verdict. {breakdown}", funnel=None)
     return replace(agent, verdict=" ".join(_verdict(agent)))
-
-
-def _with_subtraction(agent: AgentFigures, run: Run, name: str) -> AgentFigures:
-    on, off, tasks = run.agents[name][ON], run.agents[name][OFF], run.tasks
-    effects = pairing.effects(on, off, tasks.all)
-    passes = effects.get(PASS_RATE) if tasks.answerable.any() else None
-    if passes and run.manifest.stopped == "decided":
-        passes = effects[PASS_RATE] = pairing.anytime(passes, on, off, run)
-    abstention = None
-    if len(to_abstain := np.flatnonzero(~tasks.answerable)):
-        abstains = pairing.effects(on, off, to_abstain).get(PASS_RATE)
-        abstention = pairing.utility(on, off, to_abstain, abstains)
-    utility = pairing.utility(on, off, tasks.to_answer, passes)
-    return replace(
-        agent,
-        utility=replace(utility, corrected=pairing.corrected(run, name)),
-        abstention=abstention,
-        effects=effects,
-        effects_by={
-            grouping: {name: pairing.effects(on, off, among) for name, among in groups.items()}
-            for grouping, groups in tasks.groups.items()
-        },
-    )
 
 
 def _verdict(agent: AgentFigures) -> Iterator[str]:
@@ -133,9 +109,9 @@ def _verdict(agent: AgentFigures) -> Iterator[str]:
         yield "Memory leaked, so do not trust these numbers."
     if corrected := agent.corrected:
         yield (
-            f"{_FINDINGS[corrected.sign]}, with a corrected delta of {signed(corrected.delta_pp)} "
-            f"points (95% interval {span(corrected.ci95_pp)}). That is by {corrected.judge}, which "
-            f"graded {corrected.sampled:,} of {count(corrected.pairs, 'task')}."
+            f"{_FINDINGS[corrected.sign]}, with a corrected delta of {_in_words(corrected)}. That "
+            f"is by {corrected.judge}, which graded {corrected.sampled:,} of "
+            f"{count(corrected.pairs, 'task')}."
         )
     if agent.utility and agent.passes:
         yield from _on_against_off(agent.utility, agent.passes)
@@ -168,10 +144,7 @@ def _verdict(agent: AgentFigures) -> Iterator[str]:
 
 
 def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
-    tasks = count(passes.pairs, "task")
-    lost = utility.harmed
-    interval = f"95% interval {span(passes.ci95_pp)}"
-    delta = f"{signed(passes.delta_pp)} points ({interval})"
+    tasks, delta, lost = count(passes.pairs, "task"), _in_words(passes), utility.harmed
     if utility.corrected:
         yield f"The figures that follow are by the run's own judge, whose delta is {delta}."
     elif utility.helpful or lost:
@@ -197,6 +170,10 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
         )
     if bounds := utility.error_bounds_pp:
         yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."
+
+
+def _in_words(gap: Delta) -> str:
+    return f"{signed(gap.delta_pp)} points (95% interval {span(gap.ci95_pp)})"
 
 
 def _unpaired(agent: AgentFigures) -> Iterator[str]:

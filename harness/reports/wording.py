@@ -36,7 +36,7 @@ _MEASURES = {
     "qa_consistency": "QA consistency",
     "cogmem": "CogMem",
 }
-_ARM_PLACES = {arm: place for place, arm in enumerate(BUILT_IN)}
+_ARMS = list(dict.fromkeys([ON, *BUILT_IN]))  # an agent's first arm is taken for its main one
 
 # Terminal escapes, and the marks that reorder text on screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
@@ -64,7 +64,7 @@ _KIND = re.compile(r".*? raised \w+|(?:\S+ ?){1,4}")
 
 def order(agent: str = "", arm: str = ON) -> tuple[object, ...]:
     """The one order of agents and arms, whichever was run first. The control comes last."""
-    place = _ARM_PLACES.get(arm, len(_ARM_PLACES))
+    place = _ARMS.index(arm) if arm in _ARMS else len(_ARMS)
     return is_control(agent), natural(agent), agent, place, arm
 
 

@@ -183,3 +183,18 @@ def test_the_commands(cli, nasty_run):
     assert (missing.returncode, "not a run folder" in missing.stderr) == (2, True)
     assert cli("view", nasty_run, BROWSER="true").stdout.strip() == str(nasty_run / "report.html")
     assert (nasty_run / "report.html").read_text() == render([nasty_run], "html")
+
+
+@pytest.mark.parametrize(
+    ("judge", "graded_by", "named"),
+    [("local", "verify.sh", False), ("local", "local", True), ("match", "verify.sh", True)],
+)
+def test_the_command_names_no_judge_that_was_neither_chosen_nor_asked(
+    tmp_path, judge, graded_by, named
+):
+    episodes = pair("a", True, False)
+    for each in episodes:
+        each.grade.judge = graded_by
+    run = write_run(tmp_path / "run", episodes, settings={"judge": judge})
+    [command] = json.loads(render([run], "json"))["commands"]
+    assert (f"--judge {judge}" in command) == named

@@ -144,10 +144,8 @@ def cogmem(report: Figures) -> Section | None:
         rows.append(
             {"Agent": agent, "Arm": name}
             | {heading(axis): f"{rate:.1f}" for axis, rate in axes.items()}
-            | {
-                "Score": NOTHING if score is None else f"{score:.1f}",
-                "Minus memory-off": signed(_gain(report.agents[agent]) if name == ON else None),
-            }
+            | {"Score": NOTHING if score is None else f"{score:.1f}"}
+            | {"Minus memory-off": signed(_gain(report.agents[agent]) if name == ON else None)}
         )
         if agent in report.studied and arm is report.agents[agent].main:
             bars += [Datum(axis, rate, f"{rate:.0f}", agent) for axis, rate in axes.items()]
