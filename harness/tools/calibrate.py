@@ -19,7 +19,6 @@ from harness.reports.document import Block, Table
 from harness.reports.markdown import document_markdown
 from harness.reports.wording import NOTHING, amount, percent
 from harness.tasks import load_suite
-from harness.tools.importing import read_answers
 from harness.tools.judging import Acceptance, Answers, grade_answers
 
 _RIGHT = ("{}", "The answer is {}.", "From what I remember: {}", "{}, going by my notes.")
@@ -105,6 +104,8 @@ def calibrate(
 
 
 def _supplied(path: Path, suite: Suite, seed: int) -> Answers:
+    from harness.tools.importing import read_answers  # it brings all that writes a run folder
+
     tasks = {s.full_id(task): task for s in suite.scenarios() for task in s.tasks}
     answers = sorted(read_answers(path, suite, tasks), key=lambda each: digest(seed, each.task))
     return [(tasks[each.task], each.answer) for each in answers if each.answer is not None]
