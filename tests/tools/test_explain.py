@@ -136,3 +136,13 @@ def test_explain_calls_the_servers_that_the_run_named_and_no_other_judge(tmp_pat
         assert (len(model.requests), len(judge.requests)) == (2, 2)
         with pytest.raises(InputError, match="the judge is not the one"):
             harness.explain(tmp_path, "site0/q0", judge="match")
+
+
+def test_an_explanation_names_the_memory_and_its_cost(tmp_path):
+    run(tmp_path, lockers(1, 1), model=reader, arms="memory-on")
+    text = harness.explain(tmp_path, "site0/q0", model=reader).markdown()
+    assert re.search(r"It passed.*it fails.*\n- gold-0: .*\nReader calls: 1\.$", text, re.DOTALL)
+    ledger = harness.explain(tmp_path, model=reader).markdown()
+    assert re.search(
+        r"## Helped most \(1\)\n.*\| site0 \| gold-0: .* \| 1 \| 0 \| 1 \|", ledger, re.S
+    )

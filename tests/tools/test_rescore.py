@@ -111,3 +111,10 @@ def test_limits_and_crashes_stay_fails_and_ungraded_answers_get_a_grade(tmp_path
     assert counts(harness.rescore(folder, "match", tmp_path / "keyless")) == (1, 1, 3, 1, 1)
     for each in (folder, tmp_path / "keyless"):
         assert counts(harness.rescore(each, lambda task, answer: True)) == (4, 2, 0, 1, 1)
+
+
+def test_a_limit_stays_a_fail_when_the_judge_gives_no_verdict(tmp_path):
+    folder = write_run(tmp_path / "run", [episode("a", ON, False, status="limit", answer="8443")])
+    harness.rescore(folder, lambda prompt: "?")
+    [kept] = episodes(folder)
+    assert (kept.status, kept.grade.passed) == ("limit", False)
