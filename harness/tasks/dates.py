@@ -1,8 +1,8 @@
-"""Dates as people write them. Nothing is guessed, and nothing comes from the clock."""
+"""Dates as people write them, and the keys that hold them. None comes from the clock."""
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta, timezone
 from functools import lru_cache
 from itertools import pairwise
@@ -37,6 +37,21 @@ _NOISE = re.compile(
 )
 # What a date lacks comes from the default, so two defaults then give two results.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 20, 5)
+# 2026-03-10, 2026_03_10, 2026/03/10 and 20260310, with an hour as in T09-30 or 0930.
+_DATE_IN_NAME = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)"
+    r"(?:(?:T|(?<=\d{8}))(\d\d)[-_.:]?(\d\d)(?:[-_.:]?\d\d)?)?(?!\d)"
+)
+
+_WHEN = "(?:at|on|ts|time|date|datetime|timestamp)(?:utc|ms)?"
+# Keys in their plain form: `create_time`, `createdAt` and `Date created` all say the same.
+_GIVEN = re.compile(f"(?:message|session)?{_WHEN}")
+_BEGUN = "creat(?:e|ed|ion)|sen[dt]|starttime|(?:start|insert|post|publish)ed"
+_MADE = re.compile(f"(?:date|time)?(?:{_BEGUN})(?:{_WHEN})?")
+_EDITED = re.compile(f"(?:date|time)?(?:last)?(?:updated?|modified|mod|edited)(?:{_WHEN})?")
+# Under these keys, what is not a time is a mistake. Under the others it may mean something else.
+_ALWAYS_TIMES = ("time", "timestamp", "date", "createdat", "created", "updatedat", "updated")
+_HOUR_ALONE = re.compile(r"\d\d?:\d\d(?::[\d.]+)? ?(?:[ap]m|z|[+-][\d:]+)?", re.IGNORECASE)
 
 
 class AmbiguousDate(ValueError):
@@ -88,6 +103,16 @@ def day_first_in(cells: Iterable[object]) -> bool | None:
         elif int(found[1]) > 12 and len(found[4]) == 4:  # 26/03/14 may start with its year
             orders.add(True)
     return orders.pop() if len(orders) == 1 else None
+
+
+def date_in_path(path: str) -> str | None:
+    """The last date in a note's path. One like 03-04-2026 could be two days, so it is none."""
+    named = [it for it in re.findall(WRITTEN_DATE, path, re.I) if re.search("[A-Za-z]", it)]
+    in_figures = [
+        f"{year}-{month}-{day} {hour}:{minute}" if hour else f"{year}-{month}-{day}"
+        for year, _, month, day, hour, minute in _DATE_IN_NAME.findall(path)
+    ]
+    return next(filter(is_time, reversed([*in_figures, *named])), None)
 
 
 @lru_cache(maxsize=4096)
@@ -142,17 +167,6 @@ def _parse_spelling(text: str, plain: str, day_first: bool | None) -> date:
     return time if time == other else time.date()
 
 
-_WHEN = "(?:at|on|ts|time|date|datetime|timestamp)(?:utc|ms)?"
-# Keys in their plain form: `create_time`, `createdAt` and `Date created` all say the same.
-_GIVEN = re.compile(f"(?:message|session)?{_WHEN}")
-_BEGUN = "creat(?:e|ed|ion)|sen[dt]|starttime|(?:start|insert|post|publish)ed"
-_MADE = re.compile(f"(?:date|time)?(?:{_BEGUN})(?:{_WHEN})?")
-_EDITED = re.compile(f"(?:date|time)?(?:last)?(?:updated?|modified|mod|edited)(?:{_WHEN})?")
-# Under these keys, what is not a time is a mistake. Under the others it may mean something else.
-_ALWAYS_TIMES = ("time", "timestamp", "date", "createdat", "created", "updatedat", "updated")
-_HOUR_ALONE = re.compile(r"\d\d?:\d\d(?::[\d.]+)? ?(?:[ap]m|z|[+-][\d:]+)?", re.IGNORECASE)
-
-
 def said_at(fields: Mapping[str, Any]) -> Any:
     """The time of a message or a row. A later change to its record does not move it."""
     key = _key(fields, _GIVEN, _MADE, _EDITED)
@@ -164,10 +178,10 @@ def time_key(header: Mapping[str, Any]) -> str | None:
     return _key(header, re.compile("time|timestamp"), _EDITED, _GIVEN, _MADE)
 
 
-def is_stated(fields: Mapping[str, Any], keys: Container[str] = _ALWAYS_TIMES) -> bool:
+def is_stated(fields: Mapping[str, Any]) -> bool:
     """Whether one plain key alone dates a record, so that a fault in it is its author's."""
     dating = [key for key, value in fields.items() if value and names_a_time(key)]
-    return len(dating) == 1 and dating[0] in keys
+    return len(dating) == 1 and dating[0] in _ALWAYS_TIMES
 
 
 def inferred(time: object) -> Inferred | None:

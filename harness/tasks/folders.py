@@ -20,9 +20,9 @@ from harness.core.text import digest, fold, mentions
 from harness.tasks.checks import check_each
 from harness.tasks.dates import Inferred, inferred, is_time, read_time, time_key
 from harness.tasks.own.building import build_scenario
-from harness.tasks.own.histories import as_memory, front_matter, inside
+from harness.tasks.own.histories import as_memory, files_in, front_matter
 from harness.tasks.own.schema import Answers, OwnTask, Values
-from harness.tasks.reading import Number, read_text, refusing_os_errors
+from harness.tasks.reading import Number, inside, read_text, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, plain_key
 
 SCOPES = ("project", "global")
@@ -30,61 +30,11 @@ SCOPES = ("project", "global")
 _DECISIVE_KEYS = {"activation": "activation", "createdat": "created_at", "updatedat": "updated_at"}
 _ONE_SLIP_AWAY = 0.85
 _SUFFIXES = (".md", ".markdown")
-
-Written = tuple[dict[str, object], MemoryFile]  # a memory in the own format, and its file
-
-
-def read_memories(task_folder: Path) -> Iterator[Written]:
-    """A memory for each file that is not blank. Its id is its path without the suffix."""
-    root = inside(task_folder / "memory", task_folder, task_folder)
-    paths = sorted(root.rglob("*"))
-    limits.enforce(len(paths), limits.MEMORIES_IN_A_SCENARIO, "files", root)
-    for path in paths:
-        name = path.relative_to(root)
-        if any(part.startswith(".") for part in name.parts):
-            continue
-        if inside(path, root, task_folder).is_dir() and not path.is_symlink():
-            continue
-        scope, *rest = name.parts
-        if scope.lower() not in SCOPES or path.suffix.lower() not in _SUFFIXES:
-            raise InputError(f"{path}: a memory is a .md file in memory/project or memory/global")
-        if memory := _memory(path, Path(scope.lower(), *rest)):
-            yield memory
-
-
-def _memory(path: Path, name: Path) -> Written | None:
-    content = read_text(path)
-    header, body = front_matter(content, path)
-
-    def mistake(key: str, cause: object) -> InputError:
-        keys = [plain_key(line.partition(":")[0]) for line in content.split("\n")]
-        return InputError(f"{path}, line {keys.index(key) + 1 if key in keys else 1}: {cause}")
-
-    for key in header:
-        close = get_close_matches(key, _DECISIVE_KEYS, 1, _ONE_SLIP_AWAY)
-        if close and close[0] not in header and key not in ("created", "updated", time_key(header)):
-            raise mistake(key, f"unknown key {key!r}. Did you mean {_DECISIVE_KEYS[close[0]]!r}?")
-    activation = fold(str(header.get("activation", "")))
-    if activation not in ("pinned", "unpinned") and get_close_matches(activation, ["pinned"]):
-        raise mistake("activation", f"unknown activation {activation!r}. Did you mean 'pinned'?")
-    if not is_time(header.get("time")):  # such as how long a recipe takes
-        header.pop("time", None)
-    memory = as_memory(name, header, body)
-    if time_key(header) in ("time", "timestamp"):  # not among the keys of a memory file
-        memory["time"] = inferred(memory["time"])
-    try:
-        if memory["time"] and not isinstance(memory["time"], Inferred):
-            read_time(memory["time"])
-    except ValueError as error:
-        raise mistake(time_key(header) or "", error) from None
-    memory["scope"] = name.parts[0]
-    memory["pinned"] = activation == "pinned" or fold(str(header.get("pinned"))) in ("true", "yes")
-    return (memory, MemoryFile(name.as_posix(), content)) if memory["text"] else None
-
-
 _PARTS = ("task.toml", "verify.sh", "memory", "workdir")
 _OWN_FOLDER = re.compile(r"""dirname\W+0\b|\$\{0%|BASH_SOURCE""")
 _PATH_STEP = re.compile(r"""(?:[)}"]|\$\w+)/(\w[\w.-]*)""")  # as in $(...)/name and $HERE/name
+
+Written = tuple[dict[str, object], MemoryFile]  # a memory in the own format, and its file
 
 
 class TaskFile(OwnTask):
@@ -139,17 +89,20 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
         raise InputError(f"{document.locate(('answer',))}: give an answer or a verify.sh, not both")
     if not (scripted or written.answer or written.no_solution):
         raise InputError(f"{folder}: nothing decides this task. Add a verify.sh, or an answer")
-    files = list(read_memories(folder))
-    folder_digest = _digest(folder, scripted)
+    files = list(_memories(folder))
+    ids = [str(memory["id"]) for memory, _ in files]
+    place = TaskFolder(path=folder.resolve(), digest=_digest(folder, scripted), scripted=scripted)
+    written.id = ""  # the task goes by its folder's name
+    written.timeout_sec, written.max_steps = written.timeout_sec or None, written.max_steps or None
+    for key in ("evidence", "stale_evidence"):
+        if names := getattr(written, key):
+            setattr(written, key, [_memory_named(it, ids, document.locate((key,))) for it in names])
 
     def locate(steps: Steps) -> str:
-        if steps[:1] == ("memories",):
-            return str(folder / "memory")
-        return document.locate(steps[2:])
+        return str(folder / "memory") if steps[:1] == ("memories",) else document.locate(steps[2:])
 
     name = folder.name if folder.name not in ("", "..") else folder.resolve().name
-    task_as_own = _as_own_task(written, [str(memory["id"]) for memory, _ in files], document)
-    own = {"id": name, "memories": [memory for memory, _ in files], "tasks": [task_as_own]}
+    own = {"id": name, "memories": [memory for memory, _ in files], "tasks": [written]}
     in_workdir = partial(_is_in, folder / "workdir")
     scenario = build_scenario(Document(own, locate), locate(()), None, in_workdir)
     [task] = scenario.tasks
@@ -157,30 +110,66 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
         "unanswerable": written.no_solution,
         "markers_from_start": written.memory_markers_prefix,
     }
-    place = TaskFolder(path=folder.resolve(), digest=folder_digest, scripted=scripted)
-    changes = {"id": "", "gold": task.gold.model_copy(update=gold), "folder": place}
-    tasks = [task.model_copy(update=changes)]
+    task = task.model_copy(update={"gold": task.gold.model_copy(update=gold), "folder": place})
     memories = [
-        replace(memory, id=str(as_own["id"]), file=file)
-        for memory, (as_own, file) in zip(scenario.memories, files, strict=True)
+        replace(memory, id=id_, file=file)
+        for memory, id_, (_, file) in zip(scenario.memories, ids, files, strict=True)
     ]
-    repairs = [it._replace(where=it.where.replace("/task: ", ": ", 1)) for it in scenario.repairs]
-    return replace(scenario, memories=memories, tasks=tasks, repairs=repairs), locate
+    return replace(scenario, memories=memories, tasks=[task]), locate
+
+
+def _memories(task_folder: Path) -> Iterator[Written]:
+    """A memory for each file that is not blank. Its id is its path without the suffix."""
+    root = inside(task_folder / "memory", task_folder, task_folder)
+    for name in files_in(root, task_folder):
+        path, (scope, *rest) = root / name, name.parts
+        if scope.lower() not in SCOPES or name.suffix.lower() not in _SUFFIXES:
+            raise InputError(f"{path}: a memory is a .md file in memory/project or memory/global")
+        if memory := _memory(path, Path(scope.lower(), *rest)):
+            yield memory
+
+
+def _memory(path: Path, name: Path) -> Written | None:
+    content = read_text(path)
+    header, body = front_matter(content, path)
+
+    def mistake(key: str, cause: object) -> InputError:
+        keys = [plain_key(line.partition(":")[0]) for line in content.split("\n")]
+        return InputError(f"{path}, line {keys.index(key) + 1 if key in keys else 1}: {cause}")
+
+    for key in header:
+        close = get_close_matches(key, _DECISIVE_KEYS, 1, _ONE_SLIP_AWAY)
+        if close and close[0] not in header and key not in ("created", "updated", time_key(header)):
+            raise mistake(key, f"unknown key {key!r}. Did you mean {_DECISIVE_KEYS[close[0]]!r}?")
+    activation = fold(str(header.get("activation", "")))
+    if activation not in ("pinned", "unpinned") and get_close_matches(activation, ["pinned"]):
+        raise mistake("activation", f"unknown activation {activation!r}. Did you mean 'pinned'?")
+    if not is_time(header.get("time")):  # such as how long a recipe takes
+        header.pop("time", None)
+    memory = as_memory(name, header, body)
+    if time_key(header) in ("time", "timestamp"):  # not among the keys of a memory file
+        memory["time"] = inferred(memory["time"])
+    try:
+        if memory["time"] and not isinstance(memory["time"], Inferred):
+            read_time(memory["time"])
+    except ValueError as error:
+        raise mistake(time_key(header) or "", error) from None
+    memory["scope"] = name.parts[0]
+    memory["pinned"] = activation == "pinned" or fold(str(header.get("pinned"))) in ("true", "yes")
+    return (memory, MemoryFile(name.as_posix(), content)) if memory["text"] else None
 
 
 def _is_in(workdir: Path, value: str) -> bool:
     """Whether the name or the text of a file gives `value` to the agent, in every arm."""
-    return any(
-        mentions(path.relative_to(workdir).as_posix(), value)
-        or (path.is_file() and any(mentions(block, value) for block in _blocks(path)))
-        for path in workdir.rglob("*")
-    )
-
-
-def _blocks(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8", errors="replace") as file:
-        while lines := file.readlines(2**20):
-            yield "".join(lines)
+    for path in workdir.rglob("*"):
+        if mentions(path.relative_to(workdir).as_posix(), value):
+            return True
+        if path.is_file():
+            with path.open(encoding="utf-8", errors="replace") as file:
+                while lines := file.readlines(2**20):
+                    if mentions("".join(lines), value):
+                        return True
+    return False
 
 
 def _refuse_misnamed_parts(folder: Path) -> None:
@@ -213,28 +202,16 @@ def _read_toml(path: Path) -> Document:
     return Document(value, locate)
 
 
-def _as_own_task(written: TaskFile, ids: list[str], document: Document) -> object:
-    task = {key: getattr(written, key) for key in OwnTask.model_fields} | {"id": "task"}
-    task["class"] = task.pop("category")
-    for key in ("timeout_sec", "max_steps"):
-        task[key] = task[key] or None
-    for key in ("evidence", "stale_evidence"):
-        try:
-            task[key] = task[key] and [_memory_named(name, ids) for name in task[key]]
-        except InputError as error:
-            raise InputError(f"{document.locate((key,))}: {error}") from None
-    return task
-
-
-def _memory_named(name: str, ids: list[str]) -> str:
+def _memory_named(name: str, ids: list[str], where: str) -> str:
     """The id that `memory/project/port.md`, `project/port` or `port` stands for."""
     ending = "/" + name.removeprefix("memory/").removesuffix(".md")
     found = [id_ for id_ in ids if f"/{id_}".endswith(ending)]
-    if len(found) > 1:
-        raise InputError(f"{name!r} could be {' or '.join(found)}. Write the one that you mean")
-    if not found:
-        raise unknown("memory", name, ids or ["(it has none)"])
-    return found[0]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        fix = "Write the one that you mean"
+        raise InputError(f"{where}: {name!r} could be {' or '.join(found)}. {fix}")
+    raise InputError(f"{where}: {unknown('memory', name, ids or ['(it has none)'])}")
 
 
 def _read_verifier(folder: Path) -> str:

@@ -5,6 +5,8 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -14,97 +16,9 @@ import yaml
 from harness.core import limits
 from harness.core.errors import InputError
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("null", "Null", "NULL", "~")
-
-
-def load_yaml(text: str, where: object) -> Any:
-    """The value of a document, None if it is empty, or a list if there are several."""
-    try:
-        documents = [value for value in _Builder(text, where).documents() if value != ""]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{where}, line {line}: not valid YAML: {error.problem}") from None
-    except yaml.reader.ReaderError as error:
-        line = text.encode().count(b"\n", 0, error.position) + 1
-        raise InputError(f"{where}, line {line}: not valid YAML: {error.reason}") from None
-    return documents if len(documents) > 1 else next(iter(documents), None)
-
-
-def compose(text: str) -> yaml.Node:
-    """The nodes, with their lines, of what `load_yaml` or a JSON parser has already accepted."""
-    nodes = [node for node in yaml.compose_all(text, _Loader) if node.value != ""]
-    return nodes[0] if len(nodes) == 1 else yaml.SequenceNode("", nodes)
-
-
-class _Builder:
-    """Builds from events, so that depth and alias expansion are refused before they cost."""
-
-    def __init__(self, text: str, where: object) -> None:
-        self._events = yaml.parse(text, _Loader)
-        self._where = where
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = 0
-
-    def documents(self) -> Iterator[Any]:
-        for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
-                yield self._build(event, depth=1)
-
-    def _build(self, event: Any, depth: int) -> Any:
-        where, before = self._place(event), self._values
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise InputError(f"{where}: *{event.anchor} names no anchor. Put text in quotes")
-            value, size = self._anchors[event.anchor]
-            self._values += size
-            limits.enforce(self._values, limits.YAML_VALUES, "values", where)
-            return value
-        if event.tag and not event.tag.startswith("tag:yaml.org,2002:str"):
-            raise InputError(f"{where}: YAML tags are not read. Put text with a ! in quotes")
-        self._values += 1
-        limits.enforce(self._values, limits.YAML_VALUES, "values", where)
-        if isinstance(event, yaml.ScalarEvent):
-            value = None if event.implicit[0] and event.value in _NULLS else event.value
-        else:
-            limits.enforce(depth, limits.NESTING, "levels of nesting", where)
-            if isinstance(event, yaml.MappingStartEvent):
-                value = self._mapping(depth + 1)
-            else:
-                value = [self._build(item, depth + 1) for item in self._children()]
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
-        return value
-
-    def _mapping(self, depth: int) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
-        for event in self._children():
-            key = self._build(event, depth)
-            if not isinstance(key, str):
-                raise InputError(f"{self._place(event)}: a key must be text. Put it in quotes")
-            if key in mapping:
-                raise InputError(f"{self._place(event)}: the key {key!r} is given twice")
-            mapping[key] = self._build(next(self._events), depth)
-        return mapping.pop("<<") | mapping if isinstance(mapping.get("<<"), dict) else mapping
-
-    def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
-
-    def _place(self, event: Any) -> str:
-        return f"{self._where}, line {event.start_mark.line + 1}"
-
-
-__all__ = [
-    "load_json",
-    "load_yaml",
-    "read_bytes",
-    "read_jsonl",
-    "read_start",
-    "read_text",
-    "refusing_os_errors",
-    "stream_array",
-]
+_NESTING = "levels of nesting"
 
 
 class Number(float):
@@ -161,8 +75,66 @@ def load_json(text: str, path: Path, line: int = 1) -> Any:
         raise InputError(f"{where}: {error}") from None
     except RecursionError:
         value, depth = None, limits.NESTING + 1
-    limits.enforce(depth, limits.NESTING, "levels of nesting", where)
+    limits.enforce(depth, limits.NESTING, _NESTING, where)
     return value
+
+
+def load_yaml(text: str, where: object) -> Any:
+    """The value of a document, None if it is empty, or a list if there are several."""
+    try:
+        documents = [value for value in _yaml_documents(text, where) if value != ""]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{where}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise InputError(f"{where}, line {line}: not valid YAML: {error.reason}") from None
+    return documents if len(documents) > 1 else next(iter(documents), None)
+
+
+def _yaml_documents(text: str, where: object) -> list[Any]:
+    """Built from events, so that depth and alias expansion are refused before they cost."""
+    events = yaml.parse(text, YamlLoader)
+    anchors: dict[str, tuple[Any, int]] = {}  # each value, and how many values it expands to
+    values = 0
+
+    def build(event: Any, depth: int) -> Any:
+        nonlocal values
+        place, before = f"{where}, line {event.start_mark.line + 1}", values
+        is_alias = isinstance(event, yaml.AliasEvent)
+        if is_alias and event.anchor not in anchors:
+            raise InputError(f"{place}: *{event.anchor} names no anchor. Put text in quotes")
+        values += anchors[event.anchor][1] if is_alias else 1
+        limits.enforce(values, limits.YAML_VALUES, "values", place)
+        if is_alias:
+            return anchors[event.anchor][0]
+        if event.tag and not event.tag.startswith("tag:yaml.org,2002:str"):
+            raise InputError(f"{place}: YAML tags are not read. Put text with a ! in quotes")
+        if isinstance(event, yaml.ScalarEvent):
+            value: Any = None if event.implicit[0] and event.value in _NULLS else event.value
+        else:
+            limits.enforce(depth, limits.NESTING, _NESTING, place)
+            children = takewhile(lambda it: not isinstance(it, yaml.CollectionEndEvent), events)
+            if isinstance(event, yaml.MappingStartEvent):
+                value = mapping(children, depth + 1)
+            else:
+                value = [build(child, depth + 1) for child in children]
+        if event.anchor:
+            anchors[event.anchor] = value, values - before
+        return value
+
+    def mapping(keys: Iterator[Any], depth: int) -> dict[str, Any]:
+        built: dict[str, Any] = {}
+        for event in keys:
+            key, place = build(event, depth), f"{where}, line {event.start_mark.line + 1}"
+            if not isinstance(key, str):
+                raise InputError(f"{place}: a key must be text. Put it in quotes")
+            if key in built:
+                raise InputError(f"{place}: the key {key!r} is given twice")
+            built[key] = build(next(events), depth)
+        return built.pop("<<") | built if isinstance(built.get("<<"), dict) else built
+
+    return [build(event, depth=1) for event in events if isinstance(event, yaml.NodeEvent)]
 
 
 def stream_array(path: Path) -> Iterator[tuple[str, Any]]:
@@ -170,7 +142,8 @@ def stream_array(path: Path) -> Iterator[tuple[str, Any]]:
     with _opened(path) as file:
         if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
             file.seek(0)
-        source = _ItemReader(file, path)
+        places = (f"{path}, item {number}" for number in count(1))
+        source = _ItemReader(file, next(places))
         try:
             events = ijson.basic_parse(source)
             if next(events)[0] != "start_array":
@@ -180,39 +153,44 @@ def stream_array(path: Path) -> Iterator[tuple[str, Any]]:
             for event, value in events:
                 if event in ("start_map", "start_array"):
                     depth += 1
-                    limits.enforce(depth, limits.NESTING, "levels of nesting", source.where)
+                    limits.enforce(depth, limits.NESTING, _NESTING, source.where)
                 elif event in ("end_map", "end_array"):
                     depth -= 1
                 if depth >= 0:
                     builder.event(event, value)
                 if depth == 0:
                     yield source.where, builder.value
-                    builder = ijson.ObjectBuilder()
-                    source.next_item()
+                    builder, source.where, source.taken = ijson.ObjectBuilder(), next(places), 0
         except (ijson.JSONError, ValueError, ArithmeticError) as error:
             cause = str(error).partition("\n")[0]
             place = f"{source.where}, before byte {file.tell():,}"
             raise InputError(f"{place}: not valid JSON: {cause}") from None
 
 
+@dataclass
 class _ItemReader:
     """Feeds the streaming parser, and stops it when one item outgrows the limit."""
 
-    def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._file, self._path, self._item = file, path, 0
-        self.next_item()
-
-    def next_item(self) -> None:
-        self._item += 1
-        self._bytes = 0
-        self.where = f"{self._path}, item {self._item}"
+    file: BinaryIO
+    where: str = ""
+    taken: int = 0  # bytes of this item
 
     def read(self, size: int) -> bytes:
         # The parser scans an unfinished string anew at each read, so long items get longer reads.
-        data = self._file.read(size and max(size, self._bytes // 8))
-        self._bytes += len(data)
-        limits.enforce(self._bytes, limits.RECORD_BYTES, "bytes", self.where)
+        data = self.file.read(size and max(size, self.taken // 8))
+        self.taken += len(data)
+        limits.enforce(self.taken, limits.RECORD_BYTES, "bytes", self.where)
         return data
+
+
+def inside(path: Path, folder: Path, where: object) -> Path:
+    """Refuses a path or link that leaves `folder`: what is read may go to a hosted model."""
+    try:
+        if path.resolve().is_relative_to(folder.resolve()):
+            return path
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"{where}: cannot follow {str(path)!r}: {error}") from None
+    raise InputError(f"{where}: {path} leads outside {folder.resolve()}")
 
 
 @contextmanager
@@ -248,22 +226,15 @@ def _hint(error: json.JSONDecodeError) -> str:
         return ". Remove the comment or code fence"
     if error.msg == "Extra data" and error.colno == 1:
         return ". Name a file with a value on each line .jsonl"
-    after_comma = error.doc[: error.pos].rstrip().endswith(",")
-    return (
-        ". Remove the last comma"
-        if after_comma and error.doc[error.pos :][:1] in ("]", "}")
-        else ""
-    )
+    if error.doc.startswith(("]", "}"), error.pos) and error.doc[: error.pos].rstrip()[-1:] == ",":
+        return ". Remove the last comma"
+    return ""
 
 
 def _depth(value: object) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, list | dict)]:
-        depth += 1
-        level = [
-            inner for item in level for inner in (item.values() if isinstance(item, dict) else item)
-        ]
-    return depth
+    if not isinstance(value, list | dict):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

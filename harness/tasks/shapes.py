@@ -22,7 +22,7 @@ from harness.core import limits
 from harness.core.errors import InputError
 from harness.core.scenario import Repair
 from harness.tasks.dates import AmbiguousDate, Inferred, parse_time, read_time
-from harness.tasks.reading import compose, load_json, load_yaml, read_jsonl, read_text
+from harness.tasks.reading import YamlLoader, load_json, load_yaml, read_jsonl, read_text
 
 Steps = tuple[str | int, ...]  # the keys and indexes that lead to a value
 Locate = Callable[[Steps], str]  # to a file and line
@@ -42,6 +42,8 @@ _CAUSES = {
 
 
 def _as_text(value: object) -> object:
+    if isinstance(value, str):  # nearly always, and the tests below are slow
+        return value
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float | Decimal | date) else value
@@ -80,7 +82,7 @@ class Document:
 
     value: Any
     locate: Locate
-    repairs: tuple[Repair, ...] = ()
+    repairs: tuple[Repair, ...] = ()  # what its source left out
 
     def __getitem__(self, step: str | int) -> "Document":
         return Document(self.value[step], lambda steps: self.locate((step, *steps)))
@@ -99,15 +101,13 @@ class Document:
         steps, cause = error["loc"], error.get("ctx", {}).get("error")
         if isinstance(cause, BadKey):
             raise InputError(f"{self.locate((*steps, cause.key))}: {cause}")
-        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-        name = name.lstrip(".")
+        name = "".join(f"[{it}]" if isinstance(it, int) else f".{it}" for it in steps).lstrip(".")
         if isinstance(cause, AmbiguousDate) and "day_first" in context:
             cause = f"{cause}, or end the file's name with ?day_first=true or ?day_first=false"
         if error["type"] in _CAUSES:
             raise InputError(f"{self.locate(steps)}: {name or 'this'} {_CAUSES[error['type']]}")
-        raise InputError(
-            ": ".join(filter(None, [self.locate(steps), name, str(cause or error["msg"])]))
-        )
+        place = ": ".join(filter(None, [self.locate(steps), name]))
+        raise InputError(f"{place}: {cause or error['msg']}")
 
 
 def at(where: str, value: object = None) -> Document:
@@ -141,9 +141,11 @@ def plain_key(key: object) -> str:
 def _line_of(text: str, steps: Steps) -> str:
     # Only an error needs a line, so it is found late. JSON is YAML, but for escaped surrogates.
     try:
-        node = compose(text.replace("\\u", "u"))
+        documents = yaml.compose_all(text.replace("\\u", "u"), YamlLoader)
+        nodes = [node for node in documents if node.value != ""]
     except yaml.YAMLError:
         return ""
+    node = nodes[0] if len(nodes) == 1 else yaml.SequenceNode("", nodes)
     mark = node.start_mark
     for step in steps:
         if isinstance(node, yaml.MappingNode):

@@ -10,8 +10,9 @@ from harness.tasks.checks import check_each
 from harness.tasks.dates import day_first_in
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
-from harness.tasks.own.histories import inside, read_chats, read_notes
-from harness.tasks.reading import read_start, refusing_os_errors
+from harness.tasks.own.histories import read_chats, read_notes
+from harness.tasks.own.schema import OwnMemory, OwnTask
+from harness.tasks.reading import inside, read_start, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document, read_lines
 
 _WHOLE = (".json", ".yaml", ".yml")
@@ -34,7 +35,9 @@ def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | Non
             documents, order = _from_file(path), day_first
             if is_table:
                 documents = iter(sheets := list(_from_tables(path, memories, name)))
-                order = day_first_in(_dates(sheets)) if day_first is None else day_first
+                rows = (row for it in sheets for row in it.value["memories"] + it.value["tasks"])
+                times = (row.get("time") for row in rows if isinstance(row, dict))
+                order = day_first_in(times) if day_first is None else day_first
             for document in documents:
                 yield build_scenario(document, str(path), order), document.locate
         except InputError as error:
@@ -89,7 +92,7 @@ def _with_history(scenario: Document, folder: Path) -> Document:
 
 
 def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Document]:
-    questions = tables.read_questions(path)
+    questions = tables.read_groups(path, OwnTask)
     history = _history(memories or _memories_beside(path))
     for scenario, rows in history.items():
         if scenario and scenario not in questions:
@@ -101,19 +104,12 @@ def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Docum
         yield _joined(start, memories=rows, tasks=tasks)
 
 
-def _dates(scenarios: list[Document]) -> Iterator[object]:
-    for scenario in scenarios:
-        for row in (*scenario.value["memories"], *scenario.value["tasks"]):
-            if isinstance(row, dict):
-                yield row.get("time")
-
-
 def _history(path: Path) -> tables.Groups:
     with refusing_os_errors(path):
         if path.is_dir():
             return {"": read_notes(path)}
     if path.suffix.lower() in tables.SUFFIXES:
-        return tables.read_memories(path)
+        return tables.read_groups(path, OwnMemory)
     if not (messages := read_chats(list(_documents(path)))):
         raise InputError(f"{path}: holds no message with text")
     return {"": messages}

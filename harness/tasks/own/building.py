@@ -1,16 +1,14 @@
 """From a scenario as its author typed it to the one that runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import date, datetime, time
 from functools import cached_property, partial
-from itertools import chain
-from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.scenario import Gold, Memory, Repair, Scenario, Task, Timeline
 from harness.core.text import fold, mentions
-from harness.tasks.checks import Mentions
+from harness.tasks.checks import Mentions, is_in_prompt
 from harness.tasks.dates import AmbiguousDate, Clock, parse_time, read_time
 from harness.tasks.own.golds import Spellings, is_missing, respell
 from harness.tasks.own.schema import OwnMemory, OwnScenario, OwnTask
@@ -38,61 +36,66 @@ def build_scenario(
     in_workdir: Callable[[str], bool] = lambda _: False,
 ) -> Scenario:
     own = document.read_as(OwnScenario, day_first=day_first)
-    builder = _Builder(own, day_first, in_workdir)
+    builder = _ScenarioBuilder(own, day_first, in_workdir)
     tasks = []
-    for index, task in enumerate(own.tasks):
+    for index, (task, asked) in enumerate(zip(own.tasks, builder.asked, strict=True)):
         try:
-            tasks.append(builder.task(task))
+            tasks.append(builder.task(task, asked))
         except ValueError as error:
             where = document.locate(("tasks", index, "answer"))
-            raise InputError(f"{where}: task '{own.id}/{task.id}': {error}") from None
+            name = "/".join(filter(None, [own.id, task.id]))
+            raise InputError(f"{where}: task '{name}': {error}") from None
     repairs = [*document.repairs, *builder.repairs]
     return replace(builder.scenario, tasks=tasks, repairs=repairs, origin=origin)
 
 
-class _Builder:
+class _ScenarioBuilder:
     """A history, against which each task is then read."""
 
     def __init__(
         self, own: OwnScenario, day_first: bool | None, in_workdir: Callable[[str], bool]
     ) -> None:
-        self._own, self._day_first = own, day_first
+        self._own, self._day_first, self._in_workdir = own, day_first, in_workdir
         self.repairs: list[Repair] = []
-        times = list(map(self._time_of, own.memories))
-        self._asked = {id(task): self._time_of(task) for task in own.tasks}
-        self._clock = clock = Clock([*times, *self._asked.values()])
+        times, self.asked = (list(map(self._time_of, items)) for items in (own.memories, own.tasks))
+        self._clock = clock = Clock([*times, *self.asked])
         memories = [
-            Memory(**dict[str, Any](vars(memory), time=clock.read(when)))
+            Memory(**vars(memory) | {"time": clock.read(when)})
             for memory, when in zip(own.memories, times, strict=True)
         ]
+        undated = sum(not (memory.time or memory.pinned) for memory in memories)
+        if undated and own.hide_later and any(self.asked):
+            share = f"{undated:,} of {len(memories):,} undated"
+            self.repairs.append(Repair(_UNDATED, f"{own.id}: {share}"))
+        if clock.assumes_utc:
+            self.repairs.append(Repair(_ASSUMED_UTC, own.id))
+        if clock.zone:
+            self.repairs.append(Repair(_ONE_ZONE, f"{own.id}: {clock.zone}"))
         self.scenario = Scenario(
             id=own.id, memories=memories, tasks=[], cluster=own.cluster, hide_later=own.hide_later
         )
-        self.repairs += _time_repairs(self.scenario, any(self._asked.values()), clock)
-        self._history = Mentions(memories)
-        self._spellings = Spellings(memories, day_first)
+        self._history = Spellings(memories, day_first)
         self._timeline = Timeline(self.scenario)
-        self._in_workdir = in_workdir
 
-    def task(self, own: OwnTask) -> Task:
-        notes = [(_RESPELLED, change) for change in respell(own, self._history, self._spellings)]
-        task = _task(own, self._asked[id(own)], self._history, self._clock)
-        untraced = {it: why for it in task.gold.markers if (why := self._why_untraced(task, it))}
-        hidden = [name for name in task.gold.evidence if self._is_excused(name, task, own)]
+    def task(self, own: OwnTask, asked: date | None) -> Task:
+        notes = [(_RESPELLED, change) for change in respell(own, self._history)]
+        task = _task(own, asked, self._history, self._clock)
+        gold, can_see = task.gold, partial(self._can_see, task)
+        untraced = {it: why for it in gold.markers if (why := self._why_untraced(task, it))}
+        hidden = [name for name in gold.evidence if task.time and self._is_excused(name, task, own)]
         notes += [(why, marker) for marker, why in untraced.items()]
         notes += [(_HIDDEN, name) for name in hidden]
-        can_see = partial(self._can_see, task)
-        missing = bool(hidden)
-        if not hidden and is_missing(task, can_see, self._timeline, self._history, self._spellings):
-            missing = True
+        if missing := not hidden and is_missing(task, can_see, self._timeline, self._history):
             notes.append((_MISSING, str(task.answer)))
+        if not notes:
+            return task
         self.repairs += [Repair(kind, f"{self.scenario.full_id(task)}: {it}") for kind, it in notes]
         changes = {
-            "markers": tuple(marker for marker in task.gold.markers if marker not in untraced),
-            "evidence": tuple(name for name in task.gold.evidence if name not in hidden),
-            "missing": missing,
+            "markers": tuple(marker for marker in gold.markers if marker not in untraced),
+            "evidence": tuple(name for name in gold.evidence if name not in hidden),
+            "missing": missing or bool(hidden),
         }
-        return task.model_copy(update={"gold": task.gold.model_copy(update=changes)})
+        return task.model_copy(update={"gold": gold.model_copy(update=changes)})
 
     def _time_of(self, item: OwnMemory | OwnTask) -> date | None:
         """Only an inferred time is still text."""
@@ -105,11 +108,7 @@ class _Builder:
 
     def _is_excused(self, evidence: str, task: Task, own: OwnTask) -> bool:
         """Whether only our reading of the times hides it. A plain contradiction is refused."""
-        if (
-            task.time is None
-            or evidence not in self._history
-            or self._timeline.pick([evidence], task)
-        ):
+        if evidence not in self._history.by_id or self._timeline.pick([evidence], task):
             return False
         stated = parse_time(own.time) if isinstance(own.time, date) else None
         plainly = task.model_copy(update={"time": stated, "at_midnight": False})
@@ -133,24 +132,12 @@ class _Builder:
 
     def _at_hand(self, task: Task, value: str) -> bool:
         """Whether an agent has `value` in every arm."""
-        told = (*task.earlier_turns, task.question)
-        return any(mentions(turn, value) for turn in told) or self._in_workdir(value)
+        return is_in_prompt(task, value) or self._in_workdir(value)
 
     def _can_see(self, task: Task, value: str) -> bool:
-        as_typed = (memory.id for memory in self._history.of(value, task.gold.evidence))
-        holders = chain(as_typed, self._spellings.holders(value, task.gold.evidence))
-        remembered = any(self._timeline.pick([id_], task) for id_ in holders)
+        holders = self._history.holders(value, task.gold.evidence)
+        remembered = any(not task.time or self._timeline.pick([id_], task) for id_ in holders)
         return remembered or self._at_hand(task, value)
-
-
-def _time_repairs(own: Scenario, has_dated_task: bool, clock: Clock) -> Iterator[Repair]:
-    undated = sum(not (memory.time or memory.pinned) for memory in own.memories)
-    if undated and own.hide_later and has_dated_task:
-        yield Repair(_UNDATED, f"{own.id}: {undated:,} of {len(own.memories):,} undated")
-    if clock.assumes_utc:
-        yield Repair(_ASSUMED_UTC, own.id)
-    if clock.zone:
-        yield Repair(_ONE_ZONE, f"{own.id}: {clock.zone}")
 
 
 def _task(own: OwnTask, when: date | None, history: Mentions, clock: Clock) -> Task:
@@ -158,9 +145,14 @@ def _task(own: OwnTask, when: date | None, history: Mentions, clock: Clock) -> T
         raise ValueError("a task to abstain on has no aliases")
     choice = _choice(own)
     answers = [own.choices[choice]] if choice else own.answer or []
-    stale_evidence = own.stale_evidence
-    if stale_evidence is None:
-        stale_evidence = _superseded(own, [*answers, *own.aliases], history)
+    # By default, the memories that give a stale value, but for those that also tell of the change.
+    superseded = (
+        memory.id
+        for value in own.stale
+        for memory in history.of(value)
+        if memory.id not in own.evidence
+        and not any(mentions(memory.text, right) for right in (*answers, *own.aliases))
+    )
     gold = Gold(
         answer=", ".join(answers) or None,
         parts=tuple(answers) if len(answers) > 1 else (),
@@ -171,7 +163,7 @@ def _task(own: OwnTask, when: date | None, history: Mentions, clock: Clock) -> T
         rivals=_distinct(own.rivals),
         markers=_distinct(own.markers),
         evidence=_distinct(own.evidence),
-        stale_evidence=_distinct(stale_evidence),
+        stale_evidence=_distinct(superseded if own.stale_evidence is None else own.stale_evidence),
     )
     asked = clock.read(when)
     return Task(
@@ -200,16 +192,5 @@ def _choice(own: OwnTask) -> str | None:
     return keys[0]
 
 
-def _superseded(own: OwnTask, answers: list[str], history: Mentions) -> list[str]:
-    """Memories that give a stale value, other than those that also tell of the change."""
-    return [
-        memory.id
-        for value in own.stale
-        for memory in history.of(value)
-        if memory.id not in own.evidence
-        and not any(mentions(memory.text, answer) for answer in answers)
-    ]
-
-
-def _distinct(values: list[str]) -> tuple[str, ...]:
+def _distinct(values: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(values))

@@ -12,32 +12,22 @@ from harness.core import limits
 from harness.core.errors import InputError
 from harness.core.scenario import Repair
 from harness.core.text import fold
-from harness.tasks.dates import (
-    WRITTEN_DATE,
-    inferred,
-    is_stated,
-    is_time,
-    said_at,
-    time_key,
-    with_whole_time,
-)
-from harness.tasks.reading import load_yaml, read_text
+from harness.tasks import dates
+from harness.tasks.reading import inside, load_yaml, read_text
 from harness.tasks.shapes import Document, at, plain_key, with_repairs
 
 _NOT_SPOKEN = ("system", "developer")
 _LISTS = ("messages", "chatmessages", "mapping")
 _TEXTS = ("content", "text", "parts")
 _ATTACHED = ("toolcalls", "attachments", "files")
-
-
-def inside(path: Path, folder: Path, where: object) -> Path:
-    """Refuses a path or link that leaves `folder`: what is read may go to a hosted model."""
-    try:
-        if path.resolve().is_relative_to(folder.resolve()):
-            return path
-    except (OSError, RuntimeError, ValueError) as error:
-        raise InputError(f"{where}: cannot follow {str(path)!r}: {error}") from None
-    raise InputError(f"{where}: {path} leads outside {folder.resolve()}")
+_NOTE_SUFFIXES = (".md", ".markdown", ".txt")
+_TEXT_KEYS = ("title", "description", "summary")
+_OWN_KEYS = ("id", "speaker", "scope")
+_READ_KEYS = (*_TEXT_KEYS, *_OWN_KEYS, "pinned", "activation")
+# People and agents write a description as a sentence, in which YAML would trip on ": " or " #".
+_PLAIN_TEXT = re.compile(
+    rf"^((?:{'|'.join(_TEXT_KEYS)}): +)([^\s\"'|>].*)$(?!\n+[ \t]+\S)", re.I | re.M
+)
 
 
 def read_chats(documents: list[Document]) -> list[Document]:
@@ -49,9 +39,7 @@ def read_chats(documents: list[Document]) -> list[Document]:
         if "text" in fields and "role" not in fields and not _role(_without_comments(message)):
             memories.append(message)  # already a memory in our own format
             continue
-        if not (role or "role" in fields) or not any(
-            key in fields for key in (*_TEXTS, "toolcalls")
-        ):
+        if not (role or "role" in fields) or fields.keys().isdisjoint([*_TEXTS, "toolcalls"]):
             raise InputError(f"{message.locate(())}: a message needs a role and content")
         parts = list(_parts(_first(fields, _TEXTS)))
         text = "\n".join(part for part in parts if part is not None).strip()
@@ -109,7 +97,8 @@ def _time(fields: dict[str, Any]) -> Any:
     metadata = fields.get("metadata")
     inner = metadata.items() if isinstance(metadata, dict) else ()
     both = {plain_key(key): value for key, value in inner} | fields
-    return said_at(both) if is_stated(fields) and is_stated(both) else inferred(said_at(both))
+    time = dates.said_at(both)
+    return time if dates.is_stated(fields) and dates.is_stated(both) else dates.inferred(time)
 
 
 def _first(fields: dict[str, Any], keys: Iterable[str]) -> Any:
@@ -137,49 +126,44 @@ def _fields(document: Document) -> dict[str, Any]:
     return {plain_key(key): value for key, value in document.value.items()}
 
 
-_NOTE_SUFFIXES = (".md", ".markdown", ".txt")
-_TEXT_KEYS = ("title", "description", "summary")
-_OWN_KEYS = ("id", "speaker", "scope")
-_READ_KEYS = (*_TEXT_KEYS, *_OWN_KEYS, "pinned", "activation")
-# People and agents write a description as a sentence, in which YAML would trip on ": " or " #".
-_PLAIN_TEXT = re.compile(
-    rf"^((?:{'|'.join(_TEXT_KEYS)}): +)([^\s\"'|>].*)$(?!\n+[ \t]+\S)", re.I | re.M
-)
-# 2026-03-10, 2026_03_10, 2026/03/10 and 20260310, with an hour as in T09-30 or 0930.
-_DATE_IN_NAME = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)"
-    r"(?:(?:T|(?<=\d{8}))(\d\d)[-_.:]?(\d\d)(?:[-_.:]?\d\d)?)?(?!\d)"
-)
-
-
 def read_notes(folder: Path) -> list[Document]:
     """A memory for each note that is not blank. Its id is its path without the suffix."""
-    names = sorted(path.relative_to(folder) for path in folder.rglob("*"))
-    limits.enforce(len(names), limits.MEMORIES_IN_A_SCENARIO, "notes", folder)
+    read = {}
+    for name in files_in(folder, folder):
+        if not (path := folder / name).is_dir():
+            is_note = name.suffix.lower() in _NOTE_SUFFIXES
+            header, body = front_matter(read_text(path), path) if is_note else ({}, "")
+            own = {key: header[key] for key in _OWN_KEYS if header.get(key)}
+            read[name] = as_memory(name, header, body) | own, header, body.strip()
+    ids = {str(memory["id"]) for memory, _, body in read.values() if body}
     notes, repairs = [], []
-    for name in names:
-        path = folder / name
-        if (
-            any(part.startswith(".") for part in name.parts)
-            or inside(path, folder, folder).is_dir()
-        ):
-            continue
-        is_note = name.suffix.lower() in _NOTE_SUFFIXES
-        header, text = front_matter(read_text(path), path) if is_note else ({}, "")
-        memory = as_memory(name, header, text)
-        if not memory["text"]:
+    for name, (memory, header, body) in read.items():
+        # A header alone is a note too, but yields to another note with the same id.
+        if not memory["text"] or (not body and str(memory["id"]) in ids):
             repairs.append(Repair("file that is blank or no note left out", name.as_posix()))
             continue
+        ids.add(str(memory["id"]))
         memory["pinned"] = header.get("pinned") or header.get("activation") == "pinned"
-        notes.append(at(str(path), memory | {k: header[k] for k in _OWN_KEYS if header.get(k)}))
+        notes.append(at(str(folder / name), memory))
         repairs += [
             Repair("front matter that agents do not see", f"{folder.name}: {key}")
             for key, value in header.items()
-            if value and key not in _READ_KEYS and not time_key({key: value})
+            if value and key not in _READ_KEYS and not dates.time_key({key: value})
         ]
     if not notes:
         raise InputError(f"{folder}: holds no notes ({', '.join(_NOTE_SUFFIXES)})")
     return with_repairs(notes, repairs)
+
+
+def files_in(folder: Path, where: object) -> Iterator[Path]:
+    """The files and links that are not hidden, at any depth, by their paths within `folder`."""
+    paths = sorted(folder.rglob("*"))
+    limits.enforce(len(paths), limits.MEMORIES_IN_A_SCENARIO, "files", folder)
+    for path in paths:
+        name = path.relative_to(folder)
+        hidden = any(part.startswith(".") for part in name.parts)
+        if not hidden and (inside(path, folder, where).is_symlink() or not path.is_dir()):
+            yield name
 
 
 def as_memory(name: Path, header: dict[str, Any], body: str) -> dict[str, object]:
@@ -189,22 +173,10 @@ def as_memory(name: Path, header: dict[str, Any], body: str) -> dict[str, object
         line = str(header.get(key) or "").strip()
         if line and fold(line) not in fold(text):
             text = f"{line}\n{text}".strip()
-    id_, dated_by = name.with_suffix("").as_posix(), time_key(header)
-    time = with_whole_time(header)[dated_by] if dated_by else _date_in(id_)
-    stated = dated_by and body.strip() and is_stated(header)  # with no body it may be a template
-    return {"id": id_, "text": text, "time": time if stated else inferred(time)}
-
-
-def _date_in(path: str) -> str | None:
-    """The last date in a note's path. One like 03-04-2026 could be two days, so it is none."""
-    named = [
-        found for found in re.findall(WRITTEN_DATE, path, re.I) if re.search("[A-Za-z]", found)
-    ]
-    in_figures = [
-        f"{year}-{month}-{day} {hour}:{minute}" if hour else f"{year}-{month}-{day}"
-        for year, _, month, day, hour, minute in _DATE_IN_NAME.findall(path)
-    ]
-    return next(filter(is_time, reversed([*in_figures, *named])), None)
+    id_, dated_by = name.with_suffix("").as_posix(), dates.time_key(header)
+    time = dates.with_whole_time(header)[dated_by] if dated_by else dates.date_in_path(id_)
+    stated = dated_by and body.strip() and dates.is_stated(header)  # no body: maybe a template
+    return {"id": id_, "text": text, "time": time if stated else dates.inferred(time)}
 
 
 def front_matter(content: str, where: object) -> tuple[dict[str, Any], str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from string import ascii_uppercase
 from typing import Annotated, Any, ClassVar
 
@@ -92,6 +92,7 @@ class Typed(BaseModel):
         return {plain_key(name): name for name in names}
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def key_for(cls, typed: str) -> str | None:
         """The key that was typed; None if it is like none. One that is nearly right is refused."""
         known, plain = cls.keys(), plain_key(typed)
@@ -99,11 +100,8 @@ class Typed(BaseModel):
             return known[plain]
         field = cls.model_fields.get(plain)
         renamed = plain_key(field.alias) if field and field.alias else None
-        for close in (
-            renamed,
-            SYNONYMS.get(plain),
-            *get_close_matches(plain[:50], known, 1, _TYPO),
-        ):
+        slips = get_close_matches(plain[:50], known, 1, _TYPO)
+        for close in (renamed, SYNONYMS.get(plain), *slips):
             if close in known:
                 raise BadKey(typed, f"unknown key {typed!r}. Did you mean {known[close]!r}?")
         return None

@@ -24,6 +24,16 @@ from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
 from harness.tasks.reading import load_json, read_bytes, read_text
 from harness.tasks.shapes import BadKey, Document, at, plain_key
 
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+QUESTION_NAMES = ("questions", "tasks")
+HISTORY_NAMES = ("memories", "notes", "chat")
+_TIMES = ("time", "date", "timestamp")
+_SEPARATORS = ",;\t|"
+_SCENARIO = "scenario"
+_ID_LISTS = ("evidence", "stale_evidence")
+_TEXT_LISTS = ("aliases", "stale", "rivals", "markers", "choices", "turns")
+
+Groups = dict[str, list[Document]]  # rows by their scenario column, which may be blank
 Row = tuple[str, list[str]]  # where it lies, and its cells
 
 
@@ -31,7 +41,142 @@ class NoValue(str):
     """Why a cell has no value. That is a fault only on a sheet that is used."""
 
 
-def read_sheets(path: Path) -> dict[str, list[Row]]:
+def read_groups(path: Path, shape: type[OwnMemory | OwnTask]) -> Groups:
+    """The memories or the questions of a table, as the own format has them."""
+    rows = read_rows(path, "text" if shape is OwnMemory else "prompt")
+    where, header = next(rows)
+    try:
+        columns = _columns(header, shape)
+    except BadKey as error:
+        raise InputError(f"{where}: {error}") from None
+    # When a question was written down is not when it is asked.
+    dating = {
+        name: index
+        for index, name in enumerate(map(plain_key, header))
+        if name in _TIMES or (shape is OwnMemory and names_a_time(name) and header[index][0] != "_")
+    }
+    used = set(columns.values())
+    table: list[tuple[str, Document]] = []
+    for where, row in rows:
+        if not any(row) or row == header:
+            continue
+        # A first column with no name is the index that pandas writes.
+        if any(cell and not name for name, cell in zip_longest(header[1:], row[1:])):
+            fix = "Name the column" if _is_workbook(path) else "Put text with separators in quotes"
+            raise InputError(f"{where}: a cell has no column. {fix}")
+        row = row + [""] * (len(header) - len(row))
+        cells = {key: _cell(key, row[index], where) for key, index in columns.items()}
+        time, typed = said_at({key: row[index] for key, index in dating.items()}), cells.get("time")
+        if time and (not typed or is_time(time)):
+            cells["time"] = time if typed and time.endswith(typed) else Inferred(time)
+            used.update(dating.values())
+        table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
+    ignored = tuple(
+        Repair("unknown column ignored", f"{path.name}: {name}")
+        for index, name in enumerate(header)
+        if name and not name.startswith("_") and index not in used
+    )
+    groups: Groups = defaultdict(list)
+    for scenario, document in table:
+        groups[scenario].append(replace(document, repairs=ignored))
+    return dict(groups)
+
+
+def has_memories(path: Path) -> bool:
+    """Whether a workbook of questions holds their history too."""
+    return _is_workbook(path) and bool(_tables(path, "text").keys() - _tables(path, "prompt"))
+
+
+def read_rows(path: Path, main_column: str) -> Iterator[Row]:
+    """The header, which has `main_column`, and each row below it."""
+    return (_sheet_rows if _is_workbook(path) else _csv_rows)(path, main_column)
+
+
+def _cell(key: str, text: str, where: str) -> Any:
+    if key == "answer" and text.lower() == "null":
+        return None
+    if key in (*_ID_LISTS, *_TEXT_LISTS, "answer", "tags") and re.match(r'[\[{]\s*"|\[\]$', text):
+        try:
+            return load_json(text, Path())
+        except InputError as error:
+            raise InputError(f"{where}: {str(error).partition(': ')[2]}") from None
+    if key in (*_ID_LISTS, *_TEXT_LISTS) and text:
+        items = re.split(r"[;|\n,]" if key in _ID_LISTS else r"[;|\n]", text)
+        return [item for item in items if item.strip()]
+    return text
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _tables(path: Path, main_column: str) -> dict[str, list[Row]]:
+    """The rows from the header on, of each sheet that has the column."""
+    return {
+        title: table
+        for title, rows in _read_sheets(path).items()
+        if (table := list(dropwhile(lambda row: not _is_header(row[1], main_column), rows)))
+    }
+
+
+def _sheet_rows(path: Path, main_column: str) -> Iterator[Row]:
+    tables = _tables(path, main_column)
+    names = HISTORY_NAMES if main_column == "text" else QUESTION_NAMES
+    titles = [title for title in tables if title.lower() in names] or list(tables)
+    if not titles:
+        raise InputError(f"{path}: no sheet has a column named {main_column!r}")
+    if len(titles) > 1:
+        found = ", ".join(map(repr, titles))
+        raise InputError(f"{path}: the sheets {found} could all be meant. Name one {names[0]!r}")
+    for where, cells in tables[titles[0]]:
+        if unknown := [cell for cell in cells if isinstance(cell, NoValue)]:
+            raise InputError(f"{where}: {unknown[0]}")
+        yield where, cells
+
+
+def _csv_rows(path: Path, main_column: str) -> Iterator[Row]:
+    lines = io.StringIO(read_text(path)).readlines()
+    # A title, or Excel's `sep=;`, may stand above the header.
+    split = (re.split(f"[{_SEPARATORS}]", line) for line in lines)
+    start = next((n for n, cells in enumerate(split) if _is_header(cells, main_column)), None)
+    if start is None:
+        raise InputError(f"{path}, line 1: the header needs a column named {main_column!r}")
+    separator = max(_SEPARATORS, key=lines[start].count)
+    csv.field_size_limit(limits.RECORD_BYTES)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    line = start + 1
+    try:
+        for cells in reader:
+            yield f"{path}, line {line}", [cell.strip() for cell in cells]
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}") from None
+
+
+def _is_header(cells: Iterable[str], main_column: str) -> bool:
+    names = (plain_key(cell.strip(' \n"')) for cell in cells)
+    return any(SYNONYMS.get(name, name) == main_column for name in names)
+
+
+def _columns(header: list[str], shape: type[Typed]) -> dict[str, int]:
+    """Where each key's column is. A sheet's headings are freer than keys, so synonyms count."""
+    columns: dict[str, int] = {}
+    typed = set(map(plain_key, header))
+    for index, name in enumerate(header):
+        plain = plain_key(name)
+        synonym = SYNONYMS.get(plain)
+        if name.startswith("_") or synonym in typed:
+            continue
+        if plain in (_SCENARIO, f"{_SCENARIO}id"):
+            key: str | None = _SCENARIO
+        else:
+            key = shape.keys().get(synonym or "") or shape.key_for(name)
+        if key and columns.setdefault(key, index) != index:
+            raise BadKey(name, f"the column {key!r} is given twice")
+    return columns
+
+
+def _read_sheets(path: Path) -> dict[str, list[Row]]:
     """The rows of each visible sheet, by its title."""
     data = read_bytes(path)
     try:
@@ -80,179 +225,13 @@ def _text(cell: Any, source: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
-        return _number(
-            Decimal(value if isinstance(value, int) else f"{value:.15g}"), cell.number_format
-        )
+        number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+        if (shown := cell.number_format).endswith("%"):
+            return f"{(number * 100).normalize():f}%"
+        return f"{number:f}".zfill(len(shown) if re.fullmatch("0+", shown) else 0)
     if isinstance(value, datetime) and value.time() == time.min:
         # The cell cannot say whether 00:00 was typed, and pandas shows it for every date.
         return str(value.date())
     if isinstance(value, time) and not value.second:
         return f"{value:%H:%M}"
     return "" if value is None else str(value).strip()
-
-
-def _number(value: Decimal, shown_as: str) -> str:
-    if shown_as.endswith("%"):
-        return f"{(value * 100).normalize():f}%"
-    return f"{value:f}".zfill(len(shown_as) if re.fullmatch("0+", shown_as) else 0)
-
-
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
-QUESTION_NAMES = ("questions", "tasks")
-HISTORY_NAMES = ("memories", "notes", "chat")
-_TIMES = ("time", "date", "timestamp")
-_SEPARATORS = ",;\t|"
-_SCENARIO = "scenario"
-_ID_LISTS = ("evidence", "stale_evidence")
-_TEXT_LISTS = ("aliases", "stale", "rivals", "markers", "choices", "turns")
-
-Groups = dict[str, list[Document]]  # rows by their scenario column, which may be blank
-
-
-def read_memories(path: Path) -> Groups:
-    return _grouped(path, OwnMemory, "text")
-
-
-def read_questions(path: Path) -> Groups:
-    return _grouped(path, OwnTask, "prompt")
-
-
-def has_memories(path: Path) -> bool:
-    """Whether a workbook of questions holds their history too."""
-    return _is_workbook(path) and bool(_tables(path, "text").keys() - _tables(path, "prompt"))
-
-
-def read_rows(path: Path, main_column: str) -> Iterator[Row]:
-    """The header, which has `main_column`, and each row below it."""
-    return (_sheet_rows if _is_workbook(path) else _csv_rows)(path, main_column)
-
-
-def _grouped(path: Path, shape: type[Typed], main_column: str) -> Groups:
-    rows = read_rows(path, main_column)
-    where, header = next(rows)
-    try:
-        columns = _columns(header, shape)
-    except BadKey as error:
-        raise InputError(f"{where}: {error}") from None
-    # When a question was written down is not when it is asked.
-    dating = {
-        name: index
-        for index, name in enumerate(map(plain_key, header))
-        if name in _TIMES or (shape is OwnMemory and names_a_time(name) and header[index][0] != "_")
-    }
-    used = set(columns.values())
-    table: list[tuple[str, Document]] = []
-    for where, row in rows:
-        if not any(row) or row == header:
-            continue
-        # A first column with no name is the index that pandas writes.
-        if any(cell and not name for name, cell in zip_longest(header[1:], row[1:])):
-            fix = "Name the column" if _is_workbook(path) else "Put text with separators in quotes"
-            raise InputError(f"{where}: a cell has no column. {fix}")
-        row = row + [""] * (len(header) - len(row))
-        cells = {key: _cell(key, row[index], where) for key, index in columns.items()}
-        time, typed = said_at({key: row[index] for key, index in dating.items()}), cells.get("time")
-        if time and (not typed or is_time(time)):
-            cells["time"] = time if typed and time.endswith(typed) else Inferred(time)
-            used.update(dating.values())
-        table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
-    ignored = tuple(
-        Repair("unknown column ignored", f"{path.name}: {name}")
-        for index, name in enumerate(header)
-        if name and not name.startswith("_") and index not in used
-    )
-    groups: Groups = defaultdict(list)
-    for scenario, document in table:
-        groups[scenario].append(replace(document, repairs=ignored))
-    return dict(groups)
-
-
-def _cell(key: str, text: str, where: str) -> Any:
-    if key == "answer" and text.lower() == "null":
-        return None
-    if key in (*_ID_LISTS, *_TEXT_LISTS, "answer", "tags") and re.match(r'[\[{]\s*"|\[\]$', text):
-        return _json_cell(text, where)
-    if key in (*_ID_LISTS, *_TEXT_LISTS) and text:
-        items = re.split(r"[;|\n,]" if key in _ID_LISTS else r"[;|\n]", text)
-        return [item for item in items if item.strip()]
-    return text
-
-
-def _json_cell(text: str, where: str) -> Any:
-    try:
-        return load_json(text, Path())
-    except InputError as error:
-        raise InputError(f"{where}: {str(error).partition(': ')[2]}") from None
-
-
-def _is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".xlsm")
-
-
-def _tables(path: Path, main_column: str) -> dict[str, list[Row]]:
-    """The rows from the header on, of each sheet that has the column."""
-    return {
-        title: table
-        for title, rows in read_sheets(path).items()
-        if (table := list(dropwhile(lambda row: not _is_header(row[1], main_column), rows)))
-    }
-
-
-def _sheet_rows(path: Path, main_column: str) -> Iterator[Row]:
-    tables = _tables(path, main_column)
-    names = HISTORY_NAMES if main_column == "text" else QUESTION_NAMES
-    titles = [title for title in tables if title.lower() in names] or list(tables)
-    if not titles:
-        raise InputError(f"{path}: no sheet has a column named {main_column!r}")
-    if len(titles) > 1:
-        found = ", ".join(map(repr, titles))
-        raise InputError(f"{path}: the sheets {found} could all be meant. Name one {names[0]!r}")
-    for where, cells in tables[titles[0]]:
-        if unknown := [cell for cell in cells if isinstance(cell, NoValue)]:
-            raise InputError(f"{where}: {unknown[0]}")
-        yield where, cells
-
-
-def _csv_rows(path: Path, main_column: str) -> Iterator[Row]:
-    lines = io.StringIO(read_text(path)).readlines()
-    start, separator = _find_header(lines, main_column, path)
-    csv.field_size_limit(limits.RECORD_BYTES)
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            yield f"{path}, line {line}", [cell.strip() for cell in cells]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}") from None
-
-
-def _find_header(lines: list[str], main_column: str, path: Path) -> tuple[int, str]:
-    """The header's index and separator. A title or Excel's `sep=;` may stand above it."""
-    for index, line in enumerate(lines):
-        if _is_header(re.split(f"[{_SEPARATORS}]", line), main_column):
-            return index, max(_SEPARATORS, key=line.count)
-    raise InputError(f"{path}, line 1: the header needs a column named {main_column!r}")
-
-
-def _is_header(cells: Iterable[str], main_column: str) -> bool:
-    names = (plain_key(cell.strip(' \n"')) for cell in cells)
-    return any(SYNONYMS.get(name, name) == main_column for name in names)
-
-
-def _columns(header: list[str], shape: type[Typed]) -> dict[str, int]:
-    """Where each key's column is. A sheet's headings are freer than keys, so synonyms count."""
-    columns: dict[str, int] = {}
-    typed = set(map(plain_key, header))
-    for index, name in enumerate(header):
-        plain = plain_key(name)
-        synonym = SYNONYMS.get(plain)
-        if name.startswith("_") or synonym in typed:
-            continue
-        if plain in (_SCENARIO, f"{_SCENARIO}id"):
-            key: str | None = _SCENARIO
-        else:
-            key = shape.keys().get(synonym or "") or shape.key_for(name)
-        if key and columns.setdefault(key, index) != index:
-            raise BadKey(name, f"the column {key!r} is given twice")
-    return columns

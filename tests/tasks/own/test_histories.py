@@ -71,3 +71,16 @@ def test_a_task_file_cannot_read_outside_its_folder(tmp_path, history):
     (suite / "link.json").symlink_to(secret)
     (suite / "notes" / "link.md").symlink_to(secret)
     assert "leads outside" in refusal(tasks_on(suite, history.replace("absolute", str(secret))))
+
+
+@pytest.mark.parametrize(
+    ("other", "text"), [("Port 8443.", "Port 8443."), ("---\ntitle: B\n---", "A")]
+)
+def test_a_header_alone_yields_to_a_note_with_the_same_id(tmp_path, other, text):
+    write(tmp_path / "notes" / "a.md", "---\ntitle: A\n---\n")
+    write(tmp_path / "notes" / "a.txt", other)
+    [scenario] = scenarios(
+        write(tmp_path / "t.json", ops(memories="notes", task={"evidence": "a"}))
+    )
+    assert [(memory.id, memory.text) for memory in scenario.memories] == [("a", text)]
+    assert "file that is blank or no note left out" in dict(scenario.repairs)
