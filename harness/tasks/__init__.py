@@ -45,9 +45,6 @@ def describe_suites() -> dict[str, str]:
     return described
 
 
-SUITES = describe_suites()
-
-
 def _typed(spec: str, seed: int, is_path: bool) -> Suite:
     name, options = (spec, {}) if is_path or os.path.lexists(spec) else split_options(spec)
     classes = options.pop("class", None)

@@ -22,7 +22,7 @@ from harness.tasks.dates import Inferred, inferred, is_time, read_time, time_key
 from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import as_memory, files_in, front_matter
 from harness.tasks.own.schema import Answers, OwnTask, Values
-from harness.tasks.reading import Number, inside, read_text, refusing_os_errors
+from harness.tasks.reading import Number, inside, read_text
 from harness.tasks.shapes import Document, Locate, Steps, plain_key
 
 SCOPES = ("project", "global")
@@ -57,12 +57,10 @@ def is_task_folders(path: Path) -> bool:
 
 def folder_suite(path: Path) -> Suite:
     """One task folder, or a folder of them, directly or under `tasks/`."""
-
-    def located() -> Iterator[tuple[Scenario, Locate]]:
-        with refusing_os_errors(path):
-            yield from map(_scenario, _task_folders(path))
-
-    return Suite(name=path.resolve().name, scenarios=lambda: check_each(located(), str(path)))
+    return Suite(
+        name=path.resolve().name,
+        scenarios=lambda: check_each(map(_scenario, _task_folders(path)), str(path)),
+    )
 
 
 def _suite_root(path: Path) -> Path | None:

@@ -76,7 +76,8 @@ def load(path: Path | None, *, size: Literal["s", "m", "oracle"] | None = None) 
     return Suite(
         name=f"longmemeval-{size}" if size else "longmemeval",
         scenarios=lambda: (_scenario(at(*item)) for item in stream_array(file)),
-        budget=None,  # ten turns average 3,500 tokens, and the paper's reader gets all it recalls
+        k=50,  # turns: about the five sessions that the makers' reader gets, whole
+        budget=None,
         licence=SOURCE.licence,
     )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import AliasPath, Field
 
 from harness.core.errors import InputError
 from harness.core.scenario import Criterion, Frozen, Gold, Memory, Repair, Scenario, Suite, Task
@@ -27,6 +27,8 @@ _QUESTION_FILES = "evaluation_questions_*.json"
 _SPEAKERS = {"user_agent": "user", "ai_agent": "assistant"}
 _MOST_DAYS = {"weekly": 7, "monthly": 31, "quarterly": 366}
 _ITEM_KEYS = ("value", "item", "description", "event_name")
+_FORGOTTEN = AliasPath("forgetting_evidence", "forgotten_items")
+_CHECKS = AliasPath("evaluation", "evaluation_questions")
 _CALENDAR = "calendar_event"
 _NUMBER = re.compile(r"(?<![\w-])\d+(?:,\d{3})*(?:\.\d+)?(?:st|nd|rd|th)?(?![\w-])")
 
@@ -37,25 +39,13 @@ class MemoraCheck(Frozen):
     evaluation_type: Literal["memory_presence", "forgetting_absence"]
 
 
-class Forgotten(Frozen):
-    value: Any = None  # a document's field may be a list, and a past calendar event has none
-
-
-class Forgetting(Frozen):
-    forgotten_items: list[Forgotten] = []
-
-
-class Evaluation(Frozen):
-    evaluation_questions: list[MemoraCheck] = Field(min_length=1)
-
-
 class MemoraQuestion(Frozen):
     question_id: Text
     question: String
     question_date: Time
     memory_evidence: dict[str, Any] | None = None
-    forgetting_evidence: Forgetting | None = None
-    evaluation: Evaluation
+    forgotten: list[dict[str, Any]] = Field([], validation_alias=_FORGOTTEN)
+    checks: list[MemoraCheck] = Field(validation_alias=_CHECKS, min_length=1)
 
 
 class MemoraTurn(Frozen):
@@ -272,10 +262,9 @@ def _criteria(
     question: MemoraQuestion, current: list[str], sessions: Mapping[int, Labelled]
 ) -> tuple[tuple[Criterion, ...], list[str]]:
     """The criteria with the items that each asks about, and all the forgotten items."""
-    checks = question.evaluation.evaluation_questions
-    listed = (question.forgetting_evidence or Forgetting()).forgotten_items
-    forgotten = _items([{"value": item.value} for item in listed])
-    if any(item.value is None for item in listed):  # past events, which only the criteria name
+    checks, listed = question.checks, [item.get("value") for item in question.forgotten]
+    forgotten = _items({"value": listed})  # a document's field may be a list
+    if None in listed:  # past events, which only the criteria name
         forbidding = " ".join(c.evaluation_question for c in checks if c.expected_answer == "no")
         events = [one for one in sessions.values() if one.details.get("category") == _CALENDAR]
         forgotten += _asked_about(forbidding, [item for one in events for item in one.states])

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from harness.core.scenario import Gold, Scenario, Suite, Task
-from harness.tasks.generated import Draft, Mint, Stated, Strand, fill, wording
+from harness.tasks.generated import Draft, Stated, Strand, fill, wording
 
 Length = Literal["week", "month", "quarter"]
 Asked = tuple[str, str, Gold]  # a task's class, prompt and gold
@@ -19,23 +19,20 @@ _SPANS = {"week": ((2, 4, 6), 2), "month": ((9, 19, 29), 3), "quarter": ((29, 59
 def load(
     seed: int = 0, *, length: Length = "month", lives: Annotated[int, Field(ge=1, le=10_000)] = 6
 ) -> Suite:
-    def scenarios() -> Iterator[Scenario]:
-        return (_Life(length, number, seed).live() for number in range(lives))
-
-    return Suite(name=f"evolving-{length}", scenarios=scenarios)
+    return Suite(
+        name=f"evolving-{length}",
+        scenarios=lambda: (_Life(length, number, seed).live() for number in range(lives)),
+    )
 
 
 class Thread(ABC):
-    """`write` puts a sentence into the life and returns the id of its memory."""
+    """One subject of a life, as it changes."""
 
     fewest: ClassVar[int] = 1  # values that hold at any one time
     most: ClassVar[int] = 4
 
-    def __init__(self, strand: Strand, mint: Mint, write: Callable[[str], str]) -> None:
-        self._strand = strand
-        self._mint = mint
-        self._random = mint.random
-        self._write = write
+    def __init__(self, strand: Strand, life: "_Life") -> None:
+        self._strand, self._life, self._random = strand, life, life.random
         self._live: list[Stated] = []
         self._ended: list[Stated] = []
         self._asides: list[Stated] = []
@@ -57,16 +54,16 @@ class Thread(ABC):
 
     def _end(self) -> None:
         fact = self._live.pop(self._random.randrange(len(self._live)))
-        self._write(fill(self._random.choice(self._strand.ends), value=fact.value))
+        self._life.post(fill(self._random.choice(self._strand.ends), value=fact.value))
         self._ended.append(fact)
 
     def _tell(self, wordings: Sequence[str]) -> Stated:
-        value = self._mint.make(self._strand.value)
+        value = self._life.mint.make(self._strand.value)
         text = fill(self._random.choice(wordings), value=value, **self._details(value))
-        return Stated(value, self._write(text))
+        return Stated(value, self._life.post(text))
 
     def _details(self, value: str) -> dict[str, object]:
-        return {"name": self._mint.name()}
+        return {"name": self._life.mint.name()}
 
     def _gold(self, **answer: object) -> Gold:
         present = {
@@ -124,8 +121,8 @@ class Purchases(Thread):
     fewest = 2
     most = 5
 
-    def __init__(self, strand: Strand, mint: Mint, write: Callable[[str], str]) -> None:
-        super().__init__(strand, mint, write)
+    def __init__(self, strand: Strand, life: "_Life") -> None:
+        super().__init__(strand, life)
         # Two amounts add up to more than any one, so a total is never found in a memory.
         self._prices = self._random.sample(range(100, 200), 100)
         self._amounts: dict[str, int] = {}
@@ -186,7 +183,7 @@ class _Life(Draft):
         self, kind: type[Thread], strands: Mapping[str, Strand], count: int
     ) -> dict[str, Thread]:
         names = self.random.sample(list(strands), count)
-        return {name: kind(strands[name], self.mint, self._post) for name in names}
+        return {name: kind(strands[name], self) for name in names}
 
     def _pass(self, phase: int, days: range, steps: int) -> None:
         events: dict[int, list[Callable[[], None]]] = {day: [] for day in days}
@@ -202,7 +199,7 @@ class _Life(Draft):
             events[self.random.choice(days)].append(event)
         for day, todays in events.items():
             self._day = day
-            self._post(self.small_talk())
+            self.post(self.small_talk())
             for event in todays:
                 event()
 
@@ -225,8 +222,8 @@ class _Life(Draft):
                 tags={"period": self._length},
             )
 
-    def _post(self, fact: str) -> str:
-        """Say it in a chat, a diary entry, a post or an email."""
+    def post(self, fact: str) -> str:
+        """Say it in a chat, a diary entry, a post or an email. Gives the memory's id."""
         medium, frames = self.random.choice(list(wording().media.items()))
         text = fill(self.random.choice(frames), fact=fact, name=self.mint.name())
         minute = self.waking_minute()

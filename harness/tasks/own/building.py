@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import date, datetime, time
 from functools import cached_property, partial
+from typing import Any
 
 from harness.core.errors import InputError
 from harness.core.scenario import Gold, Memory, Repair, Scenario, Task, Timeline
@@ -60,7 +61,7 @@ class _ScenarioBuilder:
         times, self.asked = (list(map(self._time_of, items)) for items in (own.memories, own.tasks))
         self._clock = clock = Clock([*times, *self.asked])
         memories = [
-            Memory(**vars(memory) | {"time": clock.read(when)})
+            Memory(**dict[str, Any](vars(memory), time=clock.read(when)))
             for memory, when in zip(own.memories, times, strict=True)
         ]
         undated = sum(not (memory.time or memory.pinned) for memory in memories)

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from frontmatter.default_handlers import YAMLHandler
-
 from harness.core import limits
 from harness.core.errors import InputError
 from harness.core.scenario import Repair
@@ -20,6 +18,7 @@ _NOT_SPOKEN = ("system", "developer")
 _LISTS = ("messages", "chatmessages", "mapping")
 _TEXTS = ("content", "text", "parts")
 _ATTACHED = ("toolcalls", "attachments", "files")
+_DASHES = re.compile(r"^-{3,}\s*$", re.MULTILINE)
 _NOTE_SUFFIXES = (".md", ".markdown", ".txt")
 _TEXT_KEYS = ("title", "description", "summary")
 _OWN_KEYS = ("id", "speaker", "scope")
@@ -181,10 +180,9 @@ def as_memory(name: Path, header: dict[str, Any], body: str) -> dict[str, object
 
 def front_matter(content: str, where: object) -> tuple[dict[str, Any], str]:
     """The header, by the plain form of each key, and the body."""
-    boundary = YAMLHandler.FM_BOUNDARY
-    if not boundary.match(content.lstrip()):
+    if not _DASHES.match(content.lstrip()):
         return {}, content
-    before, header, *body = boundary.split(content, 2)
+    before, header, *body = _DASHES.split(content, 2)
     if not body and re.match(r"\s*[\w-]+:\s", header):
         raise InputError(f"{where}, line 1: the front matter has no closing line of ---")
     header = _PLAIN_TEXT.sub(_quoted, header)

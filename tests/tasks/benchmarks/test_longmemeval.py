@@ -1,6 +1,8 @@
 from benchmark_files import longmemeval
 from task_files import refusal, scenarios, visible, write
 
+from harness.tasks import load_suite
+
 
 def spec(tmp_path, **changes):
     return f"longmemeval:{write(tmp_path / 'a.json', longmemeval(**changes))}"
@@ -38,3 +40,7 @@ def test_empty_sessions_and_turns_are_counted_and_a_number_is_text(tmp_path):
     assert [memory.text for memory in scenario.memories] == ["42"]
     kinds = [repair.kind for repair in scenario.repairs]
     assert kinds == 2 * ["empty turn left out"] + 2 * ["empty session left out"]
+
+
+def test_the_default_recall_is_deep_enough_for_five_sessions(tmp_path):
+    assert load_suite(spec(tmp_path)).k == 50
