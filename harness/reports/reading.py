@@ -123,7 +123,7 @@ def _merged(ours: Manifest, folder: RunFolder) -> Manifest:
     return ours.merged(theirs)
 
 
-class _Line(Outcome):
+class _Scored(Outcome):
     """An outcome with its answer, but still without the prompt and the events."""
 
     answer: str | None = None
@@ -145,14 +145,14 @@ class _Kept(NamedTuple):
 
 def _read(folder: RunFolder, facts: dict[str, _Facts]) -> _Rows:
     rows: _Rows = defaultdict(dict)
-    for line in folder.episodes.read(_Line):
+    for line in folder.episodes.read(_Scored):
         rows[line.agent, line.arm][line.task, line.repeat] = _kept(line)  # a retry replaces
         if line.task not in facts:
             facts[line.task] = line.cluster, line.category, line.tags, line.unanswerable
     return rows
 
 
-def _kept(line: _Line) -> _Kept:
+def _kept(line: _Scored) -> _Kept:
     grade, retrieval, answer = line.grade, line.retrieval, line.answer or ""
     answered = line.status in ("answered", "ungraded") and line.answer is not None
     return _Kept(
