@@ -32,7 +32,8 @@ from harness.tasks.own.tables import read_rows
 from harness.tasks.shapes import plain_key
 from harness.tools.judging import grade_answers, graded
 
-_NO_RESULT, _FAILED = ("error", "skipped"), ("limit", "crashed")
+_NO_RESULT = ("error", "skipped")
+_NOT_FOR_A_JUDGE = (*_NO_RESULT, "limit", "crashed")
 
 # The file that a person labels.
 _KEY, _LABEL = "row", "passes"
@@ -181,7 +182,7 @@ def _draw(folder: RunFolder, size: int, cannot_grade: Callable[[Task], str]) -> 
     left_out = {id_ for id_, task in tasks.items() if not task.scripted and cannot_grade(task)}
     drawn = heapq.nsmallest(size, tasks.keys() - left_out, lambda id_: digest("sample", seed, id_))
     place = {task: number for number, task in enumerate(drawn)}
-    judged = (e for e in folder.latest_episodes() if e.status not in (*_NO_RESULT, *_FAILED))
+    judged = (e for e in folder.latest_episodes() if e.status not in _NOT_FOR_A_JUDGE)
     answers = [episode for episode in judged if episode.task in place and episode.judgeable]
     if not answers:
         raise InputError(f"{folder.path} has no answers to answerable tasks for a judge to grade")
