@@ -25,7 +25,7 @@ from harness.engine.job import Collected, Job, jobs_left
 from harness.engine.plan import Plan
 from harness.engine.runtime import Runtime
 from harness.plugins import scopes
-from harness.plugins.definitions import Definition, is_users_module
+from harness.plugins.definitions import Footprint, is_users_module
 from harness.plugins.scopes import scope_of
 from harness.runs.ledger import Ledger
 
@@ -87,7 +87,8 @@ def run_on_ray(plan: Plan, runtime: Runtime, ledger: Ledger, run_jobs: RunJobs) 
         [finished], _ = ray.wait(list(running))
         del running[finished]
         log, used, served = ray.get(finished)
-        ledger.manifest.witness.heard(used, served)
+        if ledger.witness:
+            ledger.witness.heard(used, served)
         for ingest in log.ingests:
             ledger.add_ingest(ingest)
         for episode in log.episodes:
@@ -150,7 +151,7 @@ def _pack(plan: Plan, run_jobs: RunJobs) -> _Luggage:
     shadow = plan.shadow and _packed(plan.shadow, options.shadow)
     everyone = [*agents, *filter(None, [shadow])]
     for definition in (*(agent.cls for agent in everyone), options.model, plan.judge):
-        for module in map(sys.modules.get, Definition(definition).modules):
+        for module in map(sys.modules.get, Footprint(definition).modules):
             if is_users_module(module):
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
     # Scenarios travel with their jobs, so the suite itself stays here.
@@ -183,5 +184,5 @@ def _users_files(agents: list[Agent]) -> set[Path]:
     loaded = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
     own = (file for file in loaded if file and file.endswith(".py") and scopes.is_users_file(file))
     code |= {file for file in own if Path(file).is_relative_to(Path.cwd())}
-    read = {each.path for each in scopes.log if each.reader[0] in code and not each.writes}
+    read = {each.path for each in scopes.openings if each.opener[0] in code and not each.writes}
     return set(map(Path, code | read))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, urlencode
 
 from harness import stores
@@ -17,11 +16,13 @@ from harness.core.secrets import redact
 from harness.core.text import digest
 from harness.engine.plan import Plan
 from harness.engine.runtime import Runtime
+from harness.engine.solvers import tool_loop
 from harness.engine.solvers.reader import PROMPT_HASH
 from harness.engine.survey import Survey
-from harness.plugins.sources import FILE, PACKAGE, Sources
+from harness.plugins.sources import Sources, built_in_digest, packages_in
 from harness.plugins.specs import find_plugin, import_object, split_options
 from harness.runs.manifest import (
+    SERVICES,
     AgentEntry,
     Manifest,
     Prices,
@@ -31,56 +32,147 @@ from harness.runs.manifest import (
     installed_versions,
 )
 
+_LOCAL_MODELS = ("ctranslate2", "sentence-transformers", "torch", "transformers")
+_GRADER_IN_A_FILE = re.compile(r"[^+,?&=\s][^+,?&=]*\.py:\w+")
+_COMMAND_OPTIONS = ("pass_env", "memory_at", "memory_limit")
 
-def describe_run(plans: Sequence[Plan], runtime: Runtime) -> Manifest:
+
+class Witness:
+    """`wanted` is the manifest of the plans. A ledger calls the methods, to keep it true."""
+
+    def __init__(self, plans: Sequence[Plan], runtime: Runtime) -> None:
+        plan, self._runtime = plans[0], runtime
+        self.wanted = wanted = _manifest(plans, runtime)
+        # Whose files are watched: the agents, and those with a role in `Manifest.sources`.
+        self._watched = {f"agent {agent.label}": agent.sources for agent in plan.agents}
+        self._used: set[str] = set()
+        self._served: str | None = None
+        self._commands_only = all(agent.solver == "command" for agent in plan.agents)
+        own_folders = (plan.out, cache_folder(), Path.home() / ".cache")
+        self._not_inputs = tuple(f"{folder.resolve()}/" for folder in own_folders)
+        if plan.shadow:
+            self._watched["shadow"] = plan.shadow.sources
+            wanted.sources["shadow"] = dict(plan.shadow.sources.digests)
+        # A function's code and values are in its identity already.
+        if callable(model := plan.options.model):
+            self._watched["model"], wanted.sources["model"] = Sources.of_object(model), {}
+        if graders := list(_graders(plan.judge)):
+            self._watched["judge"], wanted.sources["judge"] = Sources.of_object(graders), {}
+        for sources in self._watched.values():
+            wanted.versions |= packages_in(sources.digests)
+        if plan.uses_model:
+            self._describe("model", wanted)
+
+    def recheck(self, found: Manifest) -> None:
+        """Add to `wanted` the present state of all that an earlier run turned out to use."""
+        for service in SERVICES:
+            if found.uses(service) and not self._commands_only:
+                self._describe(service, self.wanted)
+        for owner, sources in self._watched.items():
+            names = {name for digests in _digests_of(owner, found) for name in digests}
+            for digests in _digests_of(owner, self.wanted):
+                digests |= sources.files_now(names - digests.keys())
+
+    def heard(self, used: set[str], served: str | None) -> None:
+        """Take note of the services that this process, or a worker, has used."""
+        if served and self._served and served != self._served:
+            raise RunStopped(f"two models answered under one name: {self._served} and {served}")
+        self._used, self._served = self._used | used, self._served or served
+
+    def record(self, manifest: Manifest) -> bool:
+        """Add what has come to light since the last call. Whether there was anything."""
+        self.heard(self._runtime.used, self._runtime.calls.served)
+        self.heard(set(), manifest.model_served)
+        news, manifest.model_served = self._served != manifest.model_served, self._served
+        for service in self._used:
+            if not manifest.uses(service):
+                self._describe(service, manifest)
+                news = True
+        for owner, sources in self._watched.items():
+            inputs, outputs = sources.newly_opened(self._not_inputs)
+            for digests in _digests_of(owner, manifest) if inputs or outputs else ():
+                news |= bool(inputs.keys() - digests.keys() or outputs & digests.keys())
+                digests |= inputs | digests  # a file counts as it was first found
+                for name in outputs:
+                    digests.pop(name, None)
+        return news
+
+    def _describe(self, service: str, manifest: Manifest) -> None:
+        runtime, settings = self._runtime, manifest.settings
+        options, backend, versions = runtime.options, runtime.backend, {}
+        if service == "model":
+            settings.model, settings.model_identity = backend.name, backend.identity()
+            manifest.model_spec = as_typed(options.model)
+            if settings.model.startswith("hf:"):
+                versions = installed_versions(*_LOCAL_MODELS)
+        elif service == "embedder":
+            settings.embedder = options.embedder
+            settings.embedder_identity = runtime.embedder.identity()
+            versions = installed_versions(*_LOCAL_MODELS)
+        else:
+            settings.store = redact(options.store)
+            if not options.store.startswith(("http://", "https://")):
+                name, _ = split_options(options.store)
+                sources = Sources.of_files(find_plugin("store", name, stores.BUILT_IN, "search"))
+                self._watched["store"], manifest.sources["store"] = sources, dict(sources.digests)
+                versions = packages_in(sources.digests)
+        manifest.versions = versions | manifest.versions
+
+
+describe_run = Witness
+
+
+def _digests_of(owner: str, manifest: Manifest) -> list[dict[str, str]]:
+    """A sweep has several entries for one agent."""
+    if owner in manifest.sources:
+        return [manifest.sources[owner]]
+    return [entry.sources for entry in manifest.agents.values() if owner == f"agent {entry.spec}"]
+
+
+def _manifest(plans: Sequence[Plan], runtime: Runtime) -> Manifest:
     plan, judge = plans[0], runtime.judge
-    options, shadow, hashes = plan.options, plan.shadow, [each.survey.data_hash for each in plans]
+    options, hashes = plan.options, [each.survey.data_hash for each in plans]
     settings = Settings(
         data_hash=digest(hashes) if plan.seed_tag else hashes[0],
         prompt_hash=None if options.retrieval_only else PROMPT_HASH,
         answer_tokens=None if options.retrieval_only else plan.suite.answer_tokens,
         judge=judge.name if judge else None,
         judge_identity=judge.identity() if judge else {},
-        shadow=shadow.label if shadow else None,
+        shadow=plan.shadow.label if plan.shadow else None,
         seed=plan.seed,
         limit=options.limit if len(plan.survey.selected) < plan.survey.tasks else None,
         repeats=options.repeats,
         sample=options.sample,
         retrieval_only=options.retrieval_only,
     )
-    agents = {
-        setting.label: AgentEntry(
+    return Manifest(
+        suite=describe_suite(options.suite, plan.suite, plan.survey),
+        settings=settings,
+        agents=dict(e for each in plans for agent in each.agents for e in _entries(agent, each)),
+        prices=options.prices and Prices(input=options.prices[0], output=options.prices[1]),
+        timeout=options.timeout,
+        judge_spec=as_typed(plan.judge),
+    )
+
+
+def _entries(agent: Agent, plan: Plan) -> Iterator[tuple[str, AgentEntry]]:
+    digests = dict(agent.sources.digests)
+    if agent.solver == "tool-loop":  # its instructions and tools are as much the agent as its class
+        digests["the tool loop"] = built_in_digest([Path(tool_loop.__file__)])
+    for setting in plan.settings(agent):
+        entry = AgentEntry(
             spec=agent.label,
-            source_hash=digest(sorted(agent.sources.digests.values())),
-            sources=agent.sources.digests,
+            source_hash=digest(sorted(digests.values())),
+            sources=digests,
             acts=agent.acts,
             k=setting.k,
             budget=setting.budget,
             arms={arm.name: digest(arm.variables) if arm.variables else "" for arm in plan.arms},
             arm_specs={arm.name: _typed(arm) for arm in plan.arms if arm.variables},
-            seed=each.seed if each.seed_tag else None,
-            **_command_options(agent),
+            seed=plan.seed if plan.seed_tag else None,
+            **{name: agent.options[name] for name in _COMMAND_OPTIONS if agent.solver == "command"},
         )
-        for each in plans
-        for agent in each.agents
-        for setting in each.settings(agent)
-    }
-    manifest = Manifest(
-        suite=describe_suite(options.suite, plan.suite, plan.survey),
-        settings=settings,
-        agents=agents,
-        prices=options.prices and Prices(input=options.prices[0], output=options.prices[1]),
-        timeout=options.timeout,
-        judge_spec=as_typed(plan.judge),
-        witness=Witness(plan, runtime),
-    )
-    manifest.witness.describe(manifest)
-    return manifest
-
-
-def _command_options(agent: Agent) -> dict[str, Any]:
-    names = ("pass_env", "memory_at", "memory_limit") if agent.solver == "command" else ()
-    return {name: agent.options[name] for name in names}
+        yield setting.label, entry
 
 
 def _typed(arm: Arm) -> str:
@@ -101,114 +193,9 @@ def describe_suite(spec: object, suite: Suite, survey: Survey) -> SuiteInfo:
     )
 
 
-_LOCAL_MODELS = ("ctranslate2", "sentence-transformers", "torch", "transformers")
-_IN_A_FILE = re.compile(r"[^+,?&=\s][^+,?&=]*\.py:\w+")
-
-
-class Witness:
-    def __init__(self, plan: Plan, runtime: Runtime) -> None:
-        self._plan, self._runtime, options = plan, runtime, plan.options
-        self._agents = {agent.label: agent.sources for agent in plan.agents}
-        self._others = {"shadow": plan.shadow.sources} if plan.shadow else {}
-        if callable(options.model):
-            self._others["model"] = Sources.of_object(options.model)
-        if graders := list(_functions(plan.judge)):
-            self._others["judge"] = Sources.of_object(graders)
-        self._used: set[str] = set()
-        self._served: str | None = None
-        own_folders = (plan.out, cache_folder(), Path.home() / ".cache")
-        self._not_inputs = tuple(f"{folder.resolve()}/" for folder in own_folders)
-
-    def describe(self, manifest: Manifest) -> None:
-        """Add what is known before the run."""
-        for role, sources in self._others.items():
-            # A function's code and values are in its identity already.
-            manifest.sources[role] = dict(sources.digests) if role == "shadow" else {}
-        for sources in (*self._agents.values(), *self._others.values()):
-            manifest.versions |= _packages(sources)
-        if self._plan.uses_model:
-            self._use("model", manifest)
-
-    def recheck(self, found: Manifest, wanted: Manifest) -> None:
-        """Add the present state of all that an earlier run turned out to depend on."""
-        if any(agent.solver != "command" for agent in self._plan.agents):
-            for service in ("model", "embedder", "store"):
-                if getattr(found.settings, service):
-                    self._use(service, wanted)
-        earlier = [*found.sources.items(), *((a.spec, a.sources) for a in found.agents.values())]
-        for owner, names in earlier:
-            for sources, digests in self._places(wanted).get(owner, ()):
-                files = (name for name in names if name.startswith(FILE) and name not in digests)
-                digests |= {name: sources.now(name) for name in files}
-
-    def heard(self, used: set[str], served: str | None) -> None:
-        """Take note of the services that this process, or a worker, has used."""
-        if served and self._served and served != self._served:
-            raise RunStopped(f"two models answered under one name: {self._served} and {served}")
-        self._used, self._served = self._used | used, self._served or served
-
-    def record(self, manifest: Manifest) -> bool:
-        """Add what has come to light since the last call. Whether there was anything."""
-        runtime, news = self._runtime, False
-        self.heard(runtime.used, runtime.calls.served)
-        self.heard(set(), manifest.model_served)
-        for service in self._used:
-            if not getattr(manifest.settings, service):
-                self._use(service, manifest)
-                news = True
-        if self._served and not manifest.model_served:
-            manifest.model_served, news = self._served, True
-        for owner, sources in (self._agents | self._others).items():
-            inputs, outputs = sources.newly_opened(self._not_inputs)
-            for _, digests in self._places(manifest).get(owner, ()) if inputs or outputs else ():
-                kept = {k: v for k, v in (inputs | digests).items() if k not in outputs}
-                if kept != digests:
-                    digests.clear()
-                    digests |= kept
-                    news = True
-        return news
-
-    def _places(self, manifest: Manifest) -> dict[str, list[tuple[Sources, dict[str, str]]]]:
-        """Where the manifest keeps the digests of each role, and of each agent in a sweep."""
-        places = {role: [(each, manifest.sources[role])] for role, each in self._others.items()}
-        for entry in manifest.agents.values():
-            if entry.spec in self._agents:
-                places.setdefault(entry.spec, []).append((self._agents[entry.spec], entry.sources))
-        return places
-
-    def _use(self, service: str, manifest: Manifest) -> None:
-        runtime, settings = self._runtime, manifest.settings
-        options, versions = runtime.options, {}
-        if service == "model":
-            settings.model, settings.model_identity = (
-                runtime.backend.name,
-                runtime.backend.identity(),
-            )
-            manifest.model_spec = as_typed(options.model)
-            if settings.model.startswith("hf:"):
-                versions = installed_versions(*_LOCAL_MODELS)
-        elif service == "embedder":
-            settings.embedder = options.embedder
-            settings.embedder_identity = runtime.embedder.identity()
-            versions = installed_versions(*_LOCAL_MODELS)
-        else:
-            settings.store = redact(options.store)
-            if not options.store.startswith(("http://", "https://")):
-                name, _ = split_options(options.store)
-                sources = Sources.of_files(find_plugin("store", name, stores.BUILT_IN, "search"))
-                self._others["store"], manifest.sources["store"] = sources, dict(sources.digests)
-                versions = _packages(sources)
-        manifest.versions = versions | manifest.versions
-
-
-def _functions(judge: object) -> Iterator[object]:
+def _graders(judge: object) -> Iterator[object]:
     for member in listed(judge):
         if callable(member):
             yield member
         elif member:
-            yield from map(import_object, _IN_A_FILE.findall(member))
-
-
-def _packages(sources: Sources) -> dict[str, str]:
-    named = sources.digests.items()
-    return {name.removeprefix(PACKAGE): each for name, each in named if name.startswith(PACKAGE)}
+            yield from map(import_object, _GRADER_IN_A_FILE.findall(member))

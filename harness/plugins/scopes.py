@@ -2,6 +2,7 @@
 
 `v1/a.py` and `v2/a.py` may both say `import retrieval`, and Python keeps one module of a name.
 So each folder becomes a package of its own, and its files' imports are led into that package.
+An audit hook notes which files the user's functions open, since those are part of their code.
 """
 
 import builtins
@@ -21,99 +22,26 @@ from typing import Any, NamedTuple
 
 from harness.core.text import digest
 
-PACKAGE = Path(__file__).parents[1]
-
-Reader = tuple[str, str]  # a function, by its file and its qualified name
-Stamp = tuple[int, int] | None  # the time of a file's last change and its size; None if missing
-
-_OURS = f"{PACKAGE}{os.sep}"
+HARNESS = Path(__file__).parents[1]
+_OURS = f"{HARNESS}{os.sep}"
 _STANDARD = str(Path(sysconfig.get_path("stdlib")).with_name("python3"))  # its folder and its zip
 _LIBRARIES = (_OURS, _STANDARD, "<frozen ")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/", "/usr/bin/")
 
+Opener = tuple[str, str]  # a function, by its file and its qualified name
+FileState = tuple[int, int] | None  # the time of its last change and its size; None if missing
+
 
 class Opening(NamedTuple):
-    reader: Reader
+    opener: Opener
     path: str
     writes: bool
 
 
-log: list[Opening] = []  # each once, in order
-stamps: dict[Opening, Stamp] = {}  # the file when it was last opened; gone for code since replaced
-
-
-def is_users_file(path: str) -> bool:
-    return not (path.startswith(_LIBRARIES) or "site-packages" in path or "dist-packages" in path)
-
-
-def is_users_data(path: str) -> bool:
-    return is_users_file(path) and not path.startswith(_SYSTEM)
-
-
-def stamp(path: str | Path) -> Stamp:
-    with suppress(OSError, ValueError):
-        status = Path(path).stat()
-        return status.st_ctime_ns, status.st_size
-    return None
-
-
-@cache
-def start_watching() -> None:
-    sys.addaudithook(_audit)
-
-
-def note(name: str, writes: bool = False) -> None:
-    """Count a file as opened by every function of the user's that led here."""
-    frame: FrameType | None = sys._getframe(1)
-    readers = []
-    while frame:
-        file = frame.f_code.co_filename
-        if file.startswith(_OURS) and file != __file__:
-            break  # what the harness opens for an adapter, the manifest names in other ways
-        if is_users_file(file):
-            readers.append((file, frame.f_code.co_qualname))
-        frame = frame.f_back
-    if not (readers and is_users_data(path := os.path.realpath(name))):
-        return
-    for opening in (Opening(reader, path, writes) for reader in readers):
-        is_new, stamps[opening] = opening not in stamps, stamp(path)
-        if is_new:
-            log.append(opening)
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open":
-        name, writes = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-    elif event == "os.rename":
-        name, writes = arguments[1], True
-    else:
-        return
-    # An error here would be raised by the user's own call of open().
-    with suppress(TypeError, ValueError, OSError):
-        name = os.fsdecode(name)
-        if "__pycache__" in name:  # stands for its source, even while it is being written
-            name, writes = source_from_cache(name), False
-        if is_users_file(name):
-            note(name, writes)
-
-
+openings: list[Opening] = []  # each once, in order
+opened_as: dict[Opening, FileState] = {}  # at the latest time; gone for code since replaced
 _scopes: dict[str, "Scope"] = {}  # by the name of its package
-_held_at: list[Path] = []
-
-
-@contextmanager
-def held() -> Iterator[None]:
-    """For the length of a run: no edit is loaded, and no `os.chdir` moves a name or lasts."""
-    _held_at.append(Path.cwd())
-    try:
-        with chdir(_held_at[-1]):
-            yield
-    finally:
-        _held_at.pop()
-
-
-def working_folder() -> Path:
-    return _held_at[-1] if _held_at else Path.cwd()
+_pinned_at: list[Path] = []  # the working folder of each run that is under way
 
 
 def import_file(path: Path) -> ModuleType:
@@ -132,6 +60,76 @@ def import_name(name: str) -> ModuleType:
         return scope.import_module(name)
 
 
+@contextmanager
+def pinned_imports() -> Iterator[None]:
+    """For the length of a run: no edit is loaded, and no `os.chdir` moves a name or lasts."""
+    _pinned_at.append(Path.cwd())
+    try:
+        with chdir(_pinned_at[-1]):
+            yield
+    finally:
+        _pinned_at.pop()
+
+
+def working_folder() -> Path:
+    return _pinned_at[-1] if _pinned_at else Path.cwd()
+
+
+def is_users_file(path: str) -> bool:
+    return not (path.startswith(_LIBRARIES) or "site-packages" in path or "dist-packages" in path)
+
+
+def is_users_data(path: str) -> bool:
+    return is_users_file(path) and not path.startswith(_SYSTEM)
+
+
+def file_state(path: str | Path) -> FileState:
+    with suppress(OSError, ValueError):
+        status = Path(path).stat()
+        return status.st_ctime_ns, status.st_size
+    return None
+
+
+@cache
+def start_watching() -> None:
+    sys.addaudithook(_audit)
+
+
+def _note_opening(name: str, writes: bool = False) -> None:
+    """Count a file as opened by every function of the user's that led here."""
+    frame: FrameType | None = sys._getframe(1)
+    openers = []
+    while frame:
+        file = frame.f_code.co_filename
+        if file.startswith(_OURS) and file != __file__:
+            break  # what the harness opens for an adapter, the manifest names in other ways
+        if is_users_file(file):
+            openers.append((file, frame.f_code.co_qualname))
+        frame = frame.f_back
+    if not (openers and is_users_data(path := os.path.realpath(name))):
+        return
+    for opening in (Opening(opener, path, writes) for opener in openers):
+        is_new, opened_as[opening] = opening not in opened_as, file_state(path)
+        if is_new:
+            openings.append(opening)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        name, writes = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+    elif event == "os.rename":
+        name, writes = arguments[1], True
+    else:
+        return
+    # An error here would be raised by the user's own call of open().
+    with suppress(TypeError, ValueError, OSError):
+        name = os.fsdecode(name)
+        if "__pycache__" in name:  # stands for its source, even while it is being written
+            name, writes = source_from_cache(name), False
+        if is_users_file(name):
+            _note_opening(name, writes)
+
+
 def scope_of(module: str) -> "Scope | None":
     return _scopes.get(module.partition(".")[0])
 
@@ -141,6 +139,11 @@ def place_of(spec: ModuleSpec | None) -> str:
     if spec and spec.has_location:
         return spec.origin or ""
     return next(iter((spec and spec.submodule_search_locations) or ()), "")
+
+
+def root_of(place: str) -> str:
+    """The folder from which a top-level module at that place is imported."""
+    return str(Path(place.removesuffix("__init__.py")).parent)
 
 
 def found_by_python(top: str) -> ModuleSpec | None:
@@ -156,7 +159,7 @@ def _entered(folder: Path) -> Iterator["Scope"]:
     if name not in _scopes:
         _scopes[name] = Scope(name, folder)
     scope = _scopes[name]
-    if _held_at:
+    if _pinned_at:
         yield scope
         return
     with chdir(Path.cwd()), scope.loading():
@@ -164,12 +167,14 @@ def _entered(folder: Path) -> Iterator["Scope"]:
 
 
 class Scope:
+    """One folder's package. Its modules run with an `__import__` and an `importlib` of its own."""
+
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.folder = str(folder)
         self.path = [self.folder]  # and what its code adds to sys.path
         self.entries: dict[str, Path] = {}  # the files that were asked for by their paths
-        self.files: dict[str, Stamp] = {}
+        self.files: dict[str, FileState] = {}
         self.builtins = vars(builtins) | {"__import__": self._import}
         self._importlib = ModuleType("importlib")
         vars(self._importlib).update(
@@ -186,12 +191,14 @@ class Scope:
     @contextmanager
     def loading(self) -> Iterator[None]:
         """Start afresh if any file that this folder's code ran or read has changed since."""
-        opened = {each: was for each, was in stamps.copy().items() if self._did(each)}
+        opened = {
+            each: was for each, was in opened_as.copy().items() if each.opener[0] in self.files
+        }
         outputs = {each.path for each in opened if each.writes}
         inputs = {each.path: was for each, was in opened.items() if each.path not in outputs}
-        if any(stamp(path) != was for path, was in (inputs | self.files).items()):
+        if any(file_state(path) != was for path, was in (inputs | self.files).items()):
             for each in opened:
-                del stamps[each]
+                del opened_as[each]
             self.files.clear()
             for name in [name for name in sys.modules if name.startswith(f"{self.name}.")]:
                 del sys.modules[name]
@@ -210,11 +217,8 @@ class Scope:
             name = f"{self.name}.{name}"
         module = importlib.import_module(name, package)
         if (file := getattr(module, "__file__", None)) and is_users_file(file):
-            note(file)  # even if it was loaded before, and so is not opened now
+            _note_opening(file)  # even if it was loaded before, and so is not opened now
         return module
-
-    def _did(self, opening: Opening) -> bool:
-        return opening.reader[0] in self.files
 
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
@@ -228,6 +232,7 @@ class Scope:
         return module if fromlist else sys.modules[f"{self.name}.{top}"]
 
     def _owns(self, top: str) -> bool:
+        """Whether a plain name means a module of this folder. An installed package wins."""
         if top in self._owned:
             return self._owned[top]
         usual = found_by_python(top)
@@ -239,8 +244,7 @@ class Scope:
         if own and (own.has_location or not (usual and usual.has_location)):
             # A script that imported the same file itself shares the module with its adapter.
             return self._owned.setdefault(top, top not in sys.modules or place != place_of(own))
-        home = str(Path(place.removesuffix("__init__.py")).parent)
-        if any(scope._lent and scope.folder == home for scope in _scopes.values()):
+        if any(scope._lent and scope.folder == root_of(place) for scope in _scopes.values()):
             raise ModuleNotFoundError(f"No module named {top!r}", name=top)  # another folder's
         return False
 
@@ -271,7 +275,7 @@ class _Finder:
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         scope = _scopes[self.name.partition(".")[0]]
-        scope.files[self.path] = stamp(self.path)
+        scope.files[self.path] = file_state(self.path)
         vars(module)["__builtins__"] = scope.builtins
         super().exec_module(module)
 

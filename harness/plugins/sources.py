@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from importlib.metadata import packages_distributions, version
@@ -16,15 +16,15 @@ from harness.core.errors import InputError
 from harness.core.secrets import redact
 from harness.core.text import digest
 from harness.plugins import scopes
-from harness.plugins.definitions import Definition
-from harness.plugins.scopes import found_by_python, place_of, scope_of
+from harness.plugins.definitions import Footprint, source_of
+from harness.plugins.scopes import file_state, found_by_python, place_of, scope_of
 
-FILE, PACKAGE = "file ", "package "
-_BUILT_IN = "built-in code"
+_FILE, _PACKAGE = "file ", "package "  # how the names of such digests start
 _LARGEST_READ_WHOLE = 2**26
 _LARGEST_SCRIPT = 2**20
 _MOST_IN_A_FOLDER = 200
 _PATH_LIKE = re.compile(r"""(["']?)([\w./-]+)""")
+_TASK_FOLDER = re.compile(r"/harness-\w{8}/")  # the temporary one in which an episode acts
 
 _imported: dict[str, tuple[object, str]] = {}  # by file: its module's spec, and its first digest
 
@@ -32,6 +32,18 @@ _imported: dict[str, tuple[object, str]] = {}  # by file: its module's spec, and
 def fingerprint(function: object) -> dict[str, str]:
     """Digests, by name, of all that decides what a user's function or callable object does."""
     return Sources.of_object(function).digests
+
+
+def packages_in(digests: Mapping[str, str]) -> dict[str, str]:
+    """The version of each package among them."""
+    return {k.removeprefix(_PACKAGE): v for k, v in digests.items() if k.startswith(_PACKAGE)}
+
+
+def built_in_digest(files: Iterable[Path]) -> str:
+    """Of their statements, without imports and file names, so that the code may move."""
+    nodes = (node for file in files for node in _parsed(file).body)
+    kept = (node for node in nodes if not isinstance(node, ast.Import | ast.ImportFrom))
+    return digest(sorted(map(ast.unparse, kept)))
 
 
 class Sources:
@@ -46,12 +58,12 @@ class Sources:
         self.digests: dict[str, str] = {}
         self.files: set[str] = set()  # of code
         self._started = time.time_ns()
-        self._functions: set[scopes.Reader] = set()
+        self._functions: set[scopes.Opener] = set()
         self._named: set[str] = set()  # by a command's text
-        self._listed: set[str] = set()
+        self._unlisted: set[str] = set()
         self._written: set[str] = set()
         self._looked_at = 0
-        self._statements: set[str] = set()
+        self._built_in: set[Path] = set()
         self._imports: set[str] = set()
 
     @classmethod
@@ -73,19 +85,18 @@ class Sources:
     @classmethod
     def of_object(cls, root: object) -> "Sources":
         """For what was handed over as an object."""
-        definition = Definition(root)
-        files = [Path(function.__code__.co_filename) for function in definition.functions]
-        homes = [f for f in definition.functions if "__file__" in f.__globals__]
-        sources = cls(Path(homes[0].__code__.co_filename).parent if homes else Path.cwd())
-        sources.digests |= definition.digests
-        for (function, tree), file in zip(definition.functions.items(), files, strict=True):
-            sources._functions.add((function.__code__.co_filename, function.__code__.co_qualname))
-            if tree:
-                scope = scope_of(function.__module__ or "")
-                sources._follow(tree, file, scope.path if scope else ())
-        for module in definition.modules:
+        footprint = Footprint(root)
+        homes = [f.__code__.co_filename for f in footprint.functions if "__file__" in f.__globals__]
+        sources = cls(Path(homes[0]).parent if homes else Path.cwd())
+        sources.digests |= footprint.digests
+        for function in footprint.functions:
+            code, scope = function.__code__, scope_of(function.__module__ or "")
+            sources._functions.add((code.co_filename, code.co_qualname))
+            if tree := source_of(function).tree:
+                sources._follow(tree, Path(code.co_filename), scope.path if scope else ())
+        for module in footprint.modules:
             sources._add_library(module)
-        return sources._finished(definition.modules)
+        return sources._finished(footprint.modules)
 
     @classmethod
     def of_command(cls, line: str, scripts: Sequence[Path]) -> "Sources":
@@ -94,7 +105,7 @@ class Sources:
         for script in scripts:
             sources._add_file(script, [str(script.resolve().parent)])
         for word in re.findall(r"""(?<![\w.}])/[^\s"';|&<>]+""", line):
-            if scopes.is_users_data(word) and file_digest(Path(word)) != "missing":
+            if scopes.is_users_data(word) and _file_digest(Path(word)) != "missing":
                 sources._named.add(os.path.realpath(word))
         texts = [Path(file) for file in sorted(sources.files)]
         for text in texts:
@@ -104,6 +115,7 @@ class Sources:
             for file in found:
                 if file.endswith(".py"):
                     sources._add_file(Path(file), ())
+        sources._unlisted = set(sources._named)
         return sources._finished(())
 
     def newly_opened(self, ignored: tuple[str, ...]) -> tuple[dict[str, str], set[str]]:
@@ -111,63 +123,58 @@ class Sources:
 
         What it writes itself, such as a log or a cache, is no input, even if it reads it too.
         """
-        news = scopes.log[self._looked_at :]
+        news = scopes.openings[self._looked_at :]
+        if not (news or self._named):
+            return {}, set()
         self._looked_at += len(news)
-        ours = [each for each in news if each in scopes.stamps and self._is_ours(each.reader)]
+        ours = [each for each in news if each in scopes.opened_as and self._did(each.opener)]
         written = {each.path for each in ours if each.writes}
         written |= set(filter(self._changed_since_start, self._named))
         written -= self._written | self.files
         self._written |= written
-        read = {path: scopes.stamp(path) for path in self._named - self._listed}
-        self._listed = self._named
-        read |= {each.path: scopes.stamps[each] for each in ours}
-        inputs = {}
-        for path, was in read.items():
-            if (
-                path in self._written
-                or path.startswith(ignored)
-                or _in_a_task_folder(path, self.home)
-            ):
+        read = {path: file_state(path) for path in self._unlisted}
+        read |= {each.path: scopes.opened_as[each] for each in ours}
+        self._unlisted, inputs = set(), {}
+        for path in read.keys() - self._written:
+            if path.startswith(ignored) or _TASK_FOLDER.search(os.path.relpath(path, self.home)):
                 continue
-            if (now := scopes.stamp(path)) == was or (now and not self._changed_since_start(path)):
-                inputs[self.name(path)] = file_digest(Path(path))
-            elif now:
-                inputs[self.name(path)] = "changed while it ran"
-        return inputs, set(map(self.name, written))
+            if (now := file_state(path)) != read[path] and self._changed_since_start(path):
+                inputs[self._name(path)] = "changed while it ran"
+            elif now or not read[path]:
+                inputs[self._name(path)] = _file_digest(Path(path))
+        return inputs, set(map(self._name, written))
+
+    def files_now(self, names: Iterable[str]) -> dict[str, str]:
+        """Fresh digests for those of the names that are files."""
+        files = (name for name in names if name.startswith(_FILE))
+        return {name: _file_digest(self.home / name.removeprefix(_FILE)) for name in files}
 
     def _changed_since_start(self, path: str) -> bool:
-        return (scopes.stamp(path) or (0, 0))[0] > self._started
+        return (file_state(path) or (0, 0))[0] > self._started
 
-    def name(self, path: str | Path) -> str:
-        return FILE + os.fsencode(os.path.relpath(path, self.home)).decode(errors="replace")
+    def _name(self, path: str) -> str:
+        return _FILE + os.fsencode(os.path.relpath(path, self.home)).decode(errors="replace")
 
-    def now(self, name: str) -> str:
-        return file_digest(self.home / name.removeprefix(FILE))
-
-    def _is_ours(self, reader: scopes.Reader) -> bool:
-        return reader[0] in self.files or reader in self._functions
+    def _did(self, opener: scopes.Opener) -> bool:
+        return opener[0] in self.files or opener in self._functions
 
     def _add_file(self, file: Path, folders: Sequence[str]) -> None:
         if (path := os.path.realpath(file)) in self.files:
             return
         self.files.add(path)
-        self.digests[self.name(path)] = file_digest(Path(path))
+        self.digests[self._name(path)] = _file_digest(Path(path))
         self._follow(_parsed(Path(path)), Path(path), folders)
 
     def _add_library(self, module: str) -> None:
         """An installed package counts by its version, and a built-in agent by its code."""
         self._imports.add(module.partition(".")[0])
-        file = Path(_file_of(module))
-        if file.is_relative_to(scopes.PACKAGE):
+        if (file := Path(_file_of(module))).is_relative_to(scopes.HARNESS):
             self._add_built_in(file)
 
     def _add_built_in(self, file: Path) -> None:
-        # Without imports and file names, so that the code may move.
-        tree = _parsed(file)
-        kept = (node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom))
-        if not (statements := set(map(ast.unparse, kept))) <= self._statements:
-            self._statements |= statements
-            self._follow(tree, file, ())
+        if file not in self._built_in:
+            self._built_in.add(file)
+            self._follow(_parsed(file), file, ())
 
     def _follow(self, tree: ast.AST, file: Path, folders: Sequence[str]) -> None:
         """Add all that the code imports, even in a method that has not run yet."""
@@ -176,7 +183,7 @@ class Sources:
             if level:
                 roots = [str(parent) for parent in file.parents][level - 1 : level]
             elif top == "harness":
-                module = scopes.PACKAGE.parent.joinpath(*name.split(".")).with_suffix(".py")
+                module = scopes.HARNESS.parent.joinpath(*name.split(".")).with_suffix(".py")
                 if name.startswith("harness.agents.") and module.is_file():
                     self._add_built_in(module)
                 continue
@@ -184,27 +191,27 @@ class Sources:
                 self._imports.add(top)
                 roots = [root for root in (beside, *folders) if any(_module_files(root, name))]
                 if not roots and (place := place_of(found_by_python(top))):
-                    roots = [str(Path(place.removesuffix("__init__.py")).parent)]
+                    roots = [scopes.root_of(place)]
             for root in roots:
                 for module in _module_files(root, name):
                     if scopes.is_users_file(str(module)):
                         self._add_file(module, folders)
 
     def _finished(self, modules: Iterable[str]) -> "Sources":
-        if self._statements:
-            self.digests[_BUILT_IN] = digest(sorted(self._statements))
+        if self._built_in:
+            self.digests["built-in code"] = built_in_digest(self._built_in)
         if tops := self._imports - sys.stdlib_module_names - {"harness", "__main__", ""}:
             installed = (each for folder in sys.path for each in Path(folder).glob("*.*-info"))
             distributions = _distributions(frozenset(installed))
             names = {name for top in tops for name in distributions.get(top, ()) if name}
-            self.digests |= {PACKAGE + name: version(name) for name in sorted(names)}
+            self.digests |= {_PACKAGE + name: version(name) for name in sorted(names)}
         loaded = (name for name in list(sys.modules) if name.partition(".")[0] in self._imports)
         for name in {*modules, *loaded}:
             _refuse_if_stale(name)
         return self
 
 
-def file_digest(path: Path) -> str:
+def _file_digest(path: Path) -> str:
     if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a name that is too long)
         return "missing"
     try:
@@ -218,17 +225,12 @@ def file_digest(path: Path) -> str:
         return "unreadable"
 
 
-def _in_a_task_folder(path: str, home: Path) -> bool:
-    """Whether it is in the temporary folder in which an episode acts."""
-    return bool(re.search(r"/harness-\w{8}/", os.path.relpath(path, home)))
-
-
 def _refuse_if_stale(name: str) -> None:
     """A module that the user's program imported itself stays as it was, whatever its file says."""
     file, module = _file_of(name), sys.modules.get(name)
     if name == "__main__" or scope_of(name) or not (file and scopes.is_users_file(file)):
         return
-    spec, now = getattr(module, "__spec__", None), file_digest(Path(file))
+    spec, now = getattr(module, "__spec__", None), _file_digest(Path(file))
     if file not in _imported or _imported[file][0] is not spec or spec is None:
         _imported[file] = spec, now
     if _imported[file][1] != now:

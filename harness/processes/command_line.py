@@ -1,19 +1,22 @@
 """From the command line that a user typed to one that works in the episode's folder."""
 
+import os
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
-from harness.processes import is_known
+from harness.processes import is_known, syntax_error
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 PLACEHOLDER = "{prompt}"
 PROMPT_VARIABLE = "HARNESS_PROMPT"
 
-_PIECE = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|()<>'"\\]+""", re.DOTALL)
-_TOKEN = re.compile(rf"(?P<word>(?>{_PIECE.pattern})++)|[<>][<>&|]*|[;&|()\n]", re.DOTALL)
-_ASSIGNMENT = re.compile(r"\w+=")
 _SHELL = re.compile(r"(?:ba|da|z|k)?sh")
 _INTERPRETER = re.compile(rf"{_SHELL.pattern}|(?:python|pypy)[\d.]*|node|bun|deno|ruby|perl|php")
 _LAUNCHER = re.compile(rf"{_INTERPRETER.pattern}|run|tsx|env|exec|nohup|source|java|Rscript")
@@ -21,6 +24,20 @@ _CODE_FOLLOWS = re.compile(r"-[A-Za-z]*[cepr]|--eval|--print")
 _SHELL_CODE_FOLLOWS = re.compile(r"-[a-z]*c[a-z]*")
 _VALUE_FOLLOWS = re.compile(r"-[a-z]*[oOWX]")
 _RUNS_ITS_ARGUMENTS = ("eval", "ssh")
+_STARTS_WITH_A_COMMAND = ("program", "list", "pipeline", "redirected_statement")
+# What stands for the prompt, and where nothing can, by the parser's kinds of node.
+_VALUE = f'"${{{PROMPT_VARIABLE}}}"'
+_SPELLINGS = {
+    "word": _VALUE,
+    "string_content": _VALUE.strip('"'),
+    "raw_string": f"'{_VALUE}'",
+    "ansi_c_string": f"'{_VALUE}$'",
+}
+_EXPANSION = "a word with $(...), ${...} or `...`"
+_UNSAFE = dict.fromkeys(("expansion", "subscript", "arithmetic_expansion"), _EXPANSION) | {
+    "heredoc_body": "a here-document",
+    "ERROR": "a construct that is not understood",
+}
 
 
 @dataclass
@@ -33,92 +50,124 @@ class CommandLine:
     @classmethod
     def parse(cls, typed: str) -> "CommandLine":
         line = cls()
-        line.script = line._rewrite(typed)
+        line.script = line._rewritten(typed)
         return line
 
     @property
     def missing_program(self) -> str | None:
         """The first program, if it is plain that it cannot be started."""
-        tokens = (it for it in _TOKEN.finditer(self.script) if not _ASSIGNMENT.match(it[0]))
-        if not (first := next(tokens, None)) or not first["word"]:
+        first = _parsed(self.script)
+        while first.children and first.type in _STARTS_WITH_A_COMMAND:
+            first = first.children[0]
+        if first.type != "command" or not (words := _words(first)):
             return None
-        program, defined_here = _unquoted(first[0]), re.match(r"\s*\(", self.script[first.end() :])
-        return None if defined_here or re.search("[$`~]", program) or is_known(program) else program
+        program = _unquoted(words[0], os.fsencode(self.script))
+        return None if re.search("[$`~]", program) or is_known(program) else program
 
-    def _rewrite(self, script: str) -> str:
-        earlier: list[str] = []  # the words so far of the command at hand
-        redirected = False
+    def _rewritten(self, script: str) -> str:
+        source, root = os.fsencode(script), _parsed(script)
+        if root.has_error and syntax_error(script):
+            return script  # for the shell's own message
+        edits: dict[tuple[int, int], str] = {}
 
-        def rewrite(token: re.Match[str]) -> str:
-            nonlocal redirected
-            word, was_redirected, redirected = token["word"], redirected, token[0][0] in "<>"
-            if token[0] == "<<" and PLACEHOLDER in script[token.end() :]:
-                raise _unsafe("a here-document")
-            if not word:
-                if not redirected:
-                    earlier.clear()
-                return token[0]
-            if was_redirected or (not earlier and _ASSIGNMENT.match(word)):
-                return _with_prompt(word)
-            rewritten = self._word(word, earlier)
-            earlier.append(_unquoted(word))
-            return rewritten
+        def is_left(position: int) -> bool:
+            return not any(start <= position < end for start, end in edits)
 
-        return _TOKEN.sub(rewrite, script)
+        for words in map(_words, _commands(root)):
+            texts = [_unquoted(word, source) for word in words]
+            for place, word in enumerate(words):
+                if is_left(word.start_byte) and (new := self._word(texts[place], texts[:place])):
+                    edits[word.byte_range] = shlex.quote(new)
+        for found in re.finditer(re.escape(PLACEHOLDER).encode(), source):
+            if is_left(found.start()):
+                edits[found.span()] = _spelling(root, *found.span(), source)
+        for (start, end), new in sorted(edits.items(), reverse=True):
+            source = source[:start] + os.fsencode(new) + source[end:]
+        return os.fsdecode(source)
 
-    def _word(self, word: str, earlier: list[str]) -> str:
-        text, before = _unquoted(word), _program_before(earlier)
-        flag = earlier[-1] if earlier else ""
-        if _SHELL.fullmatch(before) and _SHELL_CODE_FOLLOWS.fullmatch(flag):
-            return shlex.quote(self._rewrite(text))
-        if PLACEHOLDER in word:
-            if _INTERPRETER.fullmatch(before) and _CODE_FOLLOWS.fullmatch(flag):
-                raise _unsafe(f"the code of {before}")
-            if earlier and earlier[0] in _RUNS_ITS_ARGUMENTS:
-                raise _unsafe(f"an argument of {earlier[0]}")
-            return _with_prompt(word)
+    def _word(self, text: str, earlier: list[str]) -> str | None:
+        """What a word is to be replaced with, if it is a shell's script or the user's file."""
+        program, flag = _program_before(earlier), earlier[-1] if earlier else ""
+        if _SHELL.fullmatch(program) and _SHELL_CODE_FOLLOWS.fullmatch(flag):
+            return self._rewritten(text)
+        if (
+            PLACEHOLDER in text
+            and _INTERPRETER.fullmatch(program)
+            and _CODE_FOLLOWS.fullmatch(flag)
+        ):
+            raise _unsafe(f"the code of {program}")
+        if PLACEHOLDER in text and earlier and earlier[0] in _RUNS_ITS_ARGUMENTS:
+            raise _unsafe(f"an argument of {earlier[0]}")
         # Any other name, such as the README.md of `cat README.md`, is the working folder's.
-        is_started = _LAUNCHER.fullmatch(before) if earlier else "/" in text
-        if (is_started or text.startswith(("./", "../"))) and _is_file(text):
+        is_started = _LAUNCHER.fullmatch(program) if earlier else "/" in text
+        if (is_started or text.startswith(("./", "../"))) and os.path.isfile(text):  # noqa: PTH113
             # Not resolved: a link such as .venv/bin/python means more than its target.
             self.files.append(Path(text).absolute())
-            return shlex.quote(str(self.files[-1]))
-        return word
+            return str(self.files[-1])
+        return None
+
+
+def _parsed(script: str) -> "Node":
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    # A plain word of the same length, since braces mean something to the grammar.
+    plain = script.replace(PLACEHOLDER, "/prompt/")
+    return Parser(Language(tree_sitter_bash.language())).parse(os.fsencode(plain)).root_node
+
+
+def _commands(node: "Node") -> Iterator["Node"]:
+    if node.type == "command":
+        yield node
+    if node.type != "string":  # quoted text is rewritten only as a whole
+        for child in node.children:
+            yield from _commands(child)
+
+
+def _words(command: "Node") -> list["Node"]:
+    """The program and its arguments. The grammar gives those after `> file` to the redirection."""
+    words = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
+    for redirect in command.parent.children_by_field_name("redirect") if command.parent else ():
+        words += redirect.children_by_field_name("destination")[1:]
+    return words
+
+
+def _unquoted(word: "Node", source: bytes) -> str:
+    text = os.fsdecode(source[word.start_byte : word.end_byte])
+    match word.type:
+        case "command_name" | "concatenation":
+            return "".join(_unquoted(piece, source) for piece in word.children)
+        case "raw_string":
+            return text[1:-1]
+        case "string":
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+    return re.sub(r"\\(.)", r"\1", text)
 
 
 def _program_before(words: list[str]) -> str:
-    """The name of the last word that is neither an option nor an option's value."""
+    """The name of the last word that is neither an option, an option's value nor a variable."""
     for index in reversed(range(len(words))):
         is_value = index > 0 and _VALUE_FOLLOWS.fullmatch(words[index - 1])
-        if not (words[index].startswith("-") or is_value or _ASSIGNMENT.match(words[index])):
+        if not (is_value or re.match(r"-|\w+=", words[index])):
             return words[index].rpartition("/")[2]
     return ""
 
 
-def _unquoted(word: str) -> str:
-    def text(piece: re.Match[str]) -> str:
-        if piece[0][0] == '"':
-            return re.sub(r'\\([$`"\\])', r"\1", piece[0][1:-1])
-        return {"'": piece[0][1:-1], "\\": piece[0][1:]}.get(piece[0][0], piece[0])
-
-    return _PIECE.sub(text, word)
-
-
-def _with_prompt(word: str) -> str:
-    if PLACEHOLDER in word and re.search(r"`|\$[(\[{]", word):
-        raise _unsafe("a word with $(...), ${...} or `...`")
-    value = f"${{{PROMPT_VARIABLE}}}"
-    by_quote = {'"': value, "'": f"'\"{value}\"'"}
-    return _PIECE.sub(
-        lambda piece: piece[0].replace(PLACEHOLDER, by_quote.get(piece[0][0], f'"{value}"')), word
-    )
-
-
-def _is_file(text: str) -> bool:
-    try:
-        return Path(text).is_file()
-    except OSError:  # too long to be a name
-        return False
+def _spelling(root: "Node", start: int, end: int, source: bytes) -> str:
+    """The variable, as it has to be quoted where this placeholder stands."""
+    around = []  # the kinds of node, from the inside out
+    node = root.descendant_for_byte_range(start, end)
+    while node:
+        around.append(node.type)
+        node = node.parent
+    if around[0] == "comment" or (around[0] != "raw_string" and source.endswith(b"\\", 0, start)):
+        return PLACEHOLDER
+    if places := [_UNSAFE[kind] for kind in around if kind in _UNSAFE]:
+        raise _unsafe(places[-1])
+    is_in_quoted_command = "string" in around[2:]
+    if around[0] not in _SPELLINGS or is_in_quoted_command or source.endswith(b"$", 0, start):
+        raise _unsafe(_EXPANSION)
+    return _SPELLINGS[around[0]]
 
 
 def _unsafe(place: str) -> InputError:

@@ -1,7 +1,6 @@
 """Reading and writing a run folder, so that a kill at any moment loses no finished line."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,118 +16,15 @@ from harness.core.errors import InputError, RunStopped
 from harness.core.text import digest
 from harness.runs.manifest import FORMAT, Manifest
 
-_LONGEST_IN_A_LINE = 100_000  # characters
-_PIECE = 20_000  # prompts that start alike share all their pieces but the last
-_MARK = b'{"pieces":'
-
-
-class Texts:
-    """A line holds `{"pieces": [NAME, ...], "end": TEXT}` in place of such a text."""
-
-    def __init__(self, folder: Path, write: Callable[[Path, list[bytes]], None]) -> None:
-        self._folder = folder
-        self._write = write
-
-    def taken_out(self, line: bytes) -> bytes:
-        """The pieces are on disk before the line that names them is."""
-        return _mapped(line, self._store) if len(line) > _LONGEST_IN_A_LINE else line
-
-    def put_back(self, line: bytes) -> bytes:
-        if _MARK in line:
-            with suppress(ValueError, TypeError, KeyError, AttributeError):  # its parser says why
-                return _mapped(line, self._load)
-        return line
-
-    def _store(self, text: Any) -> Any:
-        if len(text) <= _LONGEST_IN_A_LINE:
-            return text
-        *pieces, end = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
-        names = list(map(digest, pieces))
-        self._folder.mkdir(exist_ok=True)
-        for name, piece in zip(names, pieces, strict=True):
-            if not (path := self._folder / f"{name}.txt").exists():
-                self._write(path, [piece.encode()])
-        return {"pieces": names, "end": end}
-
-    def _load(self, text: Any) -> Any:
-        if not isinstance(text, dict):
-            return text
-        return "".join([*map(self._piece, text["pieces"]), text["end"]])
-
-    def _piece(self, name: str) -> str:
-        path = self._folder / f"{name}.txt"
-        piece = (
-            path.read_bytes().decode(errors="replace") if name.isalnum() and path.exists() else ""
-        )
-        if digest(piece) != name:
-            raise InputError(f"{path} is missing or damaged")
-        return piece
-
-
-def _mapped(line: bytes, change: Callable[[Any], Any]) -> bytes:
-    record = from_json(line)
-    events = record.get("events", ())
-    hits = [hit for e in events for name in ("hits", "shadow_hits") for hit in e.get(name, ())]
-    for holder, name in ((record, "prompt"), *((hit, "text") for hit in hits)):
-        if name in holder:
-            holder[name] = change(holder[name])
-    return to_json(record, inf_nan_mode="null") + b"\n"
-
-
 R = TypeVar("R", bound=BaseModel)
 
 _OVERWRITTEN = (
-    "episodes.jsonl",
-    "ingests.jsonl",
-    "report.md",
-    "report.json",
-    "plots",
-    "scratch",
-    "texts",
+    *("manifest.json", "episodes.jsonl", "ingests.jsonl", "report.md", "report.json"),
+    *("plots", "scratch", "texts"),
 )
-
-
-class _Versioned(BaseModel):
-    format: int | None = None
-
-
-class Journal:
-    """An append-only JSONL file. A last line without its line break was torn, and is ignored."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._texts = Texts(path.with_name("texts"), write_atomically)
-        self._lock = threading.Lock()
-
-    def lines(self) -> Iterator[bytes]:
-        if self.path.exists():
-            with self.path.open("rb", buffering=1 << 20) as file:
-                yield from (line for line in file if line.endswith(b"\n"))
-
-    def read(self, shape: type[R]) -> Iterator[R]:
-        has_texts = "prompt" in shape.model_fields
-        for number, line in enumerate(self.lines(), 1):
-            if not line.isspace():
-                whole = self._texts.put_back(line) if has_texts else line
-                yield parse(shape, whole, f"{self.path}, line {number}")
-
-    def append(self, records: Iterable[BaseModel]) -> None:
-        with self._lock, _writing(self.path), self.path.open("ab", buffering=0) as file:
-            data = b"".join(map(self._line, records))
-            end = file.tell()
-            if file.write(data) != len(data):
-                file.truncate(end)
-                raise OSError("no space left on the device")
-
-    def drop_torn_line(self) -> None:
-        if self.path.exists():
-            os.truncate(self.path, sum(map(len, self.lines())))
-
-    def replace(self, records: Iterable[BaseModel]) -> None:
-        write_atomically(self.path, map(self._line, records))
-
-    def _line(self, record: BaseModel) -> bytes:
-        return self._texts.taken_out(record.model_dump_json(exclude_defaults=True).encode() + b"\n")
+_SAMPLE_FILE = "sample.json"
+_LONGEST_IN_A_LINE = 100_000  # characters
+_PIECE = 20_000  # prompts that start alike share all their pieces but the last
 
 
 class RunFolder:
@@ -175,7 +71,7 @@ class RunFolder:
 
     def require_unused(self) -> None:
         """Refuse to start a run where it would overwrite or delete something."""
-        for path in (self.path / name for name in (self.manifest_path.name, *_OVERWRITTEN)):
+        for path in (self.path / name for name in _OVERWRITTEN):
             if path.is_dir() or (path.exists() and path.stat().st_size):
                 raise InputError(f"{path} is in the way of a new run. Choose another --out")
 
@@ -195,6 +91,96 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+
+class Journal:
+    """An append-only JSONL file. A last line without its line break was torn, and is ignored.
+
+    A long text is kept once, under texts/. Its line has `{"pieces": [NAME, ...], "end": TEXT}`.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._texts = path.with_name("texts")
+
+    def lines(self) -> Iterator[bytes]:
+        if self.path.exists():
+            with self.path.open("rb", buffering=1 << 20) as file:
+                yield from (line for line in file if line.endswith(b"\n"))
+
+    def read(self, shape: type[R]) -> Iterator[R]:
+        has_texts = "prompt" in shape.model_fields
+        for number, line in enumerate(self.lines(), 1):
+            if has_texts and b'{"pieces":' in line:
+                with suppress(ValueError, TypeError, KeyError, AttributeError):  # `parse` says why
+                    line = _with_texts(line, self._load_text)
+            if not line.isspace():
+                yield parse(shape, line, f"{self.path}, line {number}")
+
+    @contextmanager
+    def appending(self) -> Iterator[Callable[[BaseModel], None]]:
+        """A function that adds a record, for one thread at a time."""
+
+        def append(record: BaseModel) -> None:
+            with _writing(self.path):
+                line = self._line(record)
+                if (written := file.write(line)) != len(line):
+                    file.truncate(file.seek(0, os.SEEK_END) - written)
+                    raise OSError("no space left on the device")
+
+        with _writing(self.path):
+            file = self.path.open("ab", buffering=0)
+        with file:
+            file.truncate(sum(map(len, self.lines())))  # a torn line
+            yield append
+
+    def append(self, records: Iterable[BaseModel]) -> None:
+        self.replace(records)
+
+    def replace(self, records: Iterable[BaseModel]) -> None:
+        write_atomically(self.path, map(self._line, records))
+
+    def _line(self, record: BaseModel) -> bytes:
+        """The pieces are on disk before the line that names them is."""
+        line = record.model_dump_json(exclude_defaults=True).encode() + b"\n"
+        return _with_texts(line, self._store_text) if len(line) > _LONGEST_IN_A_LINE else line
+
+    def _store_text(self, text: str) -> object:
+        if len(text) <= _LONGEST_IN_A_LINE:
+            return text
+        *pieces, end = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+        names = list(map(digest, pieces))
+        self._texts.mkdir(exist_ok=True)
+        for name, piece in zip(names, pieces, strict=True):
+            if not (path := self._texts / f"{name}.txt").exists():
+                write_atomically(path, [piece.encode()])
+        return {"pieces": names, "end": end}
+
+    def _load_text(self, text: object) -> object:
+        if not isinstance(text, dict):
+            return text
+        return "".join([*map(self._load_piece, text["pieces"]), text["end"]])
+
+    def _load_piece(self, name: str) -> str:
+        path = self._texts / f"{name}.txt"
+        data = path.read_bytes() if name.isalnum() and path.exists() else b""
+        if digest(piece := data.decode(errors="replace")) != name:
+            raise InputError(f"{path} is missing or damaged")
+        return piece
+
+
+def _with_texts(line: bytes, change: Callable[[Any], object]) -> bytes:
+    record = from_json(line)
+    events = record.get("events", ())
+    hits = [hit for e in events for name in ("hits", "shadow_hits") for hit in e.get(name, ())]
+    for holder, name in ((record, "prompt"), *((hit, "text") for hit in hits)):
+        if name in holder:
+            holder[name] = change(holder[name])
+    return to_json(record, inf_nan_mode="null") + b"\n"
+
+
+class _Versioned(BaseModel):
+    format: int | None = None
 
 
 def parse(shape: type[R], data: bytes, where: str) -> R:
@@ -227,9 +213,6 @@ def _writing(path: Path) -> Iterator[None]:
         raise RunStopped(f"cannot write {path}: {error.strerror or error}") from error
 
 
-_FILE = "sample.json"
-
-
 class ArmSample(Record):
     agent: str
     arm: str
@@ -250,9 +233,9 @@ Sample = JudgedSample
 
 
 def read_sample(folder: RunFolder) -> JudgedSample | None:
-    path = folder.path / _FILE
+    path = folder.path / _SAMPLE_FILE
     return parse(JudgedSample, path.read_bytes(), str(path)) if path.exists() else None
 
 
 def save_sample(folder: RunFolder, sample: JudgedSample) -> None:
-    write_atomically(folder.path / _FILE, [sample.model_dump_json().encode(), b"\n"])
+    write_atomically(folder.path / _SAMPLE_FILE, [sample.model_dump_json().encode(), b"\n"])

@@ -2,78 +2,87 @@
 
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from harness.core.console import Progress, say
 from harness.core.episode import Episode, Ingest, Key, Outcome
 from harness.core.errors import InputError
-from harness.plugins.scopes import held
-from harness.plugins.sources import PACKAGE
+from harness.plugins.definitions import changes_as_state
+from harness.plugins.scopes import pinned_imports
+from harness.plugins.sources import packages_in
 from harness.runs.folder import RunFolder
-from harness.runs.manifest import AgentEntry, Manifest
+from harness.runs.manifest import Manifest
 
 _ARMS_WITHOUT_RECALL = ("memory-off", "oracle", "full-context", "stale")
 
 
-class _Answered(Outcome):
+class LiveManifest(Protocol):
+    """The manifest of a run that learns only on the way which services and files it uses."""
+
+    wanted: Manifest
+
+    def recheck(self, found: Manifest) -> None: ...
+    def heard(self, used: set[str], served: str | None) -> None: ...
+    def record(self, manifest: Manifest) -> bool: ...
+
+
+class _OnDisk(Outcome):
     answer: str | None = None
 
 
 @dataclass
-class _Stock:
-    """What each agent has given so far."""
+class _Showing:
+    """What one agent's episodes on disk come to."""
 
-    results: dict[str, set[str]] = field(default_factory=dict)  # the arms in which it gave any
-    crashed: set[str] = field(default_factory=set)
-    timed_out: set[str] = field(default_factory=set)
+    gave_results: bool = False
+    worked: bool = False  # in an arm that uses its own code
     judged: bool = False
+    crashed: bool = False
+    timed_out: bool = False
 
-    def add(self, outcome: _Answered) -> None:
-        self.judged |= outcome.status != "error" and outcome.answer is not None
-        if outcome.status == "crashed":
-            self.crashed.add(outcome.agent)
-            if "--timeout" in (outcome.reason or ""):
-                self.timed_out.add(outcome.agent)
-        elif outcome.status not in ("error", "skipped") or outcome.answer is not None:
-            self.results.setdefault(outcome.agent, set()).add(outcome.arm)
-
-    def worked(self, name: str, entry: AgentEntry) -> bool:
-        return bool(self.results.get(name, set()) - set(() if entry.acts else _ARMS_WITHOUT_RECALL))
+    def add(self, episode: _OnDisk, acts: bool) -> None:
+        self.judged |= episode.status != "error" and episode.answer is not None
+        if episode.status == "crashed":
+            self.crashed = True
+            self.timed_out |= "--timeout" in (episode.reason or "")
+        elif episode.status not in ("error", "skipped") or episode.answer is not None:
+            self.gave_results = True
+            self.worked |= acts or episode.arm not in _ARMS_WITHOUT_RECALL
 
 
 class Ledger:
     """Making one only reads the folder, and refuses a run that does not belong there."""
 
-    def __init__(self, folder: RunFolder, wanted: Manifest) -> None:
+    def __init__(self, folder: RunFolder, run: Manifest | LiveManifest) -> None:
         self.folder = folder
+        self.witness = None if isinstance(run, Manifest) else run
+        self.manifest = run if isinstance(run, Manifest) else run.wanted
         self.passed: dict[Key, bool | None] = {}  # every episode that is not an error
-        self.settled: set[Key] = set()  # every episode that is not to be run again
         self._failed: set[Key] = set()
-        self._lines = 0
+        self._has_retries = False
+        self._dropped: set[str] = set()  # agents whose episodes on disk no longer stand
         self._warned: set[str] = set()
         self._lock = threading.Lock()
         self._progress = Progress("Episodes")
-        self._worth_keeping: set[str] | None = None  # agents, if any others are to be forgotten
-        self.manifest = wanted
+        self.settled: set[Key] = set()  # every episode that is not to be run again
         if folder.manifest_path.exists():
-            self.manifest = self._resume(wanted)
+            self._resume()
         else:
             folder.require_unused()
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path, wanted: Manifest) -> Iterator["Ledger"]:
+    def open(cls, path: Path, run: Manifest | LiveManifest) -> Iterator["Ledger"]:
         folder = RunFolder(path.absolute())
-        with folder.locked(), held():
-            ledger = cls(folder, wanted)
-            ledger._begin()
-            try:
-                yield ledger
-            finally:
-                shutil.rmtree(folder.path / "scratch", ignore_errors=True)
+        with folder.locked(), pinned_imports(), changes_as_state(), ExitStack() as stack:
+            ledger = cls(folder, run)
+            stack.callback(shutil.rmtree, folder.path / "scratch", ignore_errors=True)
+            ledger._begin(stack)
+            yield ledger
 
     @property
     def has_errors(self) -> bool:
@@ -83,11 +92,11 @@ class Ledger:
         self._progress = Progress("Episodes", episodes)
 
     def add_episode(self, episode: Episode) -> None:
-        with self._lock:  # first, so that after a kill no episode depends on an unnamed file
-            if self._record():
-                self.folder.save_manifest(self.manifest)
-        self.folder.episodes.append([episode])
         with self._lock:
+            # First, so that after a kill no episode depends on a file that is not named.
+            if self.witness and self.witness.record(self.manifest):
+                self.folder.save_manifest(self.manifest)
+            self._append_episode(episode)
             self._note(episode)
             if episode.status == "error" and episode.agent not in self._warned:
                 self._warned.add(episode.agent)
@@ -95,116 +104,111 @@ class Ledger:
         self._progress.advance()
 
     def add_ingest(self, ingest: Ingest) -> None:
-        self.folder.ingests.append([ingest])
+        with self._lock:
+            self._append_ingest(ingest)
 
     def finish(self) -> None:
         """Save the manifest, and leave each episode in the file once."""
-        if self._lines > len(self.passed) + len(self._failed):
+        if self._has_retries:
             self.folder.episodes.replace(self.folder.latest_episodes())
-        self._record()
+        if self.witness:
+            self.witness.record(self.manifest)
         self.folder.save_manifest(self.manifest)
 
-    def _record(self) -> bool:
-        return bool(self.manifest.witness and self.manifest.witness.record(self.manifest))
-
     def _note(self, outcome: Outcome) -> None:
-        self._lines += 1
+        key = outcome.key
+        self._has_retries |= key in self._failed
         if outcome.status == "error":
-            self._failed.add(outcome.key)
+            self._failed.add(key)
         else:
-            self._failed.discard(outcome.key)
-            self.settled.add(outcome.key)
-            self.passed[outcome.key] = outcome.grade.passed if outcome.grade else None
+            self._failed.discard(key)
+            self.settled.add(key)
+            self.passed[key] = outcome.grade.passed if outcome.grade else None
 
-    def _resume(self, wanted: Manifest) -> Manifest:
-        """Take stock of the episodes on disk, and return a manifest that covers old and new."""
-        found, stock = self.folder.manifest(), _Stock()
-        for outcome in self.folder.episodes.read(_Answered):
-            self._note(outcome)
-            stock.add(outcome)
-        if wanted.witness and (stock.results or stock.crashed):
-            wanted.witness.recheck(found, wanted)
-        failed = {key.agent for key in self._failed}
-        kept = _mend(found, wanted, stock, failed)
-        if found.agents.keys() - kept:
-            self._forget_all_but(kept)
-        found.agents = {name: entry for name, entry in found.agents.items() if name in kept}
-        if not kept:
-            return wanted
-        differences = []
-        if found.timeout != wanted.timeout and stock.timed_out & kept:
-            differences = [f"timeout ({found.timeout} → {wanted.timeout}), which some calls met"]
-        return _merged(found, wanted, self.folder.path, differences)
+    def _resume(self) -> None:
+        """Take stock of the episodes on disk, and make the manifest cover both old and new."""
+        found, wanted = self.folder.manifest(), self.manifest
+        showings = {name: _Showing() for name in found.agents}
+        for episode in self.folder.episodes.read(_OnDisk):
+            self._note(episode)
+            if entry := found.agents.get(episode.agent):
+                showings[episode.agent].add(episode, entry.acts)
+        if self.witness and any(each.gave_results or each.crashed for each in showings.values()):
+            self.witness.recheck(found)
+        _accept_mended_agents(found, wanted, showings, {key.agent for key in self._failed})
+        kept = {name: each for name, each in showings.items() if each.gave_results or each.crashed}
+        self._drop(found.agents.keys() - kept, found)
+        if kept:
+            _accept_mended_services(found, wanted, kept.values())
+            timed_out = any(each.timed_out for each in kept.values())
+            self.manifest = _continued(found, wanted, timed_out, self.folder.path)
 
-    def _forget_all_but(self, agents: set[str]) -> None:
-        self._worth_keeping = agents
-        self.passed = {key: passed for key, passed in self.passed.items() if key.agent in agents}
+    def _drop(self, agents: set[str], found: Manifest) -> None:
+        """Forget these agents, and the packages that only they used."""
+        self._dropped = agents
+        self.passed = {key: each for key, each in self.passed.items() if key.agent not in agents}
         self.settled = set(self.passed)
-        self._failed = {key for key in self._failed if key.agent in agents}
-        self._lines = len(self.passed) + len(self._failed)
+        self._failed = {key for key in self._failed if key.agent not in agents}
+        theirs = {each for name in agents for each in packages_in(found.agents.pop(name).sources)}
+        for package in theirs.difference(*(packages_in(a.sources) for a in found.agents.values())):
+            found.versions.pop(package, None)
 
-    def _begin(self) -> None:
-        episodes, ingests = self.folder.episodes, self.folder.ingests
+    def _begin(self, stack: ExitStack) -> None:
+        episodes, ingests, dropped = self.folder.episodes, self.folder.ingests, self._dropped
         if not self.folder.manifest_path.exists():
             # Nothing says any longer which experiment these replies belong to.
             for path in self.folder.path.glob("calls.sqlite*"):
                 path.unlink()
-        episodes.drop_torn_line()
-        ingests.drop_torn_line()
-        if (agents := self._worth_keeping) is not None:
-            episodes.replace(e for e in self.folder.latest_episodes() if e.agent in agents)
-            ingests.replace(i for i in ingests.read(Ingest) if agents.intersection(i.agents))
+        if dropped:
+            episodes.replace(e for e in self.folder.latest_episodes() if e.agent not in dropped)
+            ingests.replace(i for i in ingests.read(Ingest) if not dropped.issuperset(i.agents))
         self.folder.save_manifest(self.manifest)
+        self._append_episode = stack.enter_context(episodes.appending())
+        self._append_ingest = stack.enter_context(ingests.appending())
 
 
-def _mend(found: Manifest, wanted: Manifest, stock: _Stock, failed: set[str]) -> set[str]:
-    """Let whatever has never worked be replaced. Returns the agents whose episodes still stand."""
-    kept, packages = stock.results.keys() | stock.crashed, _packages(found.agents.values())
-    for name in (failed | stock.crashed) & found.agents.keys() & wanted.agents.keys():
-        entry, mended = found.agents[name], wanted.agents[name]
-        has_more_time = name in stock.timed_out and found.timeout != wanted.timeout
-        if not stock.worked(name, entry) and (entry.edits(mended) or has_more_time):
-            entry.source_hash, entry.sources = mended.source_hash, {}
-            kept -= {name} & stock.crashed
+def _accept_mended_agents(
+    found: Manifest, wanted: Manifest, showings: dict[str, _Showing], failed: set[str]
+) -> None:
+    """An agent that has never worked may be replaced, and its crashes then no longer count."""
+    for name in found.agents.keys() & wanted.agents.keys():
+        entry, mended, showing = found.agents[name], wanted.agents[name], showings[name]
+        has_more_time = showing.timed_out and found.timeout != wanted.timeout
+        is_broken = (name in failed or showing.crashed) and not showing.worked
+        if is_broken and (entry.edits(mended) or has_more_time):
+            if showing.crashed:
+                showings[name] = _Showing()
+            else:
+                entry.source_hash, entry.sources = mended.source_hash, {}
         if name in failed and entry.canary == "inconclusive":  # perhaps for the same fault
             entry.canary = None
-    for package in packages - _packages(found.agents[name] for name in kept & found.agents.keys()):
-        found.versions.pop(package, None)
+
+
+def _accept_mended_services(found: Manifest, wanted: Manifest, kept: Collection[_Showing]) -> None:
+    """So may a judge that has graded nothing, and a store that no result came from."""
     old, new = found.settings, wanted.settings
-    if not (stock.judged or old.retrieval_only or new.retrieval_only):
+    if not (any(each.judged for each in kept) or old.retrieval_only or new.retrieval_only):
         old.judge, old.judge_identity = new.judge, new.judge_identity
         found.sources.pop("judge", None)
-    if not (stock.crashed & kept or any(stock.worked(*each) for each in found.agents.items())):
+    if not any(each.worked or each.crashed for each in kept):
         old.store = None
         found.sources.pop("store", None)
-    return kept
 
 
-def _merged(found: Manifest, wanted: Manifest, path: Path, differences: list[str]) -> Manifest:
-    old, new = found.settings, wanted.settings
+def _continued(found: Manifest, wanted: Manifest, timed_out: bool, path: Path) -> Manifest:
     # More tasks or more repeats only add episodes, so they continue a run.
-    old.repeats = max(old.repeats, new.repeats)
+    found.settings.repeats = max(found.settings.repeats, wanted.settings.repeats)
     if wanted.suite.selected >= found.suite.selected:
-        old.limit = new.limit
-    if differences := differences + found.differences(wanted):
+        found.settings.limit = wanted.settings.limit
+    differences = found.differences(wanted)
+    if timed_out and found.timeout != wanted.timeout:
+        differences.append(f"timeout ({found.timeout} → {wanted.timeout}), which some calls met")
+    if differences:
         raise InputError(
             f"{path} holds a run that differs in:\n"
             + "".join(f"  {difference}\n" for difference in differences)
             + "Nothing was changed. Name a new folder with --out, or delete this one. "
             "Cached model calls are not paid for again."
         )
-    if not wanted.samples:
-        new.sample = old.sample
-    for name, entry in wanted.agents.items():
-        kept = found.agents.setdefault(name, entry)
-        kept.arms |= entry.arms
-        kept.arm_specs |= entry.arm_specs
-        kept.sources |= entry.sources
-    both = wanted.joined(found) | {"versions": wanted.versions | found.versions}
-    prices = wanted.prices or found.prices
-    return wanted.model_copy(update=both | {"agents": found.agents, "prices": prices})
-
-
-def _packages(agents: Iterable[AgentEntry]) -> set[str]:
-    names = (name for entry in agents for name in entry.sources)
-    return {name.removeprefix(PACKAGE) for name in names if name.startswith(PACKAGE)}
+    found.stopped = None
+    return wanted.merged(found).model_copy(update={"versions": wanted.versions | found.versions})

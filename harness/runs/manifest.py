@@ -110,7 +110,6 @@ class Manifest(Record):
     judge_spec: str | None = None
     model_served: str | None = None  # what the service's replies called the model
     sources: dict[str, dict[str, str]] = {}  # of the model, judge, store and shadow, as an agent's
-    witness: Any = Field(default=None, exclude=True)  # the engine's, while it runs
 
     @property
     def samples(self) -> bool:
@@ -119,7 +118,7 @@ class Manifest(Record):
 
     def differences(self, other: "Manifest") -> list[str]:
         """Every way, beyond which agents and arms were run, in which `other` differs."""
-        unused = {name for name in SERVICES for each in (self, other) if not each._uses(name)}
+        unused = {name for name in SERVICES for each in (self, other) if not each.uses(name)}
         unused |= set() if self.samples and other.samples else {"sample"}
         old, new = (each.settings.model_dump(exclude=unused) for each in (self, other))
         found = list(_changes("", old, new))
@@ -166,7 +165,7 @@ class Manifest(Record):
             "model_served": self.model_served or other.model_served,
         }
 
-    def _uses(self, service: str) -> bool:
+    def uses(self, service: str) -> bool:
         return getattr(self.settings, service) is not None
 
     def _held(self, agent: AgentEntry, arms: set[str]) -> dict[str, Any]:

@@ -331,3 +331,21 @@ def test_a_model_that_only_an_adapter_asks_is_held_equal_too():
         run("out", SUITE, model=server.spec(), limit=1, **options)
         with pytest.raises(InputError, match="temperature"):
             run("out", SUITE, model=server.spec() + "&temperature=0.7", **options)
+
+
+def test_a_built_in_agent_may_move_but_the_tool_loop_may_not_change(cli):
+    copy = Path("copy/harness")
+    shutil.copytree(Path(harness.__file__).parent, copy)
+    write({"t.jsonl": json.dumps(SUITE[0])})
+    with Loopback() as server:
+        options = ["--agent", "tool-user", "--store", "exact", "--arms", "memory-off"]
+        command = ["run", "t.jsonl", *options, "--model", server.spec(), "--out", "out"]
+        there = {"PYTHONPATH": str(copy.parent.absolute())}
+        assert cli(*command, "--limit", 1, **there).returncode == 0
+        (copy / "agents/systems/flat.py").rename(copy / "agents/moved.py")
+        user = copy / "agents/systems/tool_user.py"
+        user.write_text(user.read_text().replace("agents.systems.flat", "agents.moved"))
+        assert cli(*command, **there).returncode == 0
+        loop = copy / "engine/solvers/tool_loop.py"
+        loop.write_text(loop.read_text().replace("reply briefly", "reply at length"))
+        assert "source (the tool loop)" in cli(*command, **there).stderr

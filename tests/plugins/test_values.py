@@ -91,3 +91,50 @@ def test_a_new_key_continues_a_run_but_a_new_setting_beside_it_does_not(tmp_path
     assert run("first-key-1234", "small") == run("second-key-5678", "small")
     with pytest.raises(InputError, match=r"\.env"):
         run("second-key-5678", "large")
+
+
+CELL = """
+import collections, time
+calls, log, recent, seen, client = 0, [], collections.deque(maxlen=3), set(), None
+stats = collections.Counter(top=5)
+def model(prompt):
+    global calls, client
+    calls, client = calls + 1, client or object()
+    log.insert(len(log), time.time()); recent.append(prompt); seen.add(prompt); stats["n"] += 1
+    return str(stats["top"])
+"""
+
+
+def test_a_notebook_resumes_with_its_state_and_after_a_restart_but_not_after_an_edit(tmp_path):
+    cell, restarted = {}, {}
+    exec(CELL, cell)
+    episodes_of(tmp_path, cell["model"], limit=1)
+    episodes_of(tmp_path, cell["model"], limit=2)
+    exec(CELL, restarted)
+    assert len(episodes_of(tmp_path, restarted["model"])) == 8
+    restarted["stats"]["top"] = 6
+    with pytest.raises(InputError, match="value stats"):
+        episodes_of(tmp_path, restarted["model"])
+
+
+def test_a_call_by_hand_between_two_runs_is_no_edit(tmp_path):
+    cell = {"calls": 0, "log": []}
+    exec("def model(p): global calls; calls += 1; log.append(p); return 'one'", cell)
+    episodes_of(tmp_path, cell["model"], limit=1)
+    cell["model"]("Are you there?")
+    assert len(episodes_of(tmp_path, cell["model"])) == 8
+
+
+def test_an_edit_is_not_taken_for_the_doing_of_a_later_run(tmp_path):
+    settings = {"reply": "one"}
+
+    def model(prompt):
+        return settings["reply"]
+
+    episodes_of(tmp_path / "run", model)
+    with pytest.raises(InputError, match="nonsense"):
+        episodes_of(tmp_path / "run", model, judge="nonsense.py:grade")
+    settings["reply"] = "two"
+    episodes_of(tmp_path / "other", lambda prompt: "unrelated")
+    with pytest.raises(InputError, match="value settings"):
+        episodes_of(tmp_path / "run", model)

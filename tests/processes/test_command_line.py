@@ -21,6 +21,9 @@ from harness.processes.command_line import PROMPT_VARIABLE, CommandLine
         "env A=b bash -euo pipefail -c \"printf %s '<{prompt}>'\"",
         'sh -c \'printf "<%s>" "$1"\' sh {prompt}',
         'P={prompt}; printf "<%s>" "$P"',
+        "printf %s $'\\x3c{prompt}\\x3e' # it's {prompt}",
+        'P=$(printf "<%s>" {prompt}); printf %s "$P"',
+        'printf %s "$(printf "<")é{prompt}>" | sed 1s/é//',
     ],
 )
 @settings(max_examples=8)
@@ -39,6 +42,9 @@ def test_the_prompt_stays_text(line, prompt):
         f"{sys.executable} -c 'print(\"{{prompt}}\")'",
         "sh -c \"node -e 'say({prompt})'\"",
         "eval tool {prompt}",
+        "eval 2>/dev/null tool {prompt}",
+        "if true; then eval {prompt}; fi",
+        "echo $(( {prompt} ))",
         'tool "$(echo {prompt})"',
         "tool <<END\n{prompt}\nEND",
     ],
@@ -55,6 +61,7 @@ def test_a_prompt_in_code_is_refused(line):
         ("uv run agent.py --config ./notes.md", "uv run {here}/agent.py --config {here}/notes.md"),
         ("./agent.py | cat", "{here}/agent.py | cat"),
         ("sh -c 'python agent.py'", "sh -c 'python {here}/agent.py'"),
+        ("if :; then ./agent.py; fi", "if :; then {here}/agent.py; fi"),
         ("cat notes.md > ./agent.py", "cat notes.md > ./agent.py"),
         ("python of_the_task.py", "python of_the_task.py"),
     ],
