@@ -112,7 +112,7 @@ def _parsed(script: str) -> "Node":
     from tree_sitter import Language, Parser
 
     # A plain word of the same length, since braces mean something to the grammar.
-    plain = script.replace(PLACEHOLDER, "/prompt/")
+    plain = script.replace(PLACEHOLDER, "_" * len(PLACEHOLDER))
     return Parser(Language(tree_sitter_bash.language())).parse(os.fsencode(plain)).root_node
 
 
@@ -164,8 +164,7 @@ def _spelling(root: "Node", start: int, end: int, source: bytes) -> str:
         return PLACEHOLDER
     if places := [_UNSAFE[kind] for kind in around if kind in _UNSAFE]:
         raise _unsafe(places[-1])
-    is_in_quoted_command = "string" in around[2:]
-    if around[0] not in _SPELLINGS or is_in_quoted_command or source.endswith(b"$", 0, start):
+    if around[0] not in _SPELLINGS or "string" in around[2:]:  # a command within quotes
         raise _unsafe(_EXPANSION)
     return _SPELLINGS[around[0]]
 

@@ -4,8 +4,9 @@ import runpy
 from functools import partial
 
 import pytest
-from hosted_rig import episodes_of
+from hosted_rig import asking, episodes_of
 
+import harness
 from harness.core.errors import InputError
 
 CALL = "\n    def __call__(self, prompt): return str(self.options)\nmodel = Model('one')"
@@ -132,8 +133,7 @@ def test_an_edit_is_not_taken_for_the_doing_of_a_later_run(tmp_path):
         return settings["reply"]
 
     episodes_of(tmp_path / "run", model)
-    with pytest.raises(InputError, match="nonsense"):
-        episodes_of(tmp_path / "run", model, judge="nonsense.py:grade")
+    harness.estimate(asking(), agents="no-memory", model=model, judge="match", out=tmp_path / "run")
     settings["reply"] = "two"
     episodes_of(tmp_path / "other", lambda prompt: "unrelated")
     with pytest.raises(InputError, match="value settings"):
