@@ -26,7 +26,6 @@ from harness.engine.plan import Plan
 from harness.engine.runtime import Runtime
 from harness.plugins import scopes
 from harness.plugins.definitions import Footprint, is_users_module
-from harness.plugins.scopes import scope_of
 from harness.runs.ledger import Ledger
 
 _JOBS_ON_A_WORKER = 8  # enough to fill a model's batches when scenarios are small
@@ -46,7 +45,34 @@ class _Luggage:
     run_jobs: RunJobs
 
 
-class Worker:
+def run_on_ray(plan: Plan, runtime: Runtime, ledger: Ledger, run_jobs: RunJobs) -> None:
+    running: dict[Any, int] = {}  # each job's worker, by its place in `workers`
+
+    def collect_one() -> None:
+        [finished], _ = ray.wait(list(running))
+        del running[finished]
+        log, used, served = ray.get(finished)
+        if ledger.witness:
+            ledger.witness.heard(used, served)
+        for ingest in log.ingests:
+            ledger.add_ingest(ingest)
+        for episode in log.episodes:
+            ledger.add_episode(episode)
+
+    with _workers(plan, run_jobs) as workers:
+        for job in jobs_left(plan, runtime, ledger):
+            if len(running) == len(workers) * _JOBS_ON_A_WORKER:
+                collect_one()
+            idlest = min(range(len(workers)), key=list(running.values()).count)
+            ids = map(job.timeline.scenario.full_id, job.tasks)
+            done = ledger.settled.intersection(plan.keys(job.agent, ids, job.repeat))
+            work = workers[idlest].run.remote(job.agent.label, job.timeline, job.repeat, done)
+            running[work] = idlest
+        while running:
+            collect_one()
+
+
+class _Worker:
     """One on each node. Its models load once, and its cache is the node's own."""
 
     def __init__(self, luggage: _Luggage) -> None:
@@ -80,33 +106,6 @@ class Worker:
         self._folder.cleanup()
 
 
-def run_on_ray(plan: Plan, runtime: Runtime, ledger: Ledger, run_jobs: RunJobs) -> None:
-    running: dict[Any, int] = {}  # each job's worker, by its place in `workers`
-
-    def collect_one() -> None:
-        [finished], _ = ray.wait(list(running))
-        del running[finished]
-        log, used, served = ray.get(finished)
-        if ledger.witness:
-            ledger.witness.heard(used, served)
-        for ingest in log.ingests:
-            ledger.add_ingest(ingest)
-        for episode in log.episodes:
-            ledger.add_episode(episode)
-
-    with _workers(plan, run_jobs) as workers:
-        for job in jobs_left(plan, runtime, ledger):
-            if len(running) == len(workers) * _JOBS_ON_A_WORKER:
-                collect_one()
-            idlest = min(range(len(workers)), key=list(running.values()).count)
-            ids = map(job.timeline.scenario.full_id, job.tasks)
-            done = ledger.settled.intersection(plan.keys(job.agent, ids, job.repeat))
-            work = workers[idlest].run.remote(job.agent.label, job.timeline, job.repeat, done)
-            running[work] = idlest
-        while running:
-            collect_one()
-
-
 @contextmanager
 def _workers(plan: Plan, run_jobs: RunJobs) -> Iterator[list[Any]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -132,7 +131,7 @@ def _workers(plan: Plan, run_jobs: RunJobs) -> Iterator[list[Any]]:
 
 def _start(node: dict[str, Any], luggage: _Luggage) -> Any:
     # It reserves next to nothing, so that it can restart on another node if its own is lost.
-    worker = ray.remote(Worker).options(
+    worker = ray.remote(_Worker).options(
         num_cpus=0,
         num_gpus=0.01 if node["Resources"].get("GPU") else 0,
         # Ray would otherwise give a worker that reserves no CPU a single thread.
@@ -155,10 +154,11 @@ def _pack(plan: Plan, run_jobs: RunJobs) -> _Luggage:
             if is_users_module(module):
                 ray.cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
     # Scenarios travel with their jobs, so the suite itself stays here.
-    options = replace(options, suite="")
     suite = replace(plan.suite, scenarios=partial(iter, ()), whole=None)
     return _Luggage(
-        replace(plan, options=options, suite=suite, agents=agents, shadow=shadow),
+        replace(
+            plan, options=replace(options, suite=""), suite=suite, agents=agents, shadow=shadow
+        ),
         {path: path.read_bytes() for path in _users_files(everyone) if path.is_file()},
         Path.cwd(),
         [Path(folder).resolve() for folder in sys.path if scopes.is_users_file(f"{folder}/")],
@@ -167,7 +167,7 @@ def _pack(plan: Plan, run_jobs: RunJobs) -> _Luggage:
 
 
 def _packed(agent: Agent, spec: Any) -> Agent:
-    if not (isinstance(spec, str) and scope_of(agent.cls.__module__)):
+    if not (isinstance(spec, str) and scopes.scope_of(agent.cls.__module__)):
         return agent
     name, mark, query = spec.partition("?")
     name = os.path.relpath(name) if Path(name).is_absolute() else name

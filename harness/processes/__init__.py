@@ -39,6 +39,8 @@ _TICK_SECONDS = 0.05
 _SECONDS_TO_END = 3
 _EXCERPT_CHARACTERS = 600
 
+_idle: list["_Supervisor"] = []
+
 
 @dataclass(frozen=True)
 class Ended:
@@ -138,7 +140,7 @@ def dismiss_supervisors() -> None:
     """End the helper processes that are kept between commands."""
     with suppress(IndexError):
         while True:
-            _IDLE.pop().dismiss()
+            _idle.pop().dismiss()
 
 
 class _Supervisor:
@@ -147,12 +149,13 @@ class _Supervisor:
     def __init__(self) -> None:
         self.line, theirs = socket.socketpair()
         self._busy = False
+        with_psutil = (folder for folder in sys.path if Path(folder, "psutil").is_dir())
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-BPS", Path(__file__).with_name("supervisor.py")],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(_is_library, sys.path))},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(with_psutil)},
                 start_new_session=True,  # out of reach of the signal that ends the harness
             )
         # Many start at once as a run begins, and that time must not come out of a task's limit.
@@ -163,7 +166,7 @@ class _Supervisor:
     @classmethod
     def idle(cls) -> "_Supervisor":
         with suppress(IndexError):
-            while (supervisor := _IDLE.pop())._process.poll() is not None:
+            while (supervisor := _idle.pop())._process.poll() is not None:
                 supervisor.dismiss()
             return supervisor
         return cls()
@@ -188,7 +191,7 @@ class _Supervisor:
         if self._busy:
             self.dismiss()
         else:
-            _IDLE.append(self)
+            _idle.append(self)
 
     def dismiss(self) -> None:
         """Hang up, which ends the command and all that it started."""
@@ -197,13 +200,6 @@ class _Supervisor:
         self.line.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_END)
-
-
-_IDLE: list[_Supervisor] = []
-
-
-def _is_library(folder: str) -> bool:
-    return Path(folder, "psutil").is_dir()
 
 
 class _Capture:

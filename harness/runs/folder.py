@@ -134,9 +134,6 @@ class Journal:
             file.truncate(sum(map(len, self.lines())))  # a torn line
             yield append
 
-    def append(self, records: Iterable[BaseModel]) -> None:
-        self.replace(records)
-
     def replace(self, records: Iterable[BaseModel]) -> None:
         write_atomically(self.path, map(self._line, records))
 
@@ -227,9 +224,6 @@ class JudgedSample(Record):
     left_out: list[str] = []  # tasks that this judge cannot grade, which were not drawn from
     errors: list[str] = []  # a reason for each answer on which the judge failed
     arms: list[ArmSample]
-
-
-Sample = JudgedSample
 
 
 def read_sample(folder: RunFolder) -> JudgedSample | None:

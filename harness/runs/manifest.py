@@ -97,7 +97,9 @@ class Prices(Record):
 class Manifest(Record):
     format: int = FORMAT
     rules: int = RULES
-    versions: dict[str, str] = Field(default_factory=lambda: own_versions())
+    versions: dict[str, str] = Field(
+        default_factory=lambda: {"python": platform.python_version()} | installed_versions(_HARNESS)
+    )
     suite: SuiteInfo
     settings: Settings
     agents: dict[str, AgentEntry]
@@ -151,20 +153,6 @@ class Manifest(Record):
             both.agents[name].canary = max(findings, key=CANARY_FINDINGS.index, default=None)
         return both
 
-    def joined(self, other: "Manifest") -> dict[str, Any]:
-        """The fields that cover what either of two runs without differences has used."""
-        settings = self.settings.model_copy()
-        for name in (*SERVICES, "model_identity", "embedder_identity"):
-            setattr(settings, name, getattr(settings, name) or getattr(other.settings, name))
-        roles = other.sources | self.sources
-        return {
-            "settings": settings,
-            "versions": other.versions | self.versions,
-            "sources": {role: other.sources.get(role, {}) | roles[role] for role in roles},
-            "model_spec": self.model_spec or other.model_spec,
-            "model_served": self.model_served or other.model_served,
-        }
-
     def uses(self, service: str) -> bool:
         return getattr(self.settings, service) is not None
 
@@ -187,10 +175,6 @@ def as_typed(spec: object) -> str | None:
         for pair, safe in pairs
     )
     return redact(name) + mark + "&".join(shown)
-
-
-def own_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | installed_versions(_HARNESS)
 
 
 def installed_versions(*packages: str) -> dict[str, str]:

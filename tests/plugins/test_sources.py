@@ -338,7 +338,7 @@ def test_a_built_in_agent_may_move_but_the_tool_loop_may_not_change(cli):
     shutil.copytree(Path(harness.__file__).parent, copy)
     write({"t.jsonl": json.dumps(SUITE[0])})
     with Loopback() as server:
-        options = ["--agent", "tool-user", "--store", "exact", "--arms", "memory-off"]
+        options = ["--agent", "tool-user", "--store", "exact", "--arm", "memory-off"]
         command = ["run", "t.jsonl", *options, "--model", server.spec(), "--out", "out"]
         there = {"PYTHONPATH": str(copy.parent.absolute())}
         assert cli(*command, "--limit", 1, **there).returncode == 0
