@@ -1,4 +1,7 @@
-"""Suites by name, by path, or as objects. All are read lazily, and checked as they are read."""
+"""Suites by name, by path, or as objects. All are read lazily, and checked as they are read.
+
+The loaders are imported where they are used, since a report needs only `benchmarks.protocol_of`.
+"""
 
 import ast
 import inspect
@@ -14,28 +17,28 @@ from harness.core.errors import InputError, unknown
 from harness.core.scenario import Scenario, Suite
 from harness.core.text import fold
 from harness.plugins.specs import split_options, typed_options
-from harness.tasks import benchmarks, generated
-from harness.tasks.checks import checked
-from harness.tasks.own import listed_suite, own_suite
-from harness.tasks.reading import refusing_os_errors
 
 SuiteSpec = str | os.PathLike[str] | Suite | Iterable[Scenario | Mapping[str, object]]
 
 
 def load_suite(spec: SuiteSpec, seed: int = 0) -> Suite:
+    from harness.tasks.checks import checked
+
     if isinstance(spec, Suite):
         suite = checked(spec, spec.name)
     elif isinstance(spec, str | os.PathLike):
         suite = _typed(os.fspath(spec), seed, is_path=not isinstance(spec, str))
-    elif isinstance(spec, Scenario | Mapping):
-        suite = listed_suite([spec])
     else:
-        suite = listed_suite(list(spec))
+        from harness.tasks.own import listed_suite
+
+        suite = listed_suite([spec] if isinstance(spec, Scenario | Mapping) else list(spec))
     return replace(suite, name=re.sub(r"[^\w.-]+", "-", suite.name)[:60].strip(".-") or "tasks")
 
 
 def describe_suites() -> dict[str, str]:
     """Each suite's name, and the first line of its docstring. None is imported for that."""
+    from harness.tasks import benchmarks, generated
+
     described = {}
     for kind in (generated, benchmarks):
         for name in kind.NAMES:
@@ -46,6 +49,8 @@ def describe_suites() -> dict[str, str]:
 
 
 def _typed(spec: str, seed: int, is_path: bool) -> Suite:
+    from harness.tasks.reading import refusing_os_errors
+
     name, options = (spec, {}) if is_path or os.path.lexists(spec) else split_options(spec)
     classes = options.pop("class", None)
     here = f"{Path.cwd()}{os.sep}"
@@ -93,6 +98,9 @@ def _of_classes(suite: Suite, typed: str) -> Suite:
 
 
 def _named(name: str, options: Mapping[str, str], seed: int) -> Suite:
+    from harness.tasks import benchmarks, generated
+    from harness.tasks.checks import checked
+
     prefix, colon, path = name.partition(":")
     if name in generated.NAMES:
         module = import_module(f"{generated.__name__}.{name}")
@@ -116,6 +124,8 @@ def _existing(typed: str) -> Path:
 
 
 def _at_path(path: Path, options: Mapping[str, str]) -> Suite:
+    from harness.tasks.own import own_suite
+
     if path.is_dir():
         from harness.tasks.folders import folder_suite, is_task_folders
 

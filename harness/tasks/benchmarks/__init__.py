@@ -43,6 +43,11 @@ class Source:
     folder: str | None = None  # where the data lies, if the URL is a repository's zip archive
 
 
+def is_benchmark(name: str) -> bool:
+    """Whether a suite has a protocol to ask for, which imports all of grading."""
+    return name.partition("-")[0] in NAMES
+
+
 @cache
 def protocol_of(name: str | None) -> "Protocol":
     """That of the benchmark behind a suite's or a scoring's name. Empty for any other."""

@@ -129,11 +129,9 @@ def _evidence(
         if known := [name for name in names if name in turns]:
             repairs.append(Repair("evidence id respelled", f"{where}: {typed}"))
             yield from known
-        repairs += [
-            Repair("evidence that names no turn left out", f"{where}: {name}")
-            for name in names
-            if name not in turns
-        ]
+        for name in names:
+            if name not in turns:
+                repairs.append(Repair("evidence that names no turn left out", f"{where}: {name}"))
 
 
 def abstains_officially(answer: str) -> bool:

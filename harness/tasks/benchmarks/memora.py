@@ -27,6 +27,7 @@ _QUESTION_FILES = "evaluation_questions_*.json"
 _SPEAKERS = {"user_agent": "user", "ai_agent": "assistant"}
 _MOST_DAYS = {"weekly": 7, "monthly": 31, "quarterly": 366}
 _ITEM_KEYS = ("value", "item", "description", "event_name")
+_CITING_KEYS = ("session_id", "session_history")
 _FORGOTTEN = AliasPath("forgetting_evidence", "forgotten_items")
 _CHECKS = AliasPath("evaluation", "evaluation_questions")
 _CALENDAR = "calendar_event"
@@ -197,7 +198,8 @@ def _gold(
 
     cited: list[Labelled] = []
     stale: list[Memory] = []
-    for number in sorted(_cited(question.memory_evidence)):
+    numbers = (leaf for keys, leaf in _leaves(question.memory_evidence) if keys[-1] in _CITING_KEYS)
+    for number in sorted({number for number in numbers if isinstance(number, int)}):
         if number not in sessions:
             repair("evidence that names no session left out", number)
         elif reversal := _reversal(sessions[number], sessions):
@@ -296,14 +298,6 @@ def _items(labels: object) -> list[str]:
         if "content_data" in keys or (keys[-1] in _ITEM_KEYS and "goal_data" not in keys)
     )
     return list(dict.fromkeys(filter(None, found)))
-
-
-def _cited(evidence: object) -> set[int]:
-    return {
-        leaf
-        for keys, leaf in _leaves(evidence)
-        if keys[-1] in ("session_id", "session_history") and isinstance(leaf, int)
-    }
 
 
 def _leaves(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], object]]:

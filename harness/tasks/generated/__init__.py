@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 from random import Random
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from harness.core.scenario import Frozen, Gold, Memory, Scenario, Task
 
@@ -153,28 +153,12 @@ class Draft:
     def waking_minute(self) -> int:
         return self.random.randrange(8 * 60, 22 * 60)
 
-    def write(
-        self,
-        text: str,
-        day: int = 0,
-        *,
-        minute: float | None = None,
-        speaker: str | None = None,
-        scope: str | None = None,
-        pinned: bool = False,
-    ) -> str:
+    def write(self, text: str, day: int = 0, minute: float | None = None, **fields: Any) -> str:
         """Add a memory and return its id. With no `minute`, its place in the day is random."""
-        memory = Memory(
-            id=f"m{len(self._memories) + 1}",
-            text=text,
-            time=self.date(day) + timedelta(minutes=minute or self.waking_minute()),
-            session=f"day-{day}",
-            speaker=speaker,
-            scope=scope,
-            pinned=pinned,
-        )
-        self._memories.append(memory)
-        return memory.id
+        id_ = f"m{len(self._memories) + 1}"
+        time = self.date(day) + timedelta(minutes=minute or self.waking_minute())
+        self._memories.append(Memory(id=id_, text=text, time=time, session=f"day-{day}", **fields))
+        return id_
 
     def phrase(self, frame: str, **fields: object) -> str:
         """One of the wordings of a frame, filled in."""
