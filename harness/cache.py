@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from harness.core.errors import RunStopped
 T = TypeVar("T")
 
 _KEYS_IN_A_QUERY = 500
+_SECONDS_BETWEEN_LAZY_WRITES = 1
 
 
 def cache_folder() -> Path:
@@ -30,6 +32,9 @@ class Cache:
         self._path = path and path.absolute()  # an adapter may change the working folder
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.Lock()
+        self._unwritten: dict[str, bytes] = {}
+        self._write_at = 0.0
+        self._gathering = threading.Lock()
 
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         def select(database: sqlite3.Connection) -> dict[str, bytes]:
@@ -54,9 +59,25 @@ class Cache:
 
         self._use(insert)
 
+    def put_soon(self, entries: Mapping[str, bytes]) -> None:
+        """For copies that a kill may lose: gathered, and written by a later call or at `close`."""
+        with self._gathering:
+            self._unwritten.update(entries)
+            if time.monotonic() < self._write_at:
+                return
+            self._write_at = time.monotonic() + _SECONDS_BETWEEN_LAZY_WRITES
+        self._write_gathered()
+
     def close(self) -> None:
+        self._write_gathered()
         with self._lock:
             self._disconnect()
+
+    def _write_gathered(self) -> None:
+        with self._gathering:
+            entries, self._unwritten = self._unwritten, {}
+        if entries:
+            self.put(entries)
 
     def _use(self, action: Callable[[sqlite3.Connection], T]) -> T:
         with self._lock:

@@ -1,12 +1,31 @@
-"""What a kind of model must provide. Caching and counting are added around it, by `Model`."""
+"""What a kind of model must provide, and the threads and counts that all kinds share."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, InvalidStateError, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from harness.core.errors import RunStopped
 from harness.core.text import estimate_tokens
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    """Messages, and tools in OpenAI's form. Only hosted models take one."""
+
+    messages: "list[BaseMessage]"
+    tools: list[dict[str, Any]]
+    tool_choice: Any
+    stop: list[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,10 +33,26 @@ class Request:
     """`max_tokens` is the length of reply that the caller plans for.
 
     Local models stop there. Hosted ones keep their own limit, which must leave room to reason.
+    With a `chat`, the prompt only stands for it in the cache and in counts of tokens, and the text
+    of the reply is the JSON of a LangChain message.
     """
 
     prompt: str
     max_tokens: int
+    chat: Chat | None = None
+
+    def as_openai(self) -> dict[str, Any]:
+        """The fields of a request for a chat completion."""
+        if (chat := self.chat) is None:
+            return {"messages": [{"role": "user", "content": self.prompt}]}
+        from langchain_core.messages import convert_to_openai_messages
+
+        choice = "required" if chat.tool_choice in ("any", True) else chat.tool_choice
+        if choice in [tool["function"]["name"] for tool in chat.tools]:
+            choice = {"type": "function", "function": {"name": choice}}
+        fields = {"tools": chat.tools, "tool_choice": chat.tools and choice, "stop": chat.stop}
+        given = {name: value for name, value in fields.items() if value}
+        return {"messages": convert_to_openai_messages(chat.messages), **given}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +68,10 @@ class Reply:
 
 
 class Backend(ABC):
-    """Making one is cheap and touches no network. All methods may be called from any thread."""
+    """Making one is cheap and touches no network. All methods may be called from any thread.
+
+    Caching and counting are added around it, by `Model`.
+    """
 
     name: str  # as reports show it, free of secrets
     workers: int  # how many calls to keep waiting on it
@@ -95,3 +133,75 @@ class Waits:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self.count -= 1
+
+
+class InFlight(Generic[T]):
+    """Work under way, by key, so that all who ask for the same thing wait for one result."""
+
+    def __init__(self) -> None:
+        self._futures: dict[str, Future[T]] = {}
+
+    def join(self, key: str) -> tuple[Future[T], bool]:
+        """The result to come, and whether the caller is the first, who must `finish` it."""
+        ours = Future[T]()
+        future = self._futures.setdefault(key, ours)
+        return future, future is ours
+
+    def finish(self, key: str, result: T) -> None:
+        """Cache the result first, for those who come later."""
+        self._futures.pop(key).set_result(result)
+
+    @contextmanager
+    def sharing_failure(self, *keys: str) -> Iterator[None]:
+        """What is raised inside goes to all who wait for these keys."""
+        try:
+            yield
+        except BaseException as error:
+            for key in keys:
+                self._futures.pop(key).set_exception(error)
+
+
+class Daemons:
+    """A pool of threads. Unlike an executor's, they never make Ctrl-C wait for a hung call."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._started = 0
+        self._queue: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._pending: set[Future[Any]] = set()
+        self._why_closed = ""
+        self._lock = threading.Lock()
+
+    def submit(self, call: Callable[[], T]) -> Future[T]:
+        future = Future[T]()
+        with self._lock:
+            if self._why_closed:
+                raise RunStopped(self._why_closed)
+            self._pending.add(future)
+            self._queue.put((call, future))
+            if self._started < self._most:
+                self._started += 1
+                threading.Thread(target=self._work, daemon=True).start()
+        return future
+
+    def close(self, why: str, seconds: float = 0) -> None:
+        """Calls that have not ended in that time fail with `RunStopped`."""
+        with self._lock:
+            self._why_closed = why
+            for _ in range(self._started):
+                self._queue.put(None)
+            pending = list(self._pending)
+        for future in wait(pending, seconds).not_done:
+            with suppress(InvalidStateError):  # it has just ended
+                future.set_exception(RunStopped(why))
+
+    def _work(self) -> None:
+        while job := self._queue.get():
+            call, future = job
+            with suppress(InvalidStateError):  # `close` came first
+                try:
+                    future.set_result(call())
+                except Exception as error:
+                    future.set_exception(error)
+            with self._lock:
+                self._pending.discard(future)

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -13,13 +13,15 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from harness.core.errors import InputError, ModelError
-from harness.models.backend import Backend, Reply
+from harness.models.backend import Backend, Chat, Reply
 from harness.models.embedder import Embedder
-from harness.models.hosted import Conversation, HostedBackend
+from harness.models.hosted import HostedBackend
 from harness.models.model import Model
 
 _PLANNED_TOKENS = 512
 _ATTEMPTS = 2
+# Without the ids that LangChain draws at random, so that a second run finds the replies.
+_SAID = {"type", "role", "name", "content", "tool_calls", "invalid_tool_calls", "tool_call_id"}
 
 
 def chat_model_for(model: Model, **fields: Any) -> "RunChatModel":
@@ -70,13 +72,15 @@ class RunChatModel(BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         messages = [self._edited(message) for message in messages]
-        prompt = (
-            _conversation(messages, kwargs.get("tools", []), kwargs.get("tool_choice"), stop)
-            if self._hosted
-            else "\n\n".join(message.text for message in messages)
-        )
+        prompt, chat = "\n\n".join(message.text for message in messages), None
+        if self._hosted:
+            chat = Chat(messages, kwargs.get("tools", []), kwargs.get("tool_choice"), stop)
+            said = [message.model_dump(include=_SAID) for message in messages]
+            prompt = to_json([said, chat.tools, chat.tool_choice, stop]).decode()
         for _ in range(_ATTEMPTS):
-            reply = self.handle.reply(prompt, _PLANNED_TOKENS, lambda r: not self._object_to(r))
+            reply = self.handle.reply(
+                prompt, _PLANNED_TOKENS, lambda r: not self._object_to(r), chat
+            )
             if not (objection := self._object_to(reply)):
                 return ChatResult(generations=[ChatGeneration(message=self._read(reply))])
         # On the handle too, since memory packages swallow exceptions.
@@ -98,25 +102,6 @@ class RunChatModel(BaseChatModel):
         if message.invalid_tool_calls:
             return "called a tool with arguments that are not JSON"
         return self.objection(message)
-
-
-def _conversation(
-    messages: Sequence[BaseMessage],
-    tools: Sequence[dict[str, Any]],
-    tool_choice: str | None,
-    stop: list[str] | None,
-) -> Conversation:
-    def send(client: BaseChatModel) -> AIMessage:
-        ready = client.bind_tools(tools, tool_choice=tool_choice) if tools else client
-        return ready.invoke(list(messages), stop=stop)
-
-    # Without the ids that LangChain draws at random, so that a second run finds the replies.
-    fields = {"type", "role", "name", "content", "tool_calls", "invalid_tool_calls", "tool_call_id"}
-    said = [message.model_dump(include=fields) for message in messages]
-    conversation = Conversation(to_json([said, tools, tool_choice, stop]).decode())
-    conversation.send = send
-    conversation.after_tools = isinstance(messages[-1], ToolMessage)
-    return conversation
 
 
 class RunEmbeddings(Embeddings):

@@ -1,41 +1,100 @@
-"""Reaching a service that the user named: its address, certificates and key."""
+"""Plain HTTP to a service that the user named: its address, key, proxy and certificates."""
 
 import os
 import ssl
 import time
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
-import httpx
+import certifi
 import urllib3
 from pydantic_core import to_json
 
 from harness.core.errors import InputError
-from harness.models.faults import from_model_service
+from harness.models.faults import Fault
 
 
-@cache  # slow to load, so all clients share them
-def certificates() -> ssl.SSLContext:
+class Endpoint:
+    """JSON to and from one server. `explain` makes a fault of a status, a body and its headers."""
+
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        timeout: float,
+        explain: Callable[[int, str, Mapping[str, str]], Fault],
+        at_once: int = 1,
+    ) -> None:
+        self._base = base = urllib3.util.parse_url(url)
+        self._timeout = timeout
+        self._explain = explain
+        self._pool = connections(url, at_once)
+        self.path = (base.path or "").rstrip("/")
+        self.headers = {"content-type": "application/json"}
+        self.headers |= {"authorization": f"Bearer {key}"} if key else {}
+        self.headers |= urllib3.make_headers(basic_auth=base.auth and unquote(base.auth))
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        timeout: float | None = None,
+        headers: Mapping[str, str] = {},
+    ) -> bytearray:
+        """The body of the answer. `path` begins at the server's root."""
+        base, timeout = self._base, timeout or self._timeout
+        deadline, content = time.monotonic() + timeout, bytearray()
+        with self._pool.request(
+            method,
+            urllib3.util.Url(base.scheme, None, base.host, base.port, path, base.query).url,
+            body=None if body is None else to_json(body),
+            headers={**self.headers, **headers},
+            timeout=timeout,
+            retries=False,
+            preload_content=False,
+        ) as response:
+            # Each read is timed alone, and some servers send blanks while they work.
+            while chunk := response.read1():
+                content += chunk
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+        if response.status >= 300:
+            raise self._explain(response.status, content.decode(errors="replace"), response.headers)
+        return content
+
+    def close(self) -> None:
+        self._pool.clear()
+
+
+def connections(url: str, at_once: int = 1) -> urllib3.PoolManager:
+    """A pool that reaches `url` through the proxy that the environment names for it, if any."""
+    base, proxies = urllib3.util.parse_url(url), getproxies()
+    context = _certificates() if base.scheme == "https" else None
+    scheme = base.scheme if base.scheme in proxies else "all"
+    if scheme not in proxies or proxy_bypass(base.netloc or ""):
+        return urllib3.PoolManager(maxsize=at_once, ssl_context=context)
+    proxy = proxies[scheme]
     try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise InputError(f"cannot read the certificates in SSL_CERT_FILE: {error}") from None
-
-
-def http_client(**settings: Any) -> httpx.Client:
-    try:
-        return httpx.Client(verify=certificates(), **settings)
-    except (ImportError, ValueError, httpx.InvalidURL) as error:
-        raise InputError(f"cannot use http_proxy, https_proxy or all_proxy: {error}") from None
+        via = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        login = urllib3.make_headers(proxy_basic_auth=via.auth and unquote(via.auth))
+        return urllib3.ProxyManager(
+            via.url, proxy_headers=login, maxsize=at_once, ssl_context=context
+        )
+    except ValueError:
+        raise InputError(
+            f"{scheme}_proxy must name an HTTP proxy, such as http://proxy:3128, and not a SOCKS "
+            f"one. To go round it, add {base.host} to no_proxy"
+        ) from None
 
 
 def check_url(url: str, what: str) -> None:
     try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.port != 0 and httpx.URL(url).host
-    except (ValueError, httpx.InvalidURL):
+        parts = urllib3.util.parse_url(url)
+        valid = parts.scheme in ("http", "https") and parts.port != 0 and parts.host
+    except ValueError:
         valid = False
     if not valid:
         raise InputError(f"{what} must look like http://localhost:8000/PATH")
@@ -50,56 +109,12 @@ def read_key(variable: str, required: bool) -> str:
     return key
 
 
-class Endpoint:
-    def __init__(self, base_url: str, key: str, timeout: float, at_once: int) -> None:
-        self._base = base = urllib3.util.parse_url(base_url)
-        self._headers = {"content-type": "application/json"}
-        self._headers |= {"authorization": f"Bearer {key}"} if key else {}
-        self._headers |= urllib3.make_headers(basic_auth=base.auth and unquote(base.auth))
-        self._timeout = timeout
-        self._pool = _pool(base, at_once)
-        self.path = (base.path or "").rstrip("/")
-
-    def send(self, path: str, body: object = None, timeout: float | None = None) -> bytearray:
-        """POST `body`, or GET without one. `path` begins at the server's root."""
-        timeout = timeout or self._timeout
-        deadline, content = time.monotonic() + timeout, bytearray()
-        with self._pool.request(
-            "GET" if body is None else "POST",
-            self._base._replace(auth=None, path=path).url,
-            body=None if body is None else to_json(body),
-            headers=self._headers,
-            timeout=timeout,
-            retries=False,
-            preload_content=False,
-        ) as response:
-            # Each read is timed alone, and some servers send blanks while they work.
-            while chunk := response.read1():
-                content += chunk
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-        if response.status >= 300:
-            said = content.decode(errors="replace")
-            raise from_model_service(response.status, said, response.headers)
-        return content
-
-    def close(self) -> None:
-        self._pool.clear()
-
-
-def _pool(base: urllib3.util.Url, size: int) -> urllib3.PoolManager:
-    context = certificates() if base.scheme == "https" else None
-    proxies = getproxies()
-    scheme = base.scheme if base.scheme in proxies else "all"
-    if scheme not in proxies or proxy_bypass(base.netloc or ""):
-        return urllib3.PoolManager(maxsize=size, ssl_context=context)
-    proxy = proxies[scheme]
+@cache  # slow to load, so all pools share them
+def _certificates() -> ssl.SSLContext:
+    file, folder = (os.environ.get(name) or None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
     try:
-        via = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-        login = urllib3.make_headers(proxy_basic_auth=via.auth and unquote(via.auth))
-        return urllib3.ProxyManager(via.url, proxy_headers=login, maxsize=size, ssl_context=context)
-    except ValueError:
-        raise InputError(
-            f"{scheme}_proxy must name an HTTP proxy, such as http://proxy:3128, and not a SOCKS "
-            f"one. To go round it, add {base.host} to no_proxy"
-        ) from None
+        return ssl.create_default_context(
+            cafile=file if folder else file or certifi.where(), capath=folder
+        )
+    except OSError as error:
+        raise InputError(f"cannot read the certificates in SSL_CERT_FILE: {error}") from None

@@ -18,13 +18,20 @@ from pydantic import ValidationError
 
 from harness.core.secrets import redact
 
+T = TypeVar("T")
+
+FIRST_PAUSE = 0.25
+LONGEST_PAUSE = 120.0
+_RATE_LIMIT_FACTOR = 4  # so that six pauses outlast a limit that is counted by the minute
+_GROWTH = 0.25  # more calls at once for each success
+_FAILURES_WITH_NO_SUCCESS = 20
 _LONGEST_MESSAGE = 500
 _MOST_SEARCHED = 4000
 _NO_CONNECTION = "ConnectError|ConnectTimeout|ConnectionRefused|NewConnection|NameResolution"
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
 
 
-class Kind(Enum):
+class FaultKind(Enum):
     PASSING = auto()  # likely to work next time
     OVERLOAD = auto()  # likely to work with fewer calls at once
     RATE_LIMIT = auto()  # the same, after a longer wait
@@ -38,7 +45,7 @@ class Kind(Enum):
 class Fault(Exception):
     """One failed attempt. `wait` is the pause that the service asked for, in seconds."""
 
-    def __init__(self, kind: Kind, message: str, wait: float | None = None) -> None:
+    def __init__(self, kind: FaultKind, message: str, wait: float | None = None) -> None:
         super().__init__(message)
         self.kind = kind
         self.wait = wait
@@ -54,52 +61,151 @@ _BY_WORDING = (
     (
         r"insufficient_quota|credit balance|billing_(error|hard_limit)|API usage limits"
         r"|PerDay|limit: 0\b|Payment Required",
-        Kind.EVERY_REQUEST,
+        FaultKind.EVERY_REQUEST,
         "the quota or credit is used up",
     ),
-    (r"API_KEY_INVALID|invalid_api_key", Kind.EVERY_REQUEST, "the key was refused"),
+    (r"API_KEY_INVALID|invalid_api_key", FaultKind.EVERY_REQUEST, "the key was refused"),
     (
         r"model_not_found|not_found_error|(invalid|unknown|not a valid) model"
         r"|model.{0,100}(not found|does not exist)",
-        Kind.EVERY_REQUEST,
+        FaultKind.EVERY_REQUEST,
         "the service has no such model",
     ),
     (
         r"context[ _]?(length|window|size|limit)|(prompt|input) is too long|request[ _]too[ _]large"
         r"|maximum number of tokens|maximum model length",
-        Kind.THIS_REQUEST,
+        FaultKind.THIS_REQUEST,
         "the prompt is too long; lower --budget, or state the model's limit with ?window=TOKENS",
     ),
     (
         r"content_(filter|policy)|invalid_prompt|moderation",
-        Kind.THIS_REQUEST,
+        FaultKind.THIS_REQUEST,
         "the service's filter blocked the prompt",
     ),
     (
         r"temperature\W+(is|does) (not|deprecated)",
-        Kind.EVERY_REQUEST,
+        FaultKind.EVERY_REQUEST,
         "the model does not take this temperature; add ?temperature=default",
     ),
     (
         r"unexpected keyword argument|unsupported_parameter|top_p\W+is not|support thinking"
         r"|invalid think value",
-        Kind.EVERY_REQUEST,
+        FaultKind.EVERY_REQUEST,
         "the model does not take one of the options",
     ),
 )
 
 _BY_STATUS = {
-    401: (Kind.EVERY_REQUEST, "the key is wrong or missing"),
-    402: (Kind.EVERY_REQUEST, "the quota or credit is used up"),
-    403: (Kind.EVERY_REQUEST, "the key may not be used for this"),
-    404: (Kind.EVERY_REQUEST, "the service has nothing at this address"),
-    408: (Kind.OVERLOAD, "the service timed out"),
-    409: (Kind.PASSING, "the service met a conflict"),
-    413: (Kind.THIS_REQUEST, "the request is too long"),
-    429: (Kind.RATE_LIMIT, "the rate limit was reached"),
-    503: (Kind.OVERLOAD, "the service is overloaded"),
-    529: (Kind.OVERLOAD, "the service is overloaded"),
+    401: (FaultKind.EVERY_REQUEST, "the key is wrong or missing"),
+    402: (FaultKind.EVERY_REQUEST, "the quota or credit is used up"),
+    403: (FaultKind.EVERY_REQUEST, "the key may not be used for this"),
+    404: (FaultKind.EVERY_REQUEST, "the service has nothing at this address"),
+    408: (FaultKind.OVERLOAD, "the service timed out"),
+    409: (FaultKind.PASSING, "the service met a conflict"),
+    413: (FaultKind.THIS_REQUEST, "the request is too long"),
+    429: (FaultKind.RATE_LIMIT, "the rate limit was reached"),
+    503: (FaultKind.OVERLOAD, "the service is overloaded"),
+    529: (FaultKind.OVERLOAD, "the service is overloaded"),
 }
+
+
+class Retrier:
+    """Guards one service. Once a fault dooms every request, all calls raise it at once."""
+
+    def __init__(self, most_at_once: int, retries: int) -> None:
+        self.at_once = float(most_at_once)
+        self._most_at_once = most_at_once
+        self._retries = retries
+        self._running = 0
+        self._slowdowns = 0
+        self._failures = 0
+        self._has_answered = False
+        self._doom = ""
+        self._stopped = threading.Event()
+        self._room = threading.Condition()
+
+    def call(self, attempt: Callable[[], T]) -> T:
+        """What `attempt` returns, or the `Fault` that it kept meeting."""
+        for retried in count():
+            with self._turn() as slowdowns:
+                try:
+                    result = attempt()
+                except Exception as error:
+                    fault = diagnose(error)
+                    self._note(fault, slowdowns)
+                else:
+                    self._speed_up()
+                    return result
+            if retried >= self._retries_for(fault):
+                break
+            self._pause(fault, retried)
+        raise self._give_up(fault, retried + 1)
+
+    def stop(self, reason: str) -> None:
+        with self._room:
+            self._doom = self._doom or reason
+            self._stopped.set()
+            self._room.notify_all()
+
+    @contextmanager
+    def _turn(self) -> Iterator[int]:
+        with self._room:
+            self._room.wait_for(lambda: self._doom or self._running < int(self.at_once))
+            if self._doom:
+                raise Fault(FaultKind.EVERY_REQUEST, self._doom)
+            self._running += 1
+            slowdowns = self._slowdowns
+        try:
+            yield slowdowns
+        finally:
+            with self._room:
+                self._running -= 1
+                self._room.notify(2)  # one for this place, one in case the limit grew
+
+    def _speed_up(self) -> None:
+        with self._room:
+            self._has_answered = True
+            self.at_once = min(self.at_once + _GROWTH, self._most_at_once)
+
+    def _note(self, fault: Fault, slowdowns_at_start: int) -> None:
+        with self._room:
+            self._has_answered |= fault.kind in (FaultKind.THIS_REQUEST, FaultKind.EMPTY)
+            if fault.kind is FaultKind.EVERY_REQUEST:
+                self.stop(str(fault))
+            # Calls that were refused together count as one sign.
+            pushed_back = fault.kind in (FaultKind.RATE_LIMIT, FaultKind.OVERLOAD)
+            if pushed_back and slowdowns_at_start == self._slowdowns:
+                self._slowdowns += 1
+                self.at_once = max(self.at_once / 2, 1)
+
+    def _retries_for(self, fault: Fault) -> int:
+        if fault.kind in (FaultKind.REJECTED, FaultKind.THIS_REQUEST, FaultKind.EVERY_REQUEST):
+            return 0
+        if fault.kind is FaultKind.EMPTY or (
+            fault.kind is FaultKind.UNREACHABLE and not self._has_answered
+        ):
+            return min(self._retries, 1)
+        return self._retries
+
+    def _pause(self, fault: Fault, retried: int) -> None:
+        seconds = fault.wait
+        if seconds is None:
+            factor = _RATE_LIMIT_FACTOR if fault.kind is FaultKind.RATE_LIMIT else 1
+            seconds = min(FIRST_PAUSE * factor * 2**retried, LONGEST_PAUSE)
+        elif seconds > LONGEST_PAUSE:
+            self.stop(f"the service asks for a wait of {seconds:,.0f} s: {fault}")
+        self._stopped.wait(seconds * random.uniform(1, 1.25))
+
+    def _give_up(self, fault: Fault, attempts: int) -> Fault:
+        with self._room:
+            self._failures += 1
+            if fault.kind is FaultKind.UNREACHABLE:
+                self.stop(str(fault))
+            elif self._failures >= _FAILURES_WITH_NO_SUCCESS and not self._has_answered:
+                self.stop(f"the first {self._failures} calls all failed: {fault}")
+            if self._doom:
+                return Fault(FaultKind.EVERY_REQUEST, self._doom)
+        return Fault(fault.kind, f"{fault}, in {attempts} attempts") if attempts > 1 else fault
 
 
 def diagnose(error: Exception) -> Fault:
@@ -107,7 +213,7 @@ def diagnose(error: Exception) -> Fault:
     if isinstance(error, Fault):
         return error
     if type(error) is ValueError and error.args and isinstance(error.args[0], dict):
-        return from_error_in_reply(error.args[0])  # as LangChain's OpenAI client passes it on
+        return from_error_in_reply(error.args[0])  # as LangChain's kin of OpenAI pass it on
     chain = list(_causes(error))
     for cause in chain:
         if status := _status(cause):
@@ -121,25 +227,25 @@ def diagnose(error: Exception) -> Fault:
         if isinstance(tls, ssl.SSLCertVerificationError):
             advice = "name the file of its authority in SSL_CERT_FILE"
             said = f"the service's certificate is not trusted ({tls.verify_message}); {advice}"
-            return Fault(Kind.EVERY_REQUEST, said)
+            return Fault(FaultKind.EVERY_REQUEST, said)
         if tls.reason in _NOT_TLS:
-            return Fault(Kind.EVERY_REQUEST, "the service does not speak HTTPS; try http://")
+            return Fault(FaultKind.EVERY_REQUEST, "the service does not speak HTTPS; try http://")
     if any(_named(cause, _NO_CONNECTION) for cause in chain):
-        return Fault(Kind.UNREACHABLE, f"cannot connect to the service ({described})")
+        return Fault(FaultKind.UNREACHABLE, f"cannot connect to the service ({described})")
     if any(_named(cause, "Timeout") for cause in chain):
-        return Fault(Kind.OVERLOAD, "no reply came in time; raise the option timeout=SECONDS")
+        return Fault(FaultKind.OVERLOAD, "no reply came in time; raise the option timeout=SECONDS")
     if isinstance(error, ValidationError):
         described = first_problem(error)
-    broken = Fault(Kind.PASSING, f"the reply was broken or cut short ({described})")
+    broken = Fault(FaultKind.PASSING, f"the reply was broken or cut short ({described})")
     return _from_wording(described, f"({described})") or broken
 
 
 def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:
     """What an HTTP status means at any service."""
     kind, meaning = _BY_STATUS.get(status) or (
-        (Kind.PASSING, "the service failed")
+        (FaultKind.PASSING, "the service failed")
         if status >= 500
-        else (Kind.REJECTED, "the service rejected the request")
+        else (FaultKind.REJECTED, "the service rejected the request")
     )
     return Fault(kind, f"{meaning} {_quote(status, said)}", asked_wait(headers, said))
 
@@ -156,7 +262,7 @@ def from_error_in_reply(error: object) -> Fault:
     if re.fullmatch(r"[45]\d\d", code):
         return from_model_service(int(code), said, {})
     quote = _quote(200, said)
-    return _from_wording(said, quote) or Fault(Kind.PASSING, f"the service failed {quote}")
+    return _from_wording(said, quote) or Fault(FaultKind.PASSING, f"the service failed {quote}")
 
 
 def _from_wording(said: str, quote: str) -> Fault | None:
@@ -219,109 +325,3 @@ def _status(error: BaseException) -> int | None:
 def _named(error: BaseException, pattern: str) -> bool:
     # By name, because the SDKs stand on different copies of httpx and are all optional.
     return re.search(pattern, type(error).__name__) is not None
-
-
-T = TypeVar("T")
-
-FIRST_PAUSE = 0.25
-LONGEST_PAUSE = 120.0
-_RATE_LIMIT_FACTOR = 4  # so that six pauses outlast a limit that is counted by the minute
-_GROWTH = 0.25  # more calls at once for each success
-_FAILURES_WITH_NO_SUCCESS = 20
-
-
-class Retrier:
-    """Guards one service. Once a fault dooms every request, all calls raise it at once."""
-
-    def __init__(self, most_at_once: int, retries: int) -> None:
-        self.at_once = float(most_at_once)
-        self._most_at_once = most_at_once
-        self._retries = retries
-        self._running = 0
-        self._slowdowns = 0
-        self._failures = 0
-        self._has_answered = False
-        self._doom = ""
-        self._stopped = threading.Event()
-        self._room = threading.Condition()
-
-    def call(self, attempt: Callable[[], T]) -> T:
-        """What `attempt` returns, or the `Fault` that it kept meeting."""
-        for retried in count():
-            with self._turn() as slowdowns:
-                try:
-                    result = attempt()
-                except Exception as error:
-                    fault = diagnose(error)
-                    self._note(fault, slowdowns)
-                else:
-                    self._speed_up()
-                    return result
-            if retried >= self._retries_for(fault):
-                break
-            self._pause(fault, retried)
-        raise self._give_up(fault, retried + 1)
-
-    def stop(self, reason: str) -> None:
-        with self._room:
-            self._doom = self._doom or reason
-            self._stopped.set()
-            self._room.notify_all()
-
-    @contextmanager
-    def _turn(self) -> Iterator[int]:
-        with self._room:
-            self._room.wait_for(lambda: self._doom or self._running < int(self.at_once))
-            if self._doom:
-                raise Fault(Kind.EVERY_REQUEST, self._doom)
-            self._running += 1
-            slowdowns = self._slowdowns
-        try:
-            yield slowdowns
-        finally:
-            with self._room:
-                self._running -= 1
-                self._room.notify(2)  # one for this place, one in case the limit grew
-
-    def _speed_up(self) -> None:
-        with self._room:
-            self._has_answered = True
-            self.at_once = min(self.at_once + _GROWTH, self._most_at_once)
-
-    def _note(self, fault: Fault, slowdowns_at_start: int) -> None:
-        with self._room:
-            self._has_answered |= fault.kind in (Kind.THIS_REQUEST, Kind.EMPTY)
-            if fault.kind is Kind.EVERY_REQUEST:
-                self.stop(str(fault))
-            # Calls that were refused together count as one sign.
-            pushed_back = fault.kind in (Kind.RATE_LIMIT, Kind.OVERLOAD)
-            if pushed_back and slowdowns_at_start == self._slowdowns:
-                self._slowdowns += 1
-                self.at_once = max(self.at_once / 2, 1)
-
-    def _retries_for(self, fault: Fault) -> int:
-        if fault.kind in (Kind.REJECTED, Kind.THIS_REQUEST, Kind.EVERY_REQUEST):
-            return 0
-        if fault.kind is Kind.EMPTY or (fault.kind is Kind.UNREACHABLE and not self._has_answered):
-            return min(self._retries, 1)
-        return self._retries
-
-    def _pause(self, fault: Fault, retried: int) -> None:
-        seconds = fault.wait
-        if seconds is None:
-            factor = _RATE_LIMIT_FACTOR if fault.kind is Kind.RATE_LIMIT else 1
-            seconds = min(FIRST_PAUSE * factor * 2**retried, LONGEST_PAUSE)
-        elif seconds > LONGEST_PAUSE:
-            self.stop(f"the service asks for a wait of {seconds:,.0f} s: {fault}")
-        self._stopped.wait(seconds * random.uniform(1, 1.25))
-
-    def _give_up(self, fault: Fault, attempts: int) -> Fault:
-        with self._room:
-            self._failures += 1
-            if fault.kind is Kind.UNREACHABLE:
-                self.stop(str(fault))
-            elif self._failures >= _FAILURES_WITH_NO_SUCCESS and not self._has_answered:
-                self.stop(f"the first {self._failures} calls all failed: {fault}")
-            if self._doom:
-                return Fault(Kind.EVERY_REQUEST, self._doom)
-        return Fault(fault.kind, f"{fault}, in {attempts} attempts") if attempts > 1 else fault

@@ -1,11 +1,11 @@
-"""The blocking `model(prompt)` that readers, judges and adapters call."""
+"""The blocking `model(prompt)` that readers, judges and adapters call, cached and capped."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
@@ -15,10 +15,194 @@ from harness.core.console import say
 from harness.core.episode import Episode, Usage
 from harness.core.errors import CapReached, RunStopped
 from harness.core.text import digest
-from harness.models.backend import Backend, Reply, Request, Waits
+from harness.models.backend import Backend, Chat, InFlight, Reply, Request, Waits
+
+DEFAULT_MAX_TOKENS = 128
+
+_REPLY = TypeAdapter(Reply)
+_HOW_TO_VOUCH = (
+    "another run's replies are not used, since the server does not show which model it has loaded. "
+    "Runs share replies if you give the model the option revision=NAME, with a new NAME whenever "
+    "you load another."
+)
+
+Accept = Callable[[Reply], bool]
+
+
+class Model:
+    """One caller's handle on a model. `usage` counts what went through this handle."""
+
+    def __init__(
+        self, calls: "Calls", repeat: int = 0, allowance: "Allowance | None" = None, seed: int = 0
+    ) -> None:
+        self.backend = calls.backend
+        self.usage = Usage()
+        self.fault: Exception | None = None  # the last failure, even if the caller swallowed it
+        self._calls = calls
+        self._repeat = repeat
+        self._allowance = allowance
+        self._seed = seed
+        self._waits = Waits()
+        self._lock = threading.Lock()
+
+    @property
+    def waiting(self) -> int:
+        """How many of this handle's calls are under way."""
+        return self._waits.count
+
+    def __call__(self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS) -> str:
+        return self.reply(prompt, max_tokens).text
+
+    def map(self, prompts: Sequence[str], max_tokens: int = DEFAULT_MAX_TOKENS) -> list[str]:
+        """Replies to many prompts at once, which is much faster than one after another."""
+        requests = [Request(prompt, max_tokens) for prompt in prompts]
+        return [reply.text for reply in self._replies(requests)]
+
+    def reply(
+        self,
+        prompt: str,
+        max_tokens: int = DEFAULT_MAX_TOKENS,
+        accept: Accept | None = None,
+        chat: Chat | None = None,
+    ) -> Reply:
+        """The whole reply. One that `accept` turns down is not cached, so asking again retries."""
+        return self._replies([Request(prompt, max_tokens, chat)], accept)[0]
+
+    def fresh(self) -> "Model":
+        """Another handle on the same model, with its own count."""
+        return Model(self._calls, self._repeat, self._allowance, self._seed)
+
+    def _replies(self, requests: list[Request], accept: Accept | None = None) -> list[Reply]:
+        try:
+            with self._waits:
+                started = [self._start(request, accept) for request in requests]
+                replies = [call.result() for call in started]
+        except Exception as error:
+            self.fault = error
+            raise
+        for reply in replies:
+            self._add(reply)
+        return replies
+
+    def _start(self, request: Request, accept: Accept | None) -> Future[Reply]:
+        if (allowance := self._allowance) is None:
+            return self._calls.start(request, self._seed, self._repeat, accept)
+        tokens = self.backend.count_tokens(request.prompt) + request.max_tokens
+        allowance.reserve(tokens)
+        call = self._calls.start(request, self._seed, self._repeat, accept)
+        call.add_done_callback(lambda _: allowance.release(tokens))
+        return call
+
+    def _add(self, reply: Reply) -> None:
+        read, written = reply.input_tokens, reply.output_tokens
+        unmetered = read is None or written is None
+        with self._lock:
+            self.usage += Usage(1, read or 0, written or 0, int(unmetered), int(reply.cached))
+
+
+class Calls:
+    """One backend's calls for a whole run: each distinct request is paid for once.
+
+    `cache` is the run folder's own, and holds every reply that the run has used. `shared` holds
+    other folders' too, which are used only where they are known to come from the same model.
+    """
+
+    def __init__(self, backend: Backend, cache: Cache, shared: Cache | None = None) -> None:
+        self.backend = backend
+        self.tokens_spent = 0  # on calls that no cache could answer
+        self.served: str | None = None  # `Reply.served`, once this process has had a new reply
+        self.used = False
+        self._own = cache
+        self._shared = shared if backend.shares_cache else None
+        self._in_flight = InFlight[Reply]()
+        self._lock = threading.Lock()
+        self._proving = threading.Lock()
+        self._told_to_vouch = False
+
+    @cached_property
+    def _identity(self) -> str:
+        return digest(self.backend.identity())
+
+    def start(
+        self, request: Request, seed: int, repeat: int, accept: Accept | None
+    ) -> Future[Reply]:
+        """A kept reply, the same call in flight, or a new call."""
+        self.used = True
+        asked = {"prompt": request.prompt, "max_tokens": request.max_tokens}
+        key = digest("reply", self._identity, asked, repeat, seed if self.backend.samples else 0)
+        future, first = self._in_flight.join(key)
+        if first:
+            with self._in_flight.sharing_failure(key):
+                if ours := _read(self._own, key):
+                    self._in_flight.finish(key, ours)
+                elif (theirs := _read(self._shared, key)) and (
+                    reply := self._reuse(request, theirs)
+                ):
+                    self._keep(key, reply, accept)
+                else:
+                    answered = partial(self._answered, key, request, accept)
+                    self.backend.submit(request).add_done_callback(answered)
+        return future
+
+    def _answered(
+        self, key: str, request: Request, accept: Accept | None, call: Future[Reply]
+    ) -> None:
+        with self._in_flight.sharing_failure(key):
+            self._keep(key, self._paid(request, call), accept)
+
+    def _keep(self, key: str, reply: Reply, accept: Accept | None) -> None:
+        if accept is None or accept(reply):
+            entry = {key: _REPLY.dump_json(reply)}
+            self._own.put(entry)
+            if self._shared and not reply.cached:
+                self._shared.put_soon(entry)
+        self._in_flight.finish(key, reply)
+
+    def _reuse(self, request: Request, theirs: Reply) -> Reply | None:
+        """Another folder's reply, if its model is still the one that answers. One call tells."""
+        new = None
+        with self._proving:
+            if not self.backend.proves(theirs.served):
+                if not self._told_to_vouch:
+                    say(f"{self.backend.name}: {_HOW_TO_VOUCH}")
+                self._told_to_vouch = True
+                return None
+            if self.backend.remote and self.served is None:
+                new = self._paid(request, self.backend.submit(request))
+        return replace(theirs, cached=True) if theirs.served == (self.served or "") else new
+
+    def _paid(self, request: Request, call: Future[Reply]) -> Reply:
+        reply = call.result()
+        read = reply.input_tokens or self.backend.count_tokens(request.prompt)
+        written = reply.output_tokens or self.backend.count_tokens(reply.text)
+        with self._lock:
+            self.tokens_spent += read + written
+            if self.served is None or (reply.served and reply.served != self.served):
+                self._hold_to(reply.served)
+        return reply
+
+    def _hold_to(self, served: str) -> None:
+        """The first model that a folder's replies name is the only one that it takes."""
+        key = digest("served", self._identity)
+        first = self._own.get([key]).get(key, b"").decode()
+        if first and served and first != served:
+            raise RunStopped(
+                f"{self.backend.name} is now answered by {served}, but this folder has replies "
+                f"from {first}. Serve that model again, or start afresh with another --out"
+            )
+        if served:
+            self._own.put({key: served.encode()})
+        self.served = served
+
+
+def _read(cache: Cache | None, key: str) -> Reply | None:
+    found = cache.get([key]) if cache else None
+    return _REPLY.validate_json(found[key]) if found else None
 
 
 class Ticket(NamedTuple):
+    """An episode's tokens: as estimated, and as reserved with room for an overrun."""
+
     estimate: int
     reserved: int
 
@@ -77,190 +261,3 @@ class Allowance:
                     self._overrun = max(self._overrun, cost - ticket.estimate)
                 self._measured.set()
                 self.release(ticket.reserved)
-
-
-DEFAULT_MAX_TOKENS = 128
-
-_REPLY = TypeAdapter(Reply)
-_HOW_TO_VOUCH = (
-    "another run's replies are not used, since the server does not show which model it has loaded. "
-    "Runs share replies if you give the model the option revision=NAME, with a new NAME whenever "
-    "you load another."
-)
-
-Accept = Callable[[Reply], bool]
-
-
-class Calls:
-    """One backend's calls for a whole run: each distinct request is paid for once.
-
-    `cache` is the run folder's own, and holds every reply that the run has used. `shared` holds
-    other folders' too, which are used only where they are known to come from the same model.
-    """
-
-    def __init__(self, backend: Backend, cache: Cache, shared: Cache | None = None) -> None:
-        self.backend = backend
-        self.tokens_spent = 0  # on calls that no cache could answer
-        self.served: str | None = None  # `Reply.served`, once this process has had a new reply
-        self.used = False
-        self._own = cache
-        self._shared = shared if backend.shares_cache else None
-        self._in_flight: dict[str, Future[Reply]] = {}
-        self._lock = threading.Lock()
-        self._proving = threading.Lock()
-        self._told_to_vouch = False
-
-    @cached_property
-    def _identity(self) -> str:
-        return digest(self.backend.identity())
-
-    def start(
-        self, request: Request, seed: int, repeat: int, accept: Accept | None
-    ) -> Future[Reply]:
-        """A kept reply, the same call in flight, or a new call."""
-        self.used = True
-        key = digest("reply", self._identity, request, repeat, seed if self.backend.samples else 0)
-        with self._lock:
-            if key in self._in_flight:
-                return self._in_flight[key]
-            joined = self._in_flight[key] = Future()
-
-        def finish(outcome: Callable[[], Reply | None]) -> None:
-            try:
-                reply = outcome()
-            except BaseException as error:
-                del self._in_flight[key]
-                joined.set_exception(error)
-            else:
-                if reply is not None:
-                    del self._in_flight[key]
-                    joined.set_result(reply)
-
-        def keep(reply: Reply) -> Reply:
-            if accept is None or accept(reply):
-                entry = {key: _REPLY.dump_json(reply)}
-                self._own.put(entry)
-                if self._shared and not reply.cached:
-                    self._shared.put(entry)
-            return reply
-
-        def look_up_or_submit() -> Reply | None:
-            if ours := _read(self._own, key):
-                return ours
-            if (theirs := _read(self._shared, key)) and (reply := self._reuse(request, theirs)):
-                return keep(reply)
-            call = self.backend.submit(request)
-            call.add_done_callback(lambda _: finish(lambda: keep(self._paid(request, call))))
-            return None
-
-        finish(look_up_or_submit)
-        return joined
-
-    def _reuse(self, request: Request, theirs: Reply) -> Reply | None:
-        """Another folder's reply, if its model is still the one that answers. One call tells."""
-        new = None
-        with self._proving:
-            if not self.backend.proves(theirs.served):
-                if not self._told_to_vouch:
-                    say(f"{self.backend.name}: {_HOW_TO_VOUCH}")
-                self._told_to_vouch = True
-                return None
-            if self.backend.remote and self.served is None:
-                new = self._paid(request, self.backend.submit(request))
-        return replace(theirs, cached=True) if theirs.served == (self.served or "") else new
-
-    def _paid(self, request: Request, call: Future[Reply]) -> Reply:
-        reply = call.result()
-        read = reply.input_tokens or self.backend.count_tokens(request.prompt)
-        written = reply.output_tokens or self.backend.count_tokens(reply.text)
-        with self._lock:
-            self.tokens_spent += read + written
-            if self.served is None or (reply.served and reply.served != self.served):
-                self._hold_to(reply.served)
-        return reply
-
-    def _hold_to(self, served: str) -> None:
-        """The first model that a folder's replies name is the only one that it takes."""
-        key = digest("served", self._identity)
-        first = self._own.get([key]).get(key, b"").decode()
-        if first and served and first != served:
-            raise RunStopped(
-                f"{self.backend.name} is now answered by {served}, but this folder has replies "
-                f"from {first}. Serve that model again, or start afresh with another --out"
-            )
-        if served:
-            self._own.put({key: served.encode()})
-        self.served = served
-
-
-def _read(cache: Cache | None, key: str) -> Reply | None:
-    found = cache.get([key]) if cache else None
-    return _REPLY.validate_json(found[key]) if found else None
-
-
-class Model:
-    """One caller's handle on a model. `usage` counts what went through this handle."""
-
-    def __init__(
-        self, calls: Calls, repeat: int = 0, allowance: Allowance | None = None, seed: int = 0
-    ) -> None:
-        self.backend = calls.backend
-        self.usage = Usage()
-        self.fault: Exception | None = None  # the last failure, even if the caller swallowed it
-        self._calls = calls
-        self._repeat = repeat
-        self._allowance = allowance
-        self._seed = seed
-        self._waits = Waits()
-        self._lock = threading.Lock()
-
-    @property
-    def waiting(self) -> int:
-        """How many of this handle's calls are under way."""
-        return self._waits.count
-
-    def __call__(self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS) -> str:
-        return self.reply(prompt, max_tokens).text
-
-    def map(self, prompts: Sequence[str], max_tokens: int = DEFAULT_MAX_TOKENS) -> list[str]:
-        """Replies to many prompts at once, which is much faster than one after another."""
-        return [reply.text for reply in self._replies(prompts, max_tokens, None)]
-
-    def reply(
-        self, prompt: str, max_tokens: int = DEFAULT_MAX_TOKENS, accept: Accept | None = None
-    ) -> Reply:
-        """The whole reply. One that `accept` turns down is not cached, so asking again retries."""
-        return self._replies([prompt], max_tokens, accept)[0]
-
-    def fresh(self) -> "Model":
-        """Another handle on the same model, with its own count."""
-        return Model(self._calls, self._repeat, self._allowance, self._seed)
-
-    def _replies(
-        self, prompts: Sequence[str], max_tokens: int, accept: Accept | None
-    ) -> list[Reply]:
-        try:
-            with self._waits:
-                started = [self._start(Request(prompt, max_tokens), accept) for prompt in prompts]
-                replies = [call.result() for call in started]
-        except Exception as error:
-            self.fault = error
-            raise
-        for reply in replies:
-            self._add(reply)
-        return replies
-
-    def _start(self, request: Request, accept: Accept | None) -> Future[Reply]:
-        if (allowance := self._allowance) is None:
-            return self._calls.start(request, self._seed, self._repeat, accept)
-        tokens = self.backend.count_tokens(request.prompt) + request.max_tokens
-        allowance.reserve(tokens)
-        call = self._calls.start(request, self._seed, self._repeat, accept)
-        call.add_done_callback(lambda _: allowance.release(tokens))
-        return call
-
-    def _add(self, reply: Reply) -> None:
-        read, written = reply.input_tokens, reply.output_tokens
-        unmetered = read is None or written is None
-        with self._lock:
-            self.usage += Usage(1, read or 0, written or 0, int(unmetered), int(reply.cached))

@@ -1,4 +1,4 @@
-"""From `provider:name?options` to a LangChain client that has a time-out and never retries."""
+"""From `provider:name?options` to an address, a key and the settings that are really sent."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 from pydantic import Field, PositiveInt, SecretStr, ValidationError
@@ -15,13 +16,16 @@ from harness.core.errors import InputError
 from harness.core.secrets import keys_in
 from harness.models.endpoint import check_url, read_key
 from harness.models.faults import first_problem
-from harness.models.ollama import never_cut
 from harness.plugins.specs import split_options, typed_options
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+_KEY_VARIABLES = {
+    "openai": "OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "ollama": "OLLAMA_API_KEY",
+}
 _URL_VARIABLES = {
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
     "anthropic": ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"),
@@ -32,15 +36,15 @@ _URL_FIELDS = ("azure_endpoint", "openai_api_base", "anthropic_api_url", "api_ba
 # Ollama drops the start of a longer prompt without a word, so its window is always stated.
 _OLLAMA_WINDOW = 4096
 _OLLAMA_PORT = 11434
-_SWITCH = {"true": True, "on": True, "yes": True} | dict.fromkeys(
-    ("false", "off", "no", "none"), False
-)
+_OPENAI_URL = "https://api.openai.com/v1"
 # OpenAI's reasoning models, also behind a gateway, refuse a temperature of 0 and `max_tokens`.
 _REASONING_MODEL = re.compile(r"(.*/)?(o[1-9](-|$)|gpt-[5-9](?!.*chat))", re.IGNORECASE)
+# These call tools, or answer at all, only through OpenAI's Responses API.
+_RESPONSES_MODEL = re.compile(r"gpt-5[\d.]*-(pro|sol)|gpt-6|.*codex")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class HostedOptions:
     temperature: Annotated[float, Field(ge=0, le=2)] | Literal["default"] | None = None
     max_tokens: PositiveInt | None = None
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -55,7 +59,7 @@ class Options:
 
 
 class Provider:
-    """A parsed spec, and the endpoint and key that go with it."""
+    """A parsed spec. With no `direct_url`, calls go through LangChain's `chat_model`."""
 
     def __init__(self, spec: str) -> None:
         self.label, given = split_options(spec)
@@ -66,21 +70,14 @@ class Provider:
             raise InputError(f"write hf:{self.model} to run this model locally")
         if "api_key" in given:
             raise InputError("keep the key in a variable, and name that with ?api_key_env=NAME")
-        self.options = Options(**typed_options(Options, given))
+        self.options = HostedOptions(**typed_options(HostedOptions, given))
         self.window = self.options.window or (_OLLAMA_WINDOW if self.kind == "ollama" else None)
         self.base_url = self._base_url()
         self.own_server = bool(self.base_url) or self.kind == "ollama"
         self.key = self._key()
-
-    @property
-    def ollama_url(self) -> str:
-        """`base_url` as Ollama's own client reads it, which needs neither a scheme nor a port."""
-        if "://" in self.base_url:
-            return self.base_url
-        address, slash, path = self.base_url.partition("/")
-        port = "" if re.search(r":\d+$", address) else f":{_OLLAMA_PORT}"
-        host = "127.0.0.1" if address[:1] in ("", ":") else ""
-        return f"http://{host}{address}{port}{slash}{path}"
+        self.direct_url = self._direct_url()
+        # LangChain knows what providers' models take, but nothing of a server of one's own.
+        self._known_to_langchain = not (self.direct_url and self.own_server)
 
     def parameters(self, takes_temperature: bool = True) -> dict[str, Any]:
         """The settings that shape a reply, by their names in OpenAI's API."""
@@ -90,14 +87,35 @@ class Provider:
             chosen["temperature"] = 0.0
         return {name: value for name, value in chosen.items() if value not in (None, "default")}
 
-    def body(self) -> dict[str, Any]:
-        """All but the messages of a request to an OpenAI-compatible server."""
-        names = {"max_tokens": "max_completion_tokens"} if self._reasons else {}
-        parameters = {names.get(name, name): value for name, value in self.parameters().items()}
-        return {"model": self.model} | parameters
+    def settings(self) -> dict[str, Any]:
+        """The parameters as they are sent, and the endpoint that they go to."""
+        settings = self.parameters() | {"endpoint": self.base_url}
+        if self._known_to_langchain:
+            urls = (getattr(self.chat_model, name, None) for name in _URL_FIELDS)
+            settings["endpoint"] = self.base_url or str(next(filter(None, urls), ""))
+            settings["temperature"] = getattr(self.chat_model, "temperature", None)
+        return settings
 
-    def client(self) -> "BaseChatModel":
-        """One that sends every option that the user stated, and holds none that it would drop."""
+    def openai_parameters(self) -> dict[str, Any]:
+        sent = self.parameters(self.settings().get("temperature") is not None)
+        if "max_tokens" in sent and (self._reasons or not self.own_server):
+            sent["max_completion_tokens"] = sent.pop("max_tokens")
+        return sent
+
+    def published_window(self) -> int | None:
+        profile = self.chat_model.profile if self._known_to_langchain else None
+        return (profile or {}).get("max_input_tokens")
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """All that the service could echo and that must not be written down."""
+        fields = dict(self.chat_model).values() if self._known_to_langchain else ()
+        held = [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
+        return [self.key, *keys_in(self.base_url), *held]
+
+    @cached_property
+    def chat_model(self) -> "BaseChatModel":
+        """One that sends every option that the user stated, has a time-out and never retries."""
         parameters = self.parameters()
         client = self._build(parameters)
         dropped = self._dropped(client, parameters)
@@ -105,16 +123,6 @@ class Provider:
             raise InputError(f"{self.label} takes no {stated[0]}; leave the option out")
         takes_temperature = not dropped and (client.profile or {}).get("temperature", True)
         return client if takes_temperature else self._build(self.parameters(False))
-
-    def endpoint(self, client: "BaseChatModel") -> str:
-        found = (getattr(client, name, None) for name in _URL_FIELDS)
-        return self.base_url or str(next(filter(None, found), ""))
-
-    def keys(self, client: "BaseChatModel | None") -> list[str]:
-        """All that the service could echo and that must not be written down."""
-        fields = vars(client).values() if client else ()
-        held = [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
-        return [self.key, *keys_in(self.base_url), *held]
 
     @property
     def _reasons(self) -> bool:
@@ -146,17 +154,11 @@ class Provider:
     def _build(self, parameters: dict[str, Any]) -> "BaseChatModel":
         from langchain.chat_models import init_chat_model
 
-        settings: dict[str, Any] = parameters | (
-            {"base_url": self.base_url} if self.base_url else {}
-        )
-        if self.kind == "ollama":
-            settings["num_predict"] = settings.pop("max_tokens", None)
-            effort = settings.pop("reasoning_effort", None)
-            settings["reasoning"] = effort and _SWITCH.get(effort.lower(), effort)
-            settings["num_ctx"] = self.window
-            settings["client_kwargs"] = {"timeout": self.options.timeout, "auth": never_cut}
-        else:
-            settings |= {"timeout": self.options.timeout, "max_retries": 0}
+        settings: dict[str, Any] = parameters | {"timeout": self.options.timeout, "max_retries": 0}
+        if self.base_url:
+            settings["base_url"] = self.base_url
+        if self.kind == "openai":
+            settings["use_responses_api"] = not self.direct_url
         if self.kind == "google_genai":
             settings.setdefault("temperature", None)  # or its client sends one of its own
         if self.key or self.kind in _KEY_VARIABLES:
@@ -174,12 +176,27 @@ class Provider:
     def _base_url(self) -> str:
         ambient = map(os.environ.get, _URL_VARIABLES.get(self.kind, ()))
         url = (self.options.base_url or next(filter(None, ambient), "")).strip().rstrip("/")
-        if url and (self.kind != "ollama" or "://" in url):
+        if url and self.kind != "ollama":
             check_url(url, f"{self.label}: the base URL")
+        return url
+
+    def _direct_url(self) -> str | None:
+        url = self.base_url
+        if self.kind == "openai":
+            return None if _RESPONSES_MODEL.match(self.model) else url or _OPENAI_URL
+        if self.kind != "ollama":
+            return None
+        if "://" not in url:  # OLLAMA_HOST needs neither a scheme nor a port
+            address, slash, path = url.partition("/")
+            port = "" if re.search(r":\d+$", address) else f":{_OLLAMA_PORT}"
+            host = "127.0.0.1" if address[:1] in ("", ":") else ""
+            url = f"http://{host}{address}{port}{slash}{path}"
+        check_url(url, f"{self.label}: the base URL")
         return url
 
     def _key(self) -> str:
         variable = self.options.api_key_env or _KEY_VARIABLES.get(self.kind)
         if variable is None:
             return ""
-        return read_key(variable, required=bool(self.options.api_key_env) or not self.base_url)
+        required = bool(self.options.api_key_env) or not self.own_server
+        return read_key(variable, required)

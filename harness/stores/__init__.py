@@ -12,14 +12,58 @@ from harness.core.errors import InputError, ServiceError
 from harness.core.scenario import Memory
 from harness.core.text import digest
 from harness.plugins.specs import find_plugin, split_options, typed_options
+from harness.stores import chroma
 from harness.stores.index import Index, Vectors, service_faults
 
 if TYPE_CHECKING:
     from harness.models.embedder import Embedder
 
+BUILT_IN = {
+    "chroma": "harness.stores.chroma:ChromaIndex",
+    "exact": "harness.stores.index:ExactIndex",
+}
+
+_URL_SCHEMES = ("http://", "https://")
+
+
+class Stores:
+    """Opens stores of the run's kind for one adapter instance, and drops them all at `close`."""
+
+    def __init__(
+        self,
+        spec: str,
+        embedder: "Embedder",
+        namespace: str,
+        scratch: Path,
+        used: set[str] | None = None,
+    ) -> None:
+        self._used = set[str]() if used is None else used
+        self._spec = spec
+        self._embedder = embedder
+        self._namespace = namespace
+        self._scratch = scratch
+        self._numbers = count()
+        self._opened = ExitStack()
+
+    def open(self) -> "Store":
+        """A new, empty store."""
+        name = f"harness-{digest(self._namespace, next(self._numbers))}"
+        store = Store(self._embedder, partial(self._open_index, name))
+        self._opened.callback(store.close)
+        return store
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open_index(self, name: str) -> Index:
+        folder = self._scratch / name
+        folder.mkdir(parents=True)
+        self._used.add("store")
+        return _index_maker(self._spec)(name, folder)
+
 
 @dataclass(slots=True, eq=False)
-class _Entry:
+class _Stored:
     memory: Memory
     order: int
     passages: list[str] = field(default_factory=list)
@@ -32,7 +76,7 @@ class _Passage:
     id: str
     text: str
     vector: Vectors
-    entries: set[_Entry] = field(default_factory=set)
+    entries: set[_Stored] = field(default_factory=set)
 
 
 class Store:
@@ -42,8 +86,8 @@ class Store:
         self._embedder = embedder
         self._open_index = open_index
         self._index: Index | None = None
-        self._entries: dict[str | int, _Entry] = {}
-        self._waiting: dict[str | int, _Entry] = {}
+        self._entries: dict[str | int, _Stored] = {}
+        self._waiting: dict[str | int, _Stored] = {}
         self._by_text: dict[str, _Passage] = {}
         self._by_id: dict[str, _Passage] = {}
         self._numbers = count()
@@ -52,7 +96,7 @@ class Store:
         """A memory replaces any with the same id. Those without an id are all kept."""
         for memory in memories:
             self.remove([memory.id])
-            entry = _Entry(memory, next(self._numbers))
+            entry = _Stored(memory, next(self._numbers))
             key = memory.id or entry.order
             self._entries[key] = self._waiting[key] = entry
 
@@ -89,7 +133,7 @@ class Store:
         self.flush()
         if self._index is None or k < 1:
             return []
-        best: dict[_Entry, tuple[float, str]] = {}
+        best: dict[_Stored, tuple[float, str]] = {}
         for vector in self._embedder.queries(self._embedder.split(text)):
             for entry, match in self._nearest(self._index, vector, k).items():
                 best[entry] = max(match, best.get(entry, match))
@@ -118,7 +162,7 @@ class Store:
         for passage in map(_Passage, ids, texts, vectors):
             self._by_text[passage.text] = self._by_id[passage.id] = passage
 
-    def _nearest(self, index: Index, vector: Vectors, k: int) -> dict[_Entry, tuple[float, str]]:
+    def _nearest(self, index: Index, vector: Vectors, k: int) -> dict[_Stored, tuple[float, str]]:
         """Widens the search until it holds `k` memories and every one that ties with them."""
         wanted = 2 * k
         while True:
@@ -141,7 +185,7 @@ class Store:
         return sorted(found, key=lambda pair: (pair[0], pair[1].text))
 
 
-def _hit(entry: _Entry, score: float, passage: str) -> Memory:
+def _hit(entry: _Stored, score: float, passage: str) -> Memory:
     memory = entry.memory
     if len(entry.passages) == 1:
         return replace(memory, score=score)
@@ -149,71 +193,18 @@ def _hit(entry: _Entry, score: float, passage: str) -> Memory:
     return replace(memory, score=score, text=passage.removeprefix(speaker))
 
 
-if TYPE_CHECKING:
-    from harness.models.embedder import Embedder
-
-__all__ = ["BUILT_IN", "DEFAULT_STORE", "Index", "Store", "Stores", "check_store"]
-
-BUILT_IN = {
-    "chroma": "harness.stores.chroma:ChromaIndex",
-    "exact": "harness.stores.index:ExactIndex",
-}
-
-DEFAULT_STORE = "chroma"
-
-_URL_SCHEMES = ("http://", "https://")
-
-
-class Stores:
-    """Opens stores of the run's kind for one adapter instance, and drops them all at `close`."""
-
-    def __init__(
-        self,
-        spec: str,
-        embedder: "Embedder",
-        namespace: str,
-        scratch: Path,
-        used: set[str] | None = None,
-    ) -> None:
-        self._used = set[str]() if used is None else used
-        self._spec = spec
-        self._embedder = embedder
-        self._namespace = namespace
-        self._scratch = scratch
-        self._numbers = count()
-        self._opened = ExitStack()
-
-    def open(self) -> Store:
-        """A new, empty store."""
-        name = f"harness-{digest(self._namespace, next(self._numbers))}"
-        store = Store(self._embedder, partial(self._open_index, name))
-        self._opened.callback(store.close)
-        return store
-
-    def close(self) -> None:
-        self._opened.close()
-
-    def _open_index(self, name: str) -> Index:
-        folder = self._scratch / name
-        folder.mkdir(parents=True)
-        self._used.add("store")
-        return _index_maker(self._spec)(name, folder)
-
-
 def check_store(spec: str) -> None:
     """Raise InputError for a store that is unknown, incomplete or out of reach."""
     _index_maker(spec)
     if spec.startswith(_URL_SCHEMES):
-        from harness.stores.chroma_server import check_server
-
-        check_server(spec)
+        chroma.check_server(spec)
+    elif spec == "chroma":
+        chroma.import_before_threads_start()
 
 
 def _index_maker(spec: str) -> Callable[[str, Path], Index]:
     if spec.startswith(_URL_SCHEMES):
-        from harness.stores.chroma_server import ChromaServerIndex
-
-        return partial(ChromaServerIndex, url=spec)
+        return partial(chroma.ChromaServerIndex, url=spec)
     name, options = split_options(spec)
     kind = find_plugin("store", name, BUILT_IN, "search")
     if missing := [

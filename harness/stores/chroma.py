@@ -1,88 +1,123 @@
-"""Embedded Chroma, through the engine that ships inside `chromadb`.
+"""Chroma, embedded or as a server, through its public client."""
 
-The Python client around that engine takes a second to import, takes settings from ./.env as it
-does so, and gives the whole process one in-memory database, users' own adapters included.
-"""
-
-import ctypes
-import json
-import platform
-import threading
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable
+from contextlib import chdir, nullcontext
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from harness.core.errors import InputError, ServiceError
+from harness.core.secrets import keys_in, redact
+from harness.models.backend import Daemons
+from harness.models.faults import diagnose
 from harness.stores.index import Vectors
 
-# Chroma's default search is too shallow to agree with exact search on a long history.
-CONFIGURATION = {"hnsw": {"space": "cosine", "ef_construction": 200, "ef_search": 400}}
-TENANT, DATABASE = "default_tenant", "default_database"
-
-# An engine holds on to 2.5 MB for each deleted collection until it ends, and starting one costs
-# more than filling a small store. So each serves a few collections and ends with the last of them.
-_COLLECTIONS_AN_ENGINE = 16
+_HNSW = {
+    "space": "cosine",
+    # Chroma's default search is too shallow to agree with exact search on a long history.
+    "ef_construction": 200,
+    "ef_search": 400,
+}
+_NEVER = 10**9  # vectors between two saves of an index that nobody will open again
+_VECTORS_IN_A_CALL = 1000  # Chroma limits their number, and a server a request's bytes too
+_SECONDS_TO_ANSWER = 120
+_SECONDS_TO_GREET = 5
 
 
 class ChromaIndex:
-    """Chroma, embedded in this process and held in memory."""
+    """Chroma, embedded in this process.
+
+    Each index has a database of its own, in its scratch folder. There is only one in memory for
+    the whole process, users' adapters included, and it keeps 2.5 MB for each deleted collection.
+    """
 
     def __init__(self, name: str, scratch: Path) -> None:
-        self._name = name
-        self._engine = _ENGINES.take()
-        collection = self._engine.create_collection(
-            name, json.dumps(CONFIGURATION), tenant=TENANT, database=DATABASE
-        )
-        self._where = {"collection_id": str(collection.id), "tenant": TENANT, "database": DATABASE}
+        self._folder = scratch.absolute() / "chroma"
+        self._client = _chromadb().PersistentClient(self._folder, _settings())
+        self._create(name, _HNSW | {"sync_threshold": _NEVER})
 
     def add(self, ids: list[str], vectors: Vectors) -> None:
-        for part in batches(len(ids), self._engine.get_max_batch_size()):
-            self._engine.add(ids=ids[part], embeddings=list(vectors[part]), **self._where)
+        for part in _parts(ids):
+            self._call(self._collection.add, ids[part], vectors[part])
 
     def remove(self, ids: list[str]) -> None:
-        for part in batches(len(ids), self._engine.get_max_batch_size()):
-            self._engine.delete(ids=ids[part], **self._where)
+        for part in _parts(ids):
+            self._call(self._collection.delete, ids[part])
 
     def search(self, vector: Vectors, k: int) -> list[str]:
-        found = self._engine.query(
-            ids=None, query_embeddings=[vector], n_results=k, include=[], **self._where
-        )
-        return list(found.ids[0])
+        return list(self._call(self._collection.query, vector, n_results=k, include=[])["ids"][0])
 
     def close(self) -> None:
-        self._engine.delete_collection(self._name, TENANT, DATABASE)
-        del self._engine
+        self._client.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _create(self, name: str, hnsw: dict[str, object]) -> None:
+        create = partial(self._client.create_collection, embedding_function=None)
+        self._collection = self._call(create, name, configuration={"hnsw": hnsw})
+
+    def _call(self, method: Callable[..., Any], *arguments: object, **named: object) -> Any:
+        return method(*arguments, **named)
 
 
-def batches(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, count, size))
+class ChromaServerIndex(ChromaIndex):
+    """One new collection on a Chroma server. No other is read or changed."""
+
+    def __init__(self, name: str, scratch: Path, url: str) -> None:
+        self._url = url
+        self._client = self._call(_chromadb().HttpClient, url, settings=_settings())
+        self._create(name, _HNSW)
+
+    def close(self) -> None:
+        with self._client:
+            self._call(self._client.delete_collection, self._collection.name)
+
+    def _call(self, method: Callable[..., Any], *arguments: object, **named: object) -> Any:
+        return _in_time(self._url, partial(method, *arguments, **named), _SECONDS_TO_ANSWER)
 
 
-class _Engines:
-    def __init__(self) -> None:
-        self._unused: list[Any] = []
-        self._lock = threading.Lock()
-
-    def take(self) -> Any:
-        with self._lock:
-            if not self._unused:
-                self._unused = [_start_engine()] * _COLLECTIONS_AN_ENGINE
-            return self._unused.pop()
+def check_server(url: str) -> None:
+    connect = partial(_chromadb().HttpClient, url, settings=_settings())
+    try:
+        _in_time(url, connect, _SECONDS_TO_GREET).close()
+    except ServiceError as error:
+        raise InputError(f"{error}. Start one with: chroma run") from error
 
 
-def _start_engine() -> Any:
-    import chromadb_rust_bindings as chroma
-
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)  # or what ended engines freed stays with each thread
-    in_memory = chroma.SqliteDBConfig(
-        url=None, hash_type=chroma.MigrationHash.MD5, migration_mode=chroma.MigrationMode.Apply
-    )
-    return chroma.Bindings(
-        allow_reset=False,
-        sqlite_db_config=in_memory,
-        persist_path=None,
-        hnsw_cache_size=4096,  # never reached: an index dropped from this cache would be lost
-    )
+def import_before_threads_start() -> None:
+    """Only where the import must leave the working folder, which all threads share."""
+    if Path(".env").exists():
+        _chromadb()
 
 
-_ENGINES = _Engines()
+@cache
+def _chromadb() -> Any:
+    # The import reads ./.env, and fails on a line such as MIGRATIONS=./db that is not meant for it.
+    with TemporaryDirectory() as empty, chdir(empty) if Path(".env").exists() else nullcontext():
+        import chromadb
+    return chromadb
+
+
+def _settings() -> Any:
+    """The defaults, whatever the environment and ./.env say."""
+    return _chromadb().Settings.model_construct(anonymized_telemetry=False)
+
+
+def _in_time(url: str, call: Callable[[], Any], seconds: float) -> Any:
+    """Chroma's client has no time-out, and would wait on a dead server for ever."""
+    thread = Daemons(1)
+    try:
+        return thread.submit(call).result(seconds)
+    except Exception as error:
+        said = f"none came in {seconds} s" if isinstance(error, TimeoutError) else diagnose(error)
+        problem = redact(str(said), keys_in(url))[:200]
+        raise ServiceError(
+            redact(f"no usable answer from a Chroma server at {url}: {problem}")
+        ) from None
+    finally:
+        thread.close("the call has ended")
+
+
+def _parts(ids: list[str]) -> list[slice]:
+    return [slice(at, at + _VECTORS_IN_A_CALL) for at in range(0, len(ids), _VECTORS_IN_A_CALL)]

@@ -198,5 +198,5 @@ def test_a_server_is_left_as_it_was_found(server, tmp_path):
 
 
 def test_a_wrong_path_on_a_server_is_refused(server):
-    with pytest.raises(InputError, match="status 404"):
+    with pytest.raises(InputError, match="HTTP 404"):
         check_store(f"{server}/elsewhere")

@@ -3,13 +3,14 @@ import subprocess
 import sys
 
 import pytest
+from loopback import HANG, Loopback
 from memory_rig import EMBEDDER, session
 
 from harness.core.errors import EpisodeError, InputError
 from harness.stores import Stores, check_store
 
 MANY_SMALL_STORES = """
-import sys, pathlib, numpy, psutil
+import pathlib, numpy, psutil
 from harness.stores import check_store
 from harness.stores.chroma import ChromaIndex
 
@@ -23,16 +24,15 @@ def use(count):
 
 check_store("chroma")
 before = use(32)
-print(use(160) - before, "chromadb" in sys.modules)
+print(use(160) - before)
 """
 
 
-def test_embedded_chroma_ignores_dot_env_writes_nothing_and_does_not_grow(tmp_path):
+def test_embedded_chroma_ignores_dot_env_leaves_nothing_and_does_not_grow(tmp_path):
     (tmp_path / ".env").write_text("MIGRATIONS=./db/migrations\nIS_PERSISTENT=true\n")
     command = [sys.executable, "-c", MANY_SMALL_STORES]
-    grown, imported = subprocess.check_output(command, cwd=tmp_path, text=True).split()
-    assert int(grown) < 150  # 400 MB if one engine served them all
-    assert imported == "False"
+    grown = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert int(grown) < 150  # 400 MB if one database served them all
     assert [path.name for path in tmp_path.iterdir()] == [".env"]
 
 
@@ -55,6 +55,24 @@ def test_an_unreachable_server_is_refused_without_its_password():
         with pytest.raises(InputError, match="chroma run") as caught:
             check_store(f"http://ann:hunter2hunter2@127.0.0.1:{deaf.getsockname()[1]}")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_server_that_never_answers_is_given_up(monkeypatch):
+    monkeypatch.setattr("harness.stores.chroma._SECONDS_TO_GREET", 0.2)
+    with Loopback(HANG) as server, pytest.raises(InputError, match=r"none came in 0\.2 s"):
+        check_store(server.root)
+
+
+def test_a_users_own_chroma_sees_nothing_of_ours(tmp_path):
+    import chromadb
+
+    store = Stores("chroma", EMBEDDER, "one", tmp_path).open()
+    store.add(session(0, "Hi!"))
+    store.flush()
+    with chromadb.EphemeralClient() as theirs:
+        assert not [each for each in theirs.list_collections() if "harness" in each.name]
+    assert store.search("Hi", 1)
+    store.close()
 
 
 def test_a_users_store_that_lacks_a_method_is_refused(tmp_path):

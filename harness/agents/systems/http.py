@@ -1,3 +1,6 @@
+"""A memory service in any language, over a small JSON protocol."""
+
+import json
 import time
 from contextlib import closing, suppress
 from datetime import datetime
@@ -5,9 +8,7 @@ from typing import TypeVar
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
-import httpx
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
-from pydantic_core import to_json
 
 from harness.agents.contract import Env
 from harness.core.errors import InputError, ServiceError
@@ -15,7 +16,7 @@ from harness.core.scenario import Memory, Query
 from harness.core.secrets import hide, keys_in
 from harness.core.text import digest
 from harness.models.backend import Backend
-from harness.models.endpoint import check_url, http_client, read_key
+from harness.models.endpoint import Endpoint, check_url, read_key
 from harness.models.faults import Fault, Retrier, first_problem, from_error_in_reply, from_status
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -29,11 +30,11 @@ _SENT_FIELDS = ("id", "text", "time", "speaker", "session", "scope")
 _retriers: WeakValueDictionary[tuple[str, str], Retrier] = WeakValueDictionary()
 
 
-class _Status(BaseModel):
+class _Indexing(BaseModel):
     indexed: int
 
 
-class _Found(BaseModel):
+class _ServedMemory(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     text: str
@@ -45,8 +46,8 @@ class _Found(BaseModel):
     score: float | None = None
 
 
-class _Listing(BaseModel):
-    memories: list[_Found]
+class _ServedMemories(BaseModel):
+    memories: list[_ServedMemory]
 
 
 class HttpMemory:
@@ -76,8 +77,8 @@ class HttpMemory:
     ) -> None:
         space = _Namespace(url, uuid4().hex, token_env, timeout=10)
         try:
-            with closing(space.client):
-                status = space.read(_Status, "GET")
+            with closing(space.endpoint):
+                status = space.read(_Indexing, "GET")
         except ServiceError as error:
             raise InputError(str(error)) from None
         if status.indexed:
@@ -92,7 +93,7 @@ class HttpMemory:
 
     def flush(self) -> None:
         deadline, pause = time.monotonic() + self._wait, 0.02
-        while (indexed := self._space.read(_Status, "GET").indexed) != self._written:
+        while (indexed := self._space.read(_Indexing, "GET").indexed) != self._written:
             counts = f"the memory service has indexed {indexed} of {self._written} memories"
             if indexed > self._written:
                 raise ServiceError(f"{counts}: it stored a write twice, or shares namespaces")
@@ -106,11 +107,11 @@ class HttpMemory:
         return self._list("POST", "/search", asked)
 
     def close(self) -> None:
-        with closing(self._space.client):
+        with closing(self._space.endpoint):
             self._space.send("DELETE")
 
     def _list(self, method: str, path: str, body: object = None) -> list[Memory]:
-        listing = self._space.read(_Listing, method, path, body)
+        listing = self._space.read(_ServedMemories, method, path, body)
         return [Memory(**dict(found)) for found in listing.memories]
 
 
@@ -121,43 +122,28 @@ class _Namespace:
         check_url(url, "the memory service's url")
         token = read_key(token_env or TOKEN_VARIABLE, required=bool(token_env))
         self._keys = [token, *keys_in(url)]
-        self._base = httpx.URL(url)
-        self._path = f"{self._base.path.rstrip('/')}/namespaces/{name}"
+        self.endpoint = Endpoint(url, token, timeout, from_status)
+        self._path = f"{self.endpoint.path}/namespaces/{name}"
         self._retrier = _retriers.setdefault((url, token), Retrier(most_at_once=32, retries=6))
-        self.client = http_client(
-            headers={"authorization": f"Bearer {token}"} if token else {},
-            timeout=timeout,
-        )
 
     def read(self, shape: type[Shape], method: str, path: str = "", body: object = None) -> Shape:
         try:
-            return shape.model_validate_json(hide(self.send(method, path, body).text, self._keys))
+            return shape.model_validate_json(hide(self.send(method, path, body), self._keys))
         except ValidationError as error:
             problem = first_problem(error)
             raise ServiceError(f"the memory service's reply is off protocol: {problem}") from None
 
-    def send(self, method: str, path: str = "", body: object = None) -> httpx.Response:
-        url = self._base.copy_with(path=self._path + path)
-        content = None if body is None else to_json(body)
-        headers = {"content-type": "application/json"}
-        if method == "PUT":
-            headers["idempotency-key"] = digest(self._path, body)
+    def send(self, method: str, path: str = "", body: object = None) -> str:
+        headers = {"idempotency-key": digest(self._path, body)} if method == "PUT" else {}
 
-        def attempt() -> httpx.Response:
-            response = self.client.request(method, url, content=content, headers=headers)
-            if not response.is_success:
-                raise from_status(response.status_code, response.text, response.headers)
-            if error := _error_in(response):
-                raise from_error_in_reply(error)
-            return response
+        def attempt() -> str:
+            answer = self.endpoint.send(method, self._path + path, body, headers=headers)
+            with suppress(ValueError, AttributeError):
+                if error := json.loads(answer).get("error"):
+                    raise from_error_in_reply(error)
+            return answer.decode(errors="replace")
 
         try:
             return self._retrier.call(attempt)
         except Fault as fault:
             raise ServiceError(f"the memory service: {fault.told(self._keys)}") from None
-
-
-def _error_in(response: httpx.Response) -> object:
-    with suppress(ValueError, AttributeError):
-        return response.json().get("error")
-    return None
