@@ -1,4 +1,4 @@
-"""Turning single calls from many threads into batches for a local model."""
+"""What runs a local model, and how single calls from many threads become batches for it."""
 
 import os
 import platform
@@ -6,40 +6,28 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
-import psutil
+import numpy as np
+from numpy.typing import NDArray
 
 from harness.core.errors import ModelError, RunStopped
-from harness.models.snapshot import read_json
 
+# Several models share the cores, so one that waits must not spin. Read when an engine is imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
-@cache
-def best_device() -> str:
-    """cuda, mps or cpu. Only a machine that may have a GPU pays for importing torch."""
-    import ctranslate2
+Rows = NDArray[np.float32]
+Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder
+Job = TypeVar("Job", bound="Prompt | Encoded")
+Result = TypeVar("Result")
 
-    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
-    if not (apple_silicon or ctranslate2.get_cuda_device_count()):
-        return "cpu"
-    import torch
-
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
-
-
-def cores() -> int:
-    """The physical cores that this process may use, or OMP_NUM_THREADS."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(asked):
-        return int(asked)
-    physical = psutil.cpu_count(logical=False) or 1
-    return min(physical, len(os.sched_getaffinity(0))) if sys.platform == "linux" else physical
+_ALWAYS_ALIKE = 8  # a difference in tokens that never parts two jobs
+_LOADING_INTO_TORCH = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,25 +42,17 @@ class Prompt:
         return len(self.ids)
 
 
-def stop_ids(folder: Path) -> list[int]:
-    """The tokens that end a reply. Chat models often list more in one file than in the other."""
-    found: set[int] = set()
-    for name in ("config.json", "generation_config.json"):
-        stated = read_json(folder / name).get("eos_token_id")
-        found.update([stated] if isinstance(stated, int) else stated or [])
-    return sorted(found)
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """An engine answers with one row: a vector, or a logit for each label."""
 
+    texts: Texts
+    ids: list[int]
+    type_ids: list[int]
 
-_ALWAYS_ALIKE = 8  # a difference in tokens that never parts two jobs
-
-
-class Sized(Protocol):
     @property
-    def tokens(self) -> int: ...
-
-
-Job = TypeVar("Job", bound=Sized)
-Result = TypeVar("Result")
+    def tokens(self) -> int:
+        return len(self.ids)
 
 
 class Engine(ABC, Generic[Job, Result]):
@@ -201,3 +181,33 @@ class Batcher(Generic[Job, Result]):
 def _is_out_of_memory(error: Exception) -> bool:
     signs = ("out of memory", "allocate memory", "bad_alloc")
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+@cache
+def best_device() -> str:
+    """cuda, mps or cpu. Only a machine that may have a GPU pays for importing torch."""
+    import ctranslate2
+
+    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+    if not (apple_silicon or ctranslate2.get_cuda_device_count()):
+        return "cpu"
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+@contextmanager
+def loading_into_torch() -> Iterator[None]:
+    """Importing transformers and building a model both change state that all threads share."""
+    with _LOADING_INTO_TORCH:
+        try:
+            yield
+        except ValueError as error:
+            if "trust_remote_code" not in str(error):
+                raise
+            raise ValueError(
+                "it needs custom code, which is never run. If you trust it, serve it yourself "
+                "or wrap it in a function"
+            ) from error

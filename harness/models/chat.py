@@ -105,6 +105,8 @@ class RunChatModel(BaseChatModel):
 
 
 class RunEmbeddings(Embeddings):
+    all_documents = False  # for a package that also embeds what it stores with `embed_query`
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
 
@@ -112,4 +114,5 @@ class RunEmbeddings(Embeddings):
         return list(self._embedder.documents(texts).tolist())
 
     def embed_query(self, text: str) -> list[float]:
-        return list(self._embedder.queries([text])[0].tolist())
+        embed = self._embedder.documents if self.all_documents else self._embedder.queries
+        return list(embed([text])[0].tolist())

@@ -8,36 +8,16 @@ import numpy as np
 
 from harness.cache import Cache
 from harness.core.errors import RunStopped
-from harness.models.batching import Engine
-from harness.models.encoding import Encoder, Handle, Input, Rows, Texts
-from harness.models.engines import load_encoder
-from harness.models.snapshot import Snapshot, read_json
+from harness.models.batching import Rows
+from harness.models.encoding import Encoder
+from harness.models.snapshot import read_json
 
 _E5 = re.compile(r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 _LONGEST_PASSAGE = 8192  # tokens, for models that state no limit
 
 
-class _Model(Encoder):
-    activity = "embedding"
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot)
-        self.query_prefix, self.document_prefix = prefixes = _prefixes(snapshot)
-        stated = read_json(self.tokenizer.folder / "sentence_bert_config.json")
-        limit = stated.get("max_seq_length") or self.tokenizer.limit or _LONGEST_PASSAGE
-        # A passage's first word may take more tokens after a prefix than it does alone.
-        spare = 4 if any(prefixes) else 0
-        self.room = limit - spare - max(len(self.tokenizer.encode(text)) for text in prefixes)
-
-    def _prepare(self, texts: Texts) -> Input:
-        return Input.of(texts, self.tokenizer.encode("".join(texts)))
-
-    def _load(self) -> Engine[Input, Rows]:
-        return load_encoder(self.snapshot, "embedder")
-
-
-class Embedder(Handle[_Model]):
-    _kind = _Model
+class Embedder(Encoder):
+    purpose = "embedder"
     refusal: str | None = None  # set when it cannot read the suite, and so must not be used
 
     def __init__(self, name: str, cache: Cache, used: set[str] | None = None) -> None:
@@ -50,42 +30,54 @@ class Embedder(Handle[_Model]):
 
     def documents(self, texts: Sequence[str]) -> Rows:
         """A unit row for each text. One that does not fit is the mean of its passages."""
-        return self._embed(self._model.document_prefix, texts)
+        return self._embed("document", texts)
 
     def queries(self, texts: Sequence[str]) -> Rows:
-        return self._embed(self._model.query_prefix, texts)
+        return self._embed("query", texts)
 
     def split(self, text: str) -> list[str]:
         """Passages that each fit the model, and that add up to the text."""
         self._used.add("embedder")
-        return self._model.tokenizer.split(text, self._model.room)
+        with self.waits:  # the first call may download the model's description
+            return self._tokenizer.split(text, self._room)
 
-    def _embed(self, prefix: str, texts: Sequence[str]) -> Rows:
+    @cached_property
+    def _prefixes(self) -> dict[str, str]:
+        """Those of a query and of a document. e5 needs them, and its files omit them."""
+        settings = read_json(self._snapshot.folder / "config_sentence_transformers.json")
+        prompts = {name: text for name, text in (settings.get("prompts") or {}).items() if text}
+        if not prompts and _E5.search(self._snapshot.name):
+            return {"query": "query: ", "document": "passage: "}
+        default = prompts.get(settings.get("default_prompt_name"), "")
+        document = next(
+            (prompts[n] for n in ("document", "passage", "corpus") if n in prompts), default
+        )
+        return {"query": prompts.get("query", default), "document": document}
+
+    @cached_property
+    def _room(self) -> int:
+        """The tokens that a passage may have."""
+        tokenizer = self._tokenizer
+        stated = read_json(tokenizer.folder / "sentence_bert_config.json")
+        limit: int = stated.get("max_seq_length") or tokenizer.limit or _LONGEST_PASSAGE
+        prefixes = self._prefixes.values()
+        # A passage's first word may take more tokens after a prefix than it does alone.
+        spare = 4 if any(prefixes) else 0
+        return limit - spare - max(len(tokenizer.encode(text)) for text in prefixes)
+
+    def _embed(self, kind: str, texts: Sequence[str]) -> Rows:
         if self.refusal:
             raise RunStopped(self.refusal)
         if not texts:
             return np.empty((0, self.dimensions), np.float32)
         split = [self.split(text) for text in texts]
-        inputs = [(prefix, passage) for passages in split for passage in passages]
+        inputs = [(self._prefixes[kind], passage) for passages in split for passage in passages]
         rows = _unit(self._rows(inputs))
         if len(inputs) == len(texts):
             return rows
         weights = np.array([[len(passage) or 1] for _, passage in inputs], np.float32)
         firsts = np.cumsum([0, *map(len, split[:-1])])
         return _unit(np.add.reduceat(rows * weights, firsts))
-
-
-def _prefixes(snapshot: Snapshot) -> tuple[str, str]:
-    """What goes before a query and before a document. e5 needs them, and its files omit them."""
-    settings = read_json(snapshot.folder / "config_sentence_transformers.json")
-    prompts = {name: text for name, text in (settings.get("prompts") or {}).items() if text}
-    if not prompts and _E5.search(snapshot.name):
-        return "query: ", "passage: "
-    default = prompts.get(settings.get("default_prompt_name"), "")
-    document = next(
-        (prompts[n] for n in ("document", "passage", "corpus") if n in prompts), default
-    )
-    return prompts.get("query", default), document
 
 
 def _unit(rows: Rows) -> Rows:

@@ -1,109 +1,45 @@
 """What embedders and cross-encoders share: a cached row of numbers for each input."""
 
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from concurrent.futures import Future
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from functools import cache, cached_property, partial
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from tokenizers import Encoding
 
 from harness.cache import Cache
 from harness.core.console import Progress
 from harness.core.text import digest
-from harness.models.backend import Waits
-from harness.models.batching import Batcher, Engine
+from harness.models.backend import InFlight, Waits
+from harness.models.batching import (
+    Batcher,
+    Encoded,
+    Engine,
+    Rows,
+    Texts,
+    best_device,
+    loading_into_torch,
+)
 from harness.models.snapshot import Snapshot, find_snapshot
-from harness.models.tokenizer import tokenizer_of
+from harness.models.tokenizer import Tokenizer, tokenizer_of
 
-Rows = NDArray[np.float32]
-Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder
+Purpose = Literal["embedder", "classifier"]
 
+_ACTIVITIES = {"embedder": "embedding", "classifier": "scoring"}
 _INPUTS_AT_ONCE = 1024  # enough to sort into even batches, and little to lose to a kill
-
-
-@dataclass(frozen=True, slots=True)
-class Input:
-    texts: Texts
-    ids: list[int]
-    type_ids: list[int]
-
-    @classmethod
-    def of(cls, texts: Texts, encoding: Encoding) -> "Input":
-        return cls(texts, encoding.ids, encoding.type_ids)
-
-    @property
-    def tokens(self) -> int:
-        return len(self.ids)
-
-
-class Encoder(ABC):
-    """One model for the whole process. An input is computed once, whoever asks for it."""
-
-    activity: ClassVar[str]
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.tokenizer = tokenizer_of(snapshot)
-        self._batcher = Batcher(snapshot.name, self._load)
-        self._in_flight: dict[str, Future[Rows]] = {}
-        self._lock = threading.Lock()
-
-    @abstractmethod
-    def _prepare(self, texts: Texts) -> Input: ...
-
-    @abstractmethod
-    def _load(self) -> Engine[Input, Rows]: ...
-
-    def rows(self, inputs: Sequence[Texts], cache: Cache) -> Rows:
-        """A row for each of one or more inputs."""
-        keys = [digest(self.activity, self.snapshot.revision, texts) for texts in inputs]
-        distinct = list(dict(zip(keys, inputs, strict=True)).items())
-        progress = Progress(f"{self.activity} with {self.snapshot.name}", len(distinct))
-        found: dict[str, bytes] = {}
-        for start in range(0, len(distinct), _INPUTS_AT_ONCE):
-            some = dict(distinct[start : start + _INPUTS_AT_ONCE])
-            found |= self._look_up_or_compute(some, cache)
-            if len(found) < len(distinct):
-                progress.advance(len(some))
-        joined = bytearray().join(found[key] for key in keys)
-        return np.frombuffer(joined, np.float32).reshape(len(keys), -1)
-
-    def _look_up_or_compute(self, inputs: dict[str, Texts], cache: Cache) -> dict[str, bytes]:
-        with self._lock:
-            found = cache.get(list(inputs))
-            missing = [key for key in inputs if key not in found]
-            new = [key for key in missing if key not in self._in_flight]
-            started = self._batcher.submit(self._prepare(inputs[key]) for key in new)
-            self._in_flight.update(zip(new, started, strict=True))
-            awaited = {key: self._in_flight[key] for key in missing}
-        try:
-            computed = {
-                key: row.result().astype(np.float32).tobytes() for key, row in awaited.items()
-            }
-            if computed:
-                cache.put(computed)
-            return found | computed
-        finally:
-            with self._lock:
-                for key in new:
-                    del self._in_flight[key]
-
-
-Kind = TypeVar("Kind", bound=Encoder)
-
-_SHARED: dict[tuple[type, Snapshot], Any] = {}
 _OPENING = threading.Lock()
+_IN_FLIGHT = InFlight[bytes]()
 
 
-class Handle(Generic[Kind]):
-    """Cheap to make and safe in threads. Weights load when the cache first lacks an input."""
+class Encoder:
+    """Cheap to make and safe in threads. Weights load when the cache first lacks an input.
 
-    _kind: type[Kind]
+    All encoders of one model share its weights, and an input is computed once, whoever asks.
+    """
+
+    purpose: ClassVar[Purpose]
 
     def __init__(
         self, name: str, cache: Cache, revision: str | None = None, waits: Waits | None = None
@@ -112,10 +48,9 @@ class Handle(Generic[Kind]):
         self.waits = waits or Waits()  # an adapter's other models share `env.embedder.waits`
         self._cache = cache
         self._revision = revision
-        self._opened: Kind | None = None
 
     def identity(self) -> dict[str, str]:
-        return {"model": self.name, "revision": self._model.snapshot.revision}
+        return {"model": self.name, "revision": self._snapshot.revision}
 
     @property
     def busy(self) -> bool:
@@ -130,18 +65,75 @@ class Handle(Generic[Kind]):
 
     def unreadable(self, text: str) -> str:
         """The distinct characters of `text` that the vocabulary cannot represent."""
-        return self._model.tokenizer.unreadable(text)
+        return self._tokenizer.unreadable(text)
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        with self.waits, _OPENING:
+            return self._find()
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        snapshot = self._snapshot
+        with self.waits, _OPENING:
+            return tokenizer_of(snapshot)
+
+    def _find(self) -> Snapshot:
+        return find_snapshot(self.name.removeprefix("hf:"), self._revision)
+
+    def _encode(self, texts: Texts) -> Encoded:
+        return self._tokenizer.joined(texts)
 
     def _rows(self, inputs: Sequence[Texts]) -> Rows:
+        """A row for each of one or more inputs."""
+        activity, snapshot = _ACTIVITIES[self.purpose], self._snapshot
+        keys = [digest(activity, snapshot.revision, texts) for texts in inputs]
+        distinct = list(dict(zip(keys, inputs, strict=True)).items())
+        progress = Progress(f"{activity} with {snapshot.name}", len(distinct))
+        found: dict[str, bytes] = {}
         with self.waits:
-            return self._model.rows(inputs, self._cache)
+            for start in range(0, len(distinct), _INPUTS_AT_ONCE):
+                some = dict(distinct[start : start + _INPUTS_AT_ONCE])
+                found |= self._cache.get(list(some))
+                found |= self._computed({key: some[key] for key in some if key not in found})
+                if len(found) < len(distinct):
+                    progress.advance(len(some))
+        joined = bytearray().join(found[key] for key in keys)
+        return np.frombuffer(joined, np.float32).reshape(len(keys), -1)
 
-    @property
-    def _model(self) -> Kind:
-        if self._opened is None:
-            with self.waits, _OPENING:
-                snapshot = find_snapshot(self.name.removeprefix("hf:"), self._revision)
-                if (self._kind, snapshot) not in _SHARED:
-                    _SHARED[self._kind, snapshot] = self._kind(snapshot)
-                self._opened = _SHARED[self._kind, snapshot]
-        return self._opened
+    def _computed(self, inputs: dict[str, Texts]) -> dict[str, bytes]:
+        jobs = {key: self._encode(texts) for key, texts in inputs.items()}
+        joined = {key: _IN_FLIGHT.join(key) for key in jobs}
+        if ours := [key for key, (_, first) in joined.items() if first]:
+            with _IN_FLIGHT.sharing_failure(*ours):
+                rows = self._cache.get(ours)  # another thread may have finished them just now
+                new = [key for key in ours if key not in rows]
+                snapshot = self._snapshot
+                with _OPENING:
+                    batcher = _batcher(snapshot, self.purpose)
+                for key, row in zip(new, batcher.submit(jobs[key] for key in new), strict=True):
+                    rows[key] = row.result().astype(np.float32).tobytes()
+                self._cache.put(rows)
+                for key in ours:
+                    _IN_FLIGHT.finish(key, rows[key])
+        return {key: row.result() for key, (row, _) in joined.items()}
+
+
+@cache
+def _batcher(snapshot: Snapshot, purpose: Purpose) -> Batcher[Encoded, Rows]:
+    return Batcher(snapshot.name, partial(_load, snapshot, purpose))
+
+
+def _load(snapshot: Snapshot, purpose: Purpose) -> Engine[Encoded, Rows]:
+    device, embeds = best_device(), purpose == "embedder"
+    snapshot.download()
+    if device == "cpu" and snapshot.config.get("model_type") == "bert":
+        from harness.models import ctranslate
+
+        with suppress(ctranslate.NotConvertible):
+            fast = ctranslate.CTranslateEmbedder if embeds else ctranslate.CTranslateClassifier
+            return fast(snapshot.folder, ctranslate.converted(snapshot, purpose))
+    with loading_into_torch():
+        from harness.models.pytorch import TorchClassifier, TorchEmbedder
+
+        return (TorchEmbedder if embeds else TorchClassifier)(snapshot.folder, device)

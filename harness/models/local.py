@@ -3,26 +3,34 @@
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import PositiveInt
 
 from harness.core.errors import InputError, ModelError
 from harness.models.backend import Backend, Reply, Request
-from harness.models.batching import Batcher, Prompt, stop_ids
-from harness.models.engines import load_generator
+from harness.models.batching import Batcher, Engine, Prompt, best_device, loading_into_torch
 from harness.models.reasoning import visible_text
-from harness.models.snapshot import Snapshot, find_snapshot, read_json
+from harness.models.snapshot import Snapshot, find_snapshot, stop_ids
 from harness.models.tokenizer import find_chat_template, tokenizer_of
 from harness.plugins.specs import split_options, typed_options
 
 _WORKERS = 128  # callers only wait, and this many fill even batches
 _WRITERS = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "MTModel")
 
+# Lower precision rightly changes some replies, so these ask only what hardly any model gets wrong.
+_PROBES = (
+    ("Inês keeps her violin in Porto. Where does Inês keep it?", "Inês keeps it in", "Porto"),
+    ("The gate code is 4817, says Ola. What is the gate code?", "The gate code is", "4817"),
+    ("Our parrot is called Walnut. What is the parrot called?", "The parrot is called", "Walnut"),
+)
+_REPLY_TOKENS = 8
+
 
 @dataclass(frozen=True)
-class LocalModel:
+class LocalOptions:
     """The options after the name."""
 
     precision: Literal["float32", "bfloat16", "float16", "int8"] = "float32"
@@ -45,21 +53,14 @@ class LocalBackend(Backend):
         self.name = f"hf:{name_with_options}"
         self.workers = workers or _WORKERS
         self._source, options = split_options(name_with_options)
-        self._options = LocalModel(**typed_options(LocalModel, options))
-        self._opened: _Format | None = None
+        self._options = LocalOptions(**typed_options(LocalOptions, options))
+        self._opened: _Dialect | None = None
         self._lock = threading.Lock()
-        self._batcher = Batcher(
-            self.name,
-            lambda: load_generator(
-                self._format.snapshot,
-                self._options.engine,
-                self._options.device,
-                self._options.precision,
-            ),
-        )
+        loading = replace(self._options, max_tokens=None)  # which needs no second copy of it
+        self._batcher = Batcher(self.name, lambda: _checked_engine(self._dialect.snapshot, loading))
 
     def identity(self) -> dict[str, str]:
-        options = asdict(self._options) | {"revision": self._format.snapshot.revision}
+        options = asdict(self._options) | {"revision": self._dialect.snapshot.revision}
         chosen = {key: str(value) for key, value in options.items() if value not in (None, "auto")}
         return {"model": self._source, **chosen}
 
@@ -68,14 +69,14 @@ class LocalBackend(Backend):
         return False
 
     def room(self, max_tokens: int, material: Iterable[str] = ()) -> int | None:
-        limit = self._format.prompt_limit(self._options.max_tokens or max_tokens)
-        return None if limit is None else max(limit - self._format.overhead, 0)
+        limit = self._dialect.prompt_limit(self._options.max_tokens or max_tokens)
+        return None if limit is None else max(limit - self._dialect.overhead, 0)
 
     def count_tokens(self, text: str) -> int:
-        return self._format.tokenizer.count(text)
+        return self._dialect.tokenizer.count(text)
 
     def unreadable(self, text: str) -> str:
-        return self._format.tokenizer.unreadable(text)
+        return self._dialect.tokenizer.unreadable(text)
 
     def submit(self, request: Request) -> Future[Reply]:
         reply = Future[Reply]()
@@ -88,7 +89,7 @@ class LocalBackend(Backend):
 
         def finish(generated: Future[list[int]]) -> None:
             try:
-                reply.set_result(self._format.reply(prompt, generated.result()))
+                reply.set_result(self._dialect.reply(prompt, generated.result()))
             except Exception as error:
                 reply.set_exception(error)
 
@@ -99,16 +100,16 @@ class LocalBackend(Backend):
         self._batcher.cancel()
 
     @property
-    def _format(self) -> "_Format":
+    def _dialect(self) -> "_Dialect":
         with self._lock:
             if self._opened is None:
-                self._opened = _Format(find_snapshot(self._source, self._options.revision))
+                self._opened = _Dialect(find_snapshot(self._source, self._options.revision))
             return self._opened
 
     def _prompt(self, request: Request) -> Prompt:
         max_tokens = self._options.max_tokens or request.max_tokens
-        ids = self._format.ids(request.prompt)
-        limit = self._format.prompt_limit(max_tokens)
+        ids = self._dialect.ids(request.prompt)
+        limit = self._dialect.prompt_limit(max_tokens)
         if limit is not None and len(ids) > limit:
             raise ModelError(
                 f"the prompt has {len(ids):,} tokens, and {self.name} has room for {limit:,}"
@@ -118,11 +119,11 @@ class LocalBackend(Backend):
         return Prompt(ids, max_tokens)
 
 
-class _Format:
+class _Dialect:
     """How text becomes one model's tokens, and back."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        config = read_json(snapshot.folder / "config.json")
+        config = snapshot.config
         kinds = config.get("architectures") or []
         if not any(kind.endswith(_WRITERS) for kind in kinds):
             raise InputError(f"{snapshot.name} does not write text: its config.json says {kinds}")
@@ -150,3 +151,47 @@ class _Format:
         return Reply(
             visible_text(text, prompt.max_tokens), len(prompt.ids), len(generated), not ended
         )
+
+    def copies_facts(self, engine: Engine[Prompt, list[int]]) -> bool:
+        """Whether the model repeats most of three facts that are in front of it."""
+        prompts = []
+        for question, beginning, _ in _PROBES:
+            ids = self.ids(question if self._template else f"{question}\n")
+            # With the reply begun for it, a model that would reason first answers at once.
+            ids += self.tokenizer.ids(beginning) if self._causal else []
+            prompts.append(Prompt(ids, _REPLY_TOKENS))
+        replies = map(self.tokenizer.decode, engine.run(prompts))
+        return sum(fact in reply for (*_, fact), reply in zip(_PROBES, replies, strict=True)) >= 2
+
+
+@lru_cache(maxsize=2)  # a reader and a judge
+def _checked_engine(snapshot: Snapshot, options: LocalOptions) -> Engine[Prompt, list[int]]:
+    engine, works = _engine(snapshot, options), _Dialect(snapshot).copies_facts
+    exact = replace(options, precision="float32")
+    if options != exact and not works(engine) and works(_engine(snapshot, exact)):
+        raise ValueError(
+            f"at precision={options.precision} on this machine it cannot repeat a fact from its "
+            "prompt, as it can at float32. Choose another precision"
+        )
+    return engine
+
+
+def _engine(snapshot: Snapshot, options: LocalOptions) -> Engine[Prompt, list[int]]:
+    device: str = options.device
+    required = options.engine == "ctranslate2" or options.precision == "int8"
+    if device == "auto":
+        device = "cpu" if required and best_device() == "mps" else best_device()
+    if required or (options.engine, device, options.precision) == ("auto", "cpu", "float32"):
+        from harness.models.ctranslate import CTranslateGenerator, NotConvertible, converted
+
+        try:
+            folder = converted(snapshot, "generator")
+            return CTranslateGenerator(snapshot.folder, folder, device, options.precision)
+        except NotConvertible:
+            if required:
+                raise
+    snapshot.download()
+    with loading_into_torch():
+        from harness.models.pytorch import TorchGenerator
+
+        return TorchGenerator(snapshot.folder, device, options.precision)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from harness.core.console import say
 from harness.core.errors import InputError
 from harness.core.secrets import redact
 from harness.core.text import digest
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when huggingface_hub is imported
 
 # Neither code nor pickles are ever fetched.
 _DESCRIPTION = ["*.json", "*.jinja", "*.model", "*.txt"]
@@ -29,6 +32,10 @@ class Snapshot:
     revision: str  # the hub's commit, or a digest of a folder's files
     folder: Path
     on_hub: bool
+
+    @property
+    def config(self) -> Any:
+        return read_json(self.folder / "config.json")
 
     def download(self) -> None:
         if self.on_hub and _downloaded(self.name, self.revision, _WEIGHTS, _has_weights) is None:
@@ -52,6 +59,15 @@ def find_snapshot(name: str, revision: str | None = None) -> Snapshot:
     return Snapshot(name, files_digest(folder, files), folder.resolve(), on_hub=False)
 
 
+def stop_ids(folder: Path) -> list[int]:
+    """The tokens that end a reply. Chat models often list more in one file than in the other."""
+    found: set[int] = set()
+    for name in ("config.json", "generation_config.json"):
+        stated = read_json(folder / name).get("eos_token_id")
+        found.update([stated] if isinstance(stated, int) else stated or [])
+    return sorted(found)
+
+
 def files_digest(folder: Path, files: Iterable[str]) -> str:
     return digest([(file, _content_digest(folder / file)) for file in files])
 
@@ -66,9 +82,8 @@ def read_json(path: Path) -> Any:
 
 @cache
 def _on_hub(name: str, revision: str | None) -> Snapshot:
-    from huggingface_hub import constants, list_repo_files
+    from huggingface_hub import list_repo_files
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         folder = _downloaded(name, revision, _DESCRIPTION, _is_described)
         if folder is None:

@@ -10,6 +10,7 @@ from typing import NoReturn
 import tokenizers
 
 from harness.core.errors import InputError
+from harness.models.batching import Encoded, Texts
 from harness.models.reasoning import left_open, marks_reasoning
 from harness.models.snapshot import Snapshot, read_json
 
@@ -18,6 +19,10 @@ _NO_LIMIT = 10**9  # tokenizer files say 1e30 for "none"
 _ACCENT_OR_VARIANT = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
 _SENTENCE_END = re.compile(r"""[.!?]["'”’)]*\s|[。！？\n]""")
 _SPACE = re.compile(r"\s")
+_SLOT = "\ue000"
+_TRAINING_MARK = re.compile(r"{%(-?)\s*(?:end)?generation\s*(-?)%}")
+# Some templates print the date. The clock's would make one prompt give different replies.
+_FIXED_DATE = date(2025, 1, 1)
 
 
 class Tokenizer:
@@ -41,6 +46,14 @@ class Tokenizer:
     def encode(self, text: str, pair: str | None = None) -> tokenizers.Encoding:
         """The tokens that the model gets, with those that it expects around a text."""
         return self._plain.encode(text, pair)
+
+    def joined(self, texts: Texts) -> Encoded:
+        encoding = self.encode("".join(texts))
+        return Encoded(texts, encoding.ids, encoding.type_ids)
+
+    def paired(self, texts: Texts) -> Encoded:
+        encoding = self.encode(*texts)
+        return Encoded(texts, encoding.ids, encoding.type_ids)
 
     def ids(self, text: str, controls: bool = False) -> list[int]:
         """The tokens of the text alone. `controls` is for templates, never for users' text."""
@@ -146,12 +159,6 @@ def _last_break(text: str, begin: int, end: int) -> int:
         if found := list(pattern.finditer(text, begin + (end - begin) // 3, end)):
             return found[-1].end()
     return end
-
-
-_SLOT = "\ue000"
-_TRAINING_MARK = re.compile(r"{%(-?)\s*(?:end)?generation\s*(-?)%}")
-# Some templates print the date. The clock's would make one prompt give different replies.
-_FIXED_DATE = date(2025, 1, 1)
 
 
 class ChatTemplate:

@@ -7,17 +7,17 @@ import pytest
 from harness.cache import Cache
 from harness.core.errors import InputError, ModelError, RunStopped
 from harness.core.options import DEFAULT_EMBEDDER
+from harness.grading.entailment import MODEL as ENTAILMENT
 from harness.models.batching import Batcher
+from harness.models.convert import convert
 from harness.models.cross_encoder import CrossEncoder
+from harness.models.ctranslate import REFUSAL, CTranslateEmbedder
 from harness.models.embedder import Embedder
-from harness.models.engines import REFUSAL
-from harness.models.engines.convert import convert
-from harness.models.engines.ctranslate import CTranslateEmbedder
 from harness.models.snapshot import find_snapshot
 
 E5 = "intfloat/e5-small-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-ENTAILMENT = "cross-encoder/nli-deberta-v3-small"
+
 
 TEXTS = ["Mira keeps bees in Tartu.", "", "Crème brûlée, 2 for €9!", "The gate code is 4471. " * 20]
 
@@ -155,7 +155,6 @@ def test_logits_equal_those_of_transformers(name):
 
     model = AutoModelForSequenceClassification.from_pretrained(folder_of(name))
     tokenizer = AutoTokenizer.from_pretrained(folder_of(name))
-    # The last is longer than DeBERTa's table of distances reaches.
     firsts = [TEXTS[0], TEXTS[2], "Mira likes honey. " * 70]
     pairs = [(first, "Mira has bees.") for first in firsts]
     expected = [model(**tokenizer(*pair, return_tensors="pt")).logits[0].tolist() for pair in pairs]

@@ -10,8 +10,8 @@ from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
 from harness.models.batching import Prompt
-from harness.models.engines.ctranslate import CTranslateGenerator
-from harness.models.local import _Format
+from harness.models.ctranslate import CTranslateGenerator
+from harness.models.local import _Dialect
 from harness.models.snapshot import find_snapshot
 from harness.models.tokenizer import find_chat_template, tokenizer_of
 
@@ -99,7 +99,7 @@ def test_reasoning_between_special_tokens_is_not_decoded_into_the_answer(tmp_pat
     vocabulary = tmp_path / "m" / "tokenizer.json"
     renamed = vocabulary.read_text().replace("<repo_name>", "<|channel>")
     vocabulary.write_text(renamed.replace("<reponame>", "<channel|>"))
-    form = _Format(find_snapshot(folder))
+    form = _Dialect(find_snapshot(folder))
     ids = form.tokenizer.ids("<|channel>thought\n8080<channel|>8443<file_sep>", controls=True)
     assert form.reply(Prompt(form.ids("Which?"), 99), ids).text == "8443"
 
@@ -121,7 +121,7 @@ def test_a_prompt_one_token_too_long_fails_alone():
 def test_a_causal_model_keeps_room_for_its_template_and_reply():
     backend = open_backend(f"hf:{CHAT}")
     full = " ".join(["tea"] * backend.room(100))
-    assert 8192 - 5 <= len(_Format(find_snapshot(CHAT)).ids(full)) + 100 <= 8192
+    assert 8192 - 5 <= len(_Dialect(find_snapshot(CHAT)).ids(full)) + 100 <= 8192
     with pytest.raises(ModelError, match="room for 8,092"):
         backend.submit(Request(full + " tea" * 5, 100)).result()
 
@@ -137,7 +137,7 @@ def test_a_prompt_cannot_end_its_own_turn():
 
 def test_reasoning_that_the_template_opened_is_never_an_answer(tmp_path):
     template = "{% generation %}{{ messages[0].content }}{% endgeneration %}<think>\n"
-    form = _Format(find_snapshot(copy_of(CHAT, tmp_path / "m", chat_template=template)))
+    form = _Dialect(find_snapshot(copy_of(CHAT, tmp_path / "m", chat_template=template)))
     prompt = Prompt(form.ids("Why?"), 9)
     assert form.reply(prompt, form.tokenizer.ids("hm</think> Tides.")).text == "Tides."
     with pytest.raises(ModelError, match="token limit of 9"):

@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import httpx
 import huggingface_hub
@@ -58,4 +61,14 @@ def test_a_downloaded_model_needs_no_network(monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     assert find_snapshot("google/flan-t5-small") == found
     assert find_snapshot("google/flan-t5-small", found.revision) == found
-    assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
+
+
+def test_the_hubs_telemetry_is_off():
+    script = """
+from harness.models.snapshot import find_snapshot
+find_snapshot("google/flan-t5-small")
+from huggingface_hub.constants import HF_HUB_DISABLE_TELEMETRY
+assert HF_HUB_DISABLE_TELEMETRY
+"""
+    ambient = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "0"}
+    subprocess.run([sys.executable, "-c", script], env=ambient, check=True)

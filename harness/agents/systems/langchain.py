@@ -1,3 +1,5 @@
+"""Any LangChain vector store or retriever as a memory."""
+
 from typing import TYPE_CHECKING, Any
 from uuid import NAMESPACE_OID, uuid5
 

@@ -1,3 +1,5 @@
+"""Any LangGraph store as a memory."""
+
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING

@@ -1,3 +1,5 @@
+"""LangMem's memory manager, on the run's model and a LangGraph store."""
+
 import re
 from typing import TYPE_CHECKING
 

@@ -1,3 +1,5 @@
+"""Mem0's open-source memory, on the run's model and embedder."""
+
 import json
 import logging
 import os
@@ -44,7 +46,6 @@ class Mem0:
         self._embeddings = RunEmbeddings(env.embedder)
         model = chat_model_for(env.model, edit=self._with_our_date, objection=_unreadable_facts)
         self._mem0 = _open(env, model, self._embeddings)
-        self._mem0.embedding_model.embed = self._embed
 
     @classmethod
     def preflight(cls, backend: Backend, infer: bool = True, **_: object) -> None:
@@ -59,6 +60,8 @@ class Mem0:
 
     @service_faults("Mem0")
     def remember(self, memories: list[Memory]) -> None:
+        # Mem0 embeds every text as a query, which is wrong for models such as e5.
+        self._embeddings.all_documents = True
         if not self._infer:  # Mem0 embeds one at a time; this fills the cache in one batch
             self._embeddings.embed_documents([memory.attributed for memory in memories])
         for batch in batches(memories, self._batch):
@@ -73,6 +76,7 @@ class Mem0:
 
     @service_faults("Mem0")
     def recall(self, query: Query) -> list[Memory] | Silence:
+        self._embeddings.all_documents = False
         found = self._mem0.search(query.text, top_k=self._k, filters=self._user)
         return _memories(found) or Silence("nothing reached Mem0's threshold")
 
@@ -88,24 +92,22 @@ class Mem0:
     def _with_our_date(self, prompt: str) -> str:
         return _DATES.sub(rf"\g<1>{self._date}", prompt)
 
-    def _embed(self, text: str, memory_action: str | None = None) -> list[float]:
-        # Mem0's own bridge embeds every text as a query, which is wrong for models such as e5.
-        if memory_action == "search":
-            return self._embeddings.embed_query(text)
-        return self._embeddings.embed_documents([text])[0]
-
 
 def _open(env: Env, model: object, embeddings: object) -> Any:
     with _importing:
         # Read on import, when Mem0 would also make ~/.mem0.
         os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(cache_folder() / "mem0"))
         os.environ.setdefault("FASTEMBED_CACHE_PATH", str(cache_folder() / "mem0"))
-        from mem0.memory import main, telemetry
+        import mem0
+        from mem0.memory.telemetry import MEM0_TELEMETRY
 
-        main.MEM0_TELEMETRY = telemetry.MEM0_TELEMETRY = False  # if it was imported before
-        logging.getLogger("mem0").setLevel(logging.ERROR)  # it warns of each missing extra
+    if MEM0_TELEMETRY:
+        raise InputError(
+            "mem0 was imported earlier with its telemetry on. Set MEM0_TELEMETRY=False first"
+        )
+    logging.getLogger("mem0").setLevel(logging.ERROR)  # it warns of each missing extra
     index = {"path": ":memory:", "embedding_model_dims": env.embedder.dimensions}
-    return main.Memory.from_config(
+    return mem0.Memory.from_config(
         {
             "llm": {"provider": "langchain", "config": {"model": model}},
             "embedder": {"provider": "langchain", "config": {"model": embeddings}},
@@ -115,12 +117,12 @@ def _open(env: Env, model: object, embeddings: object) -> Any:
     )
 
 
-class _Fact(BaseModel):
+class _Mem0Fact(BaseModel):
     text: str
 
 
-class _Extraction(BaseModel):
-    memory: list[_Fact]
+class _Mem0Facts(BaseModel):
+    memory: list[_Mem0Fact]
 
 
 def _unreadable_facts(message: "AIMessage") -> str | None:
@@ -129,7 +131,7 @@ def _unreadable_facts(message: "AIMessage") -> str | None:
 
     for text in (message.text, extract_json(message.text)):
         try:
-            _Extraction.model_validate(json.loads(text, strict=False))
+            _Mem0Facts.model_validate(json.loads(text, strict=False))
         except ValueError:
             continue
         return None

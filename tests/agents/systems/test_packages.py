@@ -130,7 +130,8 @@ def test_raw_memories_come_back_with_source_and_time_and_to_one_instance_only(bu
     assert (best.time, best.scope) == (HISTORY[3].time, "project")
     assert agent.recall(Query("The cat is called what?")).hits[0].text.startswith("Ana: The cat")
     assert not other.recall(PORT).hits
-    if (kept := agent.dump().hits) is not None:
+    if not spec.startswith("langchain"):
+        kept = agent.dump().hits
         assert sorted(hit.sources[0] for hit in kept) == [memory.id for memory in HISTORY]
 
 

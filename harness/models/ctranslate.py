@@ -1,21 +1,71 @@
 """Converted models in CTranslate2, which is faster on a CPU and needs no torch."""
 
+import os
+import shutil
+import subprocess
+import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ctranslate2
 import numpy as np
+import psutil
+from filelock import FileLock
 
-from harness.models.batching import Engine, Prompt, cores, stop_ids
-from harness.models.encoding import Input, Rows
-from harness.models.snapshot import read_json
+from harness.cache import cache_folder
+from harness.core.console import say
+from harness.core.text import digest
+from harness.models.batching import Encoded, Engine, Prompt, Rows
+from harness.models.snapshot import Snapshot, files_digest, read_json, stop_ids
+
+REFUSAL = "refused.txt"
 
 
-def _threads(device: str = "cpu") -> dict[str, int]:
-    """Two batches side by side beat one on twice the threads, which wait at every step."""
-    lanes = max(min(cores(), 2), cores() // 8) if device == "cpu" else 1
-    return {"inter_threads": lanes, "intra_threads": cores() // lanes}
+class NotConvertible(Exception):
+    """CTranslate2 does not know the architecture, or computes something else."""
+
+
+def converted(snapshot: Snapshot, role: str) -> Path:
+    """The model in CTranslate2's format. It is made once, and again if it is damaged."""
+    key = digest(snapshot.revision, role, version("ctranslate2"))[:16]
+    folder = cache_folder() / "models" / f"{Path(snapshot.name).name}-{key}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    seal = Path(f"{folder}.digest")
+    with FileLock(f"{folder}.lock"):
+        if not (seal.exists() and seal.read_bytes() == _contents(folder)):
+            _convert(snapshot, role, folder)
+            seal.write_bytes(_contents(folder))
+    if (folder / REFUSAL).exists():
+        reason = (folder / REFUSAL).read_text("utf-8")
+        raise NotConvertible(f"CTranslate2 cannot run it: {reason}")
+    return folder
+
+
+def _contents(folder: Path) -> bytes:
+    return files_digest(folder, sorted(file.name for file in folder.glob("*"))).encode()
+
+
+def _convert(snapshot: Snapshot, role: str, folder: Path) -> None:
+    snapshot.download()
+    say(f"preparing {snapshot.name} for this machine (once)")
+    # A killed run may leave its files behind, and its converter still writing to them.
+    for abandoned in (folder, *folder.parent.glob(f"{folder.name}.partial-*")):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with TemporaryDirectory(prefix=f"{folder.name}.partial-", dir=folder.parent) as scratch:
+        partial = Path(scratch, "model")
+        partial.mkdir()
+        # -P: a file in the user's folder must not stand in for a library.
+        command = [sys.executable, "-P", "-m", "harness.models.convert", role]
+        done = subprocess.run(
+            [*command, snapshot.folder, partial], capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            last_line = done.stderr.strip().rpartition("\n")[2]
+            raise RuntimeError(last_line or f"converting it ended with code {done.returncode}")
+        partial.rename(folder)
 
 
 class CTranslateGenerator(Engine[Prompt, list[int]]):
@@ -58,19 +108,19 @@ class CTranslateGenerator(Engine[Prompt, list[int]]):
         return [[self._ids[token] for token in result.hypotheses[0]] for result in results]
 
 
-class _Encoder(Engine[Input, Rows]):
+class _Bert(Engine[Encoded, Rows]):
     batch_tokens = 1024  # larger batches fall out of the processor's cache
 
     def __init__(self, converted: Path) -> None:
         self._model = ctranslate2.Encoder(str(converted), compute_type="float32", **_threads())
         self.lanes = _threads()["inter_threads"]
 
-    def _forward(self, jobs: Sequence[Input]) -> Any:
+    def _forward(self, jobs: Sequence[Encoded]) -> Any:
         types = [job.type_ids for job in jobs]
         return self._model.forward_batch([job.ids for job in jobs], token_type_ids=types)
 
 
-class CTranslateEmbedder(_Encoder):
+class CTranslateEmbedder(_Bert):
     """A transformer, then the mean of its tokens or the first of them."""
 
     def __init__(self, folder: Path, converted: Path) -> None:
@@ -78,7 +128,7 @@ class CTranslateEmbedder(_Encoder):
         pooling = read_json(folder / "1_Pooling" / "config.json")
         self._first = pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls"
 
-    def run(self, jobs: Sequence[Input]) -> list[Rows]:
+    def run(self, jobs: Sequence[Encoded]) -> list[Rows]:
         states = np.asarray(self._forward(jobs).last_hidden_state)
         return [
             state[: 1 if self._first else job.tokens].mean(axis=0)
@@ -86,7 +136,7 @@ class CTranslateEmbedder(_Encoder):
         ]
 
 
-class CTranslateClassifier(_Encoder):
+class CTranslateClassifier(_Bert):
     """BERT's pooled output, then one linear layer."""
 
     def __init__(self, folder: Path, converted: Path) -> None:
@@ -97,5 +147,20 @@ class CTranslateClassifier(_Encoder):
             self._weight = weights.get_tensor("classifier.weight")
             self._bias = weights.get_tensor("classifier.bias")
 
-    def run(self, jobs: Sequence[Input]) -> list[Rows]:
+    def run(self, jobs: Sequence[Encoded]) -> list[Rows]:
         return list(np.asarray(self._forward(jobs).pooler_output) @ self._weight.T + self._bias)
+
+
+def _threads(device: str = "cpu") -> dict[str, int]:
+    """Two batches side by side beat one on twice the threads, which wait at every step."""
+    cores = _cores()
+    lanes = max(min(cores, 2), cores // 8) if device == "cpu" else 1
+    return {"inter_threads": lanes, "intra_threads": cores // lanes}
+
+
+def _cores() -> int:
+    """The physical cores that this process may use, or OMP_NUM_THREADS."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(asked):
+        return int(asked)
+    physical = psutil.cpu_count(logical=False) or 1
+    return min(physical, len(os.sched_getaffinity(0))) if sys.platform == "linux" else physical

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from ctranslate2.converters import TransformersConverter
 
+from harness.models import ctranslate, pytorch
 from harness.models.batching import Prompt
-from harness.models.encoding import Input
-from harness.models.engines import REFUSAL, ctranslate, pytorch
 from harness.models.snapshot import Snapshot
 from harness.models.tokenizer import Tokenizer
 
@@ -49,7 +48,7 @@ def convert(role: str, folder: Path, target: Path) -> None:
     except Exception as error:
         for file in target.iterdir():
             file.unlink()
-        (target / REFUSAL).write_text(str(error).partition(" (supported")[0], "utf-8")
+        (target / ctranslate.REFUSAL).write_text(str(error).partition(" (supported")[0], "utf-8")
 
 
 def _trial(role: str, folder: Path) -> tuple[Any, Any, list[Any], Callable[[Any, Any], bool]]:
@@ -58,9 +57,9 @@ def _trial(role: str, folder: Path) -> tuple[Any, Any, list[Any], Callable[[Any,
         prompts = [Prompt(tokenizer.encode(text).ids, _PROBE_TOKENS) for text in _PROBES]
         return pytorch.TorchGenerator, ctranslate.CTranslateGenerator, prompts, np.array_equal
     if role == "embedder":
-        texts = [Input.of((_PREFIX, text), tokenizer.encode(_PREFIX + text)) for text in _PROBES]
+        texts = [tokenizer.joined((_PREFIX, text)) for text in _PROBES]
         return pytorch.TorchEmbedder, ctranslate.CTranslateEmbedder, texts, _same_direction
-    pairs = [Input.of((text, "Who?"), tokenizer.encode(text, "Who?")) for text in _PROBES]
+    pairs = [tokenizer.paired((text, "Who?")) for text in _PROBES]
     return pytorch.TorchClassifier, ctranslate.CTranslateClassifier, pairs, _same_logits
 
 

@@ -4,7 +4,6 @@ import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,41 +11,8 @@ import numpy as np
 import torch
 import transformers
 
-from harness.models.batching import Engine, Job, Prompt, Result, stop_ids
-from harness.models.encoding import Input, Rows
-from harness.models.snapshot import read_json
-
-
-def use_onednn(model: torch.nn.Module) -> None:
-    """Multiply with oneDNN. MKL, torch's default on x86, leaves out AVX-512 on AMD processors."""
-    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):  # type: ignore[no-untyped-call]
-        return
-    for layer in model.modules():
-        if type(layer) is torch.nn.Linear and _is_plain(layer.weight):
-            layer.forward = partial(_multiply, layer)  # type: ignore[method-assign]
-
-
-def _multiply(layer: torch.nn.Linear, states: torch.Tensor) -> Any:
-    return torch.ops.mkldnn._linear_pointwise(states, layer.weight, layer.bias, "none", [], "")
-
-
-def narrow_relative_positions(model: torch.nn.Module) -> None:
-    """DeBERTa scores each token against 512 distances. Keep those that a batch can contain."""
-    if model.config.model_type != "deberta-v2":  # type: ignore[union-attr]
-        return
-    for attention in model.modules():
-        if span := getattr(attention, "pos_ebd_size", 0):
-            attention.register_forward_pre_hook(partial(_narrow, span), with_kwargs=True)
-
-
-def _narrow(span: int, attention: Any, args: Any, named: dict[str, Any]) -> Any:
-    attention.pos_ebd_size = reach = min(span, args[0].shape[1])
-    return args, named | {"rel_embeddings": named["rel_embeddings"][span - reach : span + reach]}
-
-
-def _is_plain(weight: torch.Tensor) -> bool:
-    return weight.device.type == "cpu" and weight.dtype == torch.float32
-
+from harness.models.batching import Encoded, Engine, Job, Prompt, Result, Rows
+from harness.models.snapshot import read_json, stop_ids
 
 _SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 _GPU_BATCH_TOKENS = 65_536  # halved until it fits
@@ -99,20 +65,19 @@ class TorchGenerator(_TorchEngine[Prompt, list[int]]):
         return ids[: stop + 1]
 
 
-class TorchClassifier(_TorchEngine[Input, Rows]):
+class TorchClassifier(_TorchEngine[Encoded, Rows]):
     def __init__(self, folder: Path, device: str) -> None:
         super().__init__(device, cpu_batch_tokens=2048)
         self._model = _load("AutoModelForSequenceClassification", folder, device)
-        narrow_relative_positions(self._model)
 
-    def _compute(self, jobs: Sequence[Input]) -> list[Rows]:
+    def _compute(self, jobs: Sequence[Encoded]) -> list[Rows]:
         inputs = _inputs([job.ids for job in jobs], self._model)
         if getattr(self._model.config, "type_vocab_size", 0) > 1:
             inputs["token_type_ids"] = _padded([job.type_ids for job in jobs], self._model.device)
         return list(self._model(**inputs).logits.cpu().numpy())
 
 
-class TorchEmbedder(_TorchEngine[Input, Rows]):
+class TorchEmbedder(_TorchEngine[Encoded, Rows]):
     def __init__(self, folder: Path, device: str) -> None:
         from sentence_transformers import SentenceTransformer
 
@@ -121,9 +86,8 @@ class TorchEmbedder(_TorchEngine[Input, Rows]):
         self._model = SentenceTransformer(
             str(folder), device=device, model_kwargs=weights, **_SAFELY
         )
-        use_onednn(self._model)
 
-    def _compute(self, jobs: Sequence[Input]) -> list[Rows]:
+    def _compute(self, jobs: Sequence[Encoded]) -> list[Rows]:
         rows: dict[tuple[str, str], Rows] = {}
         for prefix in {job.texts[0] for job in jobs}:
             texts = [job.texts[1] for job in jobs if job.texts[0] == prefix]
@@ -142,8 +106,7 @@ def _load(kind: str, folder: Path, device: str, precision: str = "float32") -> A
     )
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"its files lack {len(missing)} weights, such as {missing[0]}")
-    use_onednn(model.to(device).eval())
-    return model
+    return model.to(device).eval()
 
 
 def _inputs(rows: list[list[int]], model: Any, left: bool = False) -> dict[str, torch.Tensor]:
