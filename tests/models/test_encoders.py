@@ -153,7 +153,7 @@ def test_no_texts_give_no_rows(embedder):
 def test_logits_equal_those_of_transformers(name):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    model = AutoModelForSequenceClassification.from_pretrained(folder_of(name))
+    model = AutoModelForSequenceClassification.from_pretrained(folder_of(name), dtype="float32")
     tokenizer = AutoTokenizer.from_pretrained(folder_of(name))
     firsts = [TEXTS[0], TEXTS[2], "Mira likes honey. " * 70]
     pairs = [(first, "Mira has bees.") for first in firsts]

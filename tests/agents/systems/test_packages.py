@@ -99,7 +99,11 @@ def build(tmp_path, monkeypatch):
     made = []
 
     def instance(spec, model=no_model, k=3):
-        agent, runtime = load_agent(spec), Runtime(Options(model=model, store="exact"), tmp_path)
+        options, folder = (
+            Options(model=model, store="exact", cache=False),
+            tmp_path / str(len(made)),
+        )
+        agent, runtime = load_agent(spec), Runtime(options, folder)
         agent.preflight(runtime.backend)
         made.append(Session(runtime, agent, salt=str(len(made)), k=k))
         return made[-1]
