@@ -13,6 +13,7 @@ import re
 import zipfile
 from dataclasses import dataclass
 from functools import cache
+from http import HTTPStatus
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -68,8 +69,8 @@ def prefix_for(start: bytes) -> str | None:
 
 def fetch(source: Source) -> Path:
     """The data's path in the cache. It appears there whole, or not at all."""
-    import httpx
     from filelock import FileLock
+    from urllib3.exceptions import HTTPError
 
     from harness.cache import cache_folder
 
@@ -85,7 +86,7 @@ def fetch(source: Source) -> Path:
                     if source.folder:
                         data = _unpack(data, source.folder, Path(scratch, "unpacked"))
                     data.rename(cached / name)
-    except (httpx.HTTPError, zipfile.BadZipFile, OSError, ValueError) as error:
+    except (HTTPError, zipfile.BadZipFile, OSError, ValueError) as error:
         raise InputError(
             f"cannot download {source.url}: {error}. With a copy, write {source.name}:PATH"
         ) from None
@@ -93,18 +94,23 @@ def fetch(source: Source) -> Path:
 
 
 def _download(source: Source, target: Path) -> Path:
-    import httpx
+    from urllib3 import Retry
+
+    from harness.models.endpoint import connections
 
     say(f"{source.name}: downloading {source.url}")
-    with httpx.stream("GET", source.url, follow_redirects=True, timeout=_TIMEOUT_SEC) as response:
-        if response.status_code != httpx.codes.OK:
-            raise ValueError(f"the server answered {response.status_code}")
+    redirects_only = Retry(total=None, connect=0, read=0, other=0, redirect=10)
+    with connections(source.url).request(
+        "GET", source.url, preload_content=False, timeout=_TIMEOUT_SEC, retries=redirects_only
+    ) as response:
+        if response.status != HTTPStatus.OK:
+            raise ValueError(f"the server answered {response.status}")
         if response.headers.get("content-type", "").startswith("text/html"):
             raise ValueError("the server sent a web page, such as a proxy's login")
         size = int(response.headers.get("content-length", 0))
         progress = Progress(f"{source.name}, MB", size // _MEGABYTE or None)
         with target.open("wb") as file:
-            for chunk in response.iter_bytes(_MEGABYTE):
+            for chunk in response.stream(_MEGABYTE):
                 file.write(chunk)
                 limits.enforce(file.tell(), limits.DOWNLOAD_BYTES, "bytes", source.url)
                 progress.advance()
