@@ -14,6 +14,7 @@ from harness.core.text import digest, fold, mentions
 from harness.engine.runtime import Runtime
 from harness.grading.judge import Judge
 from harness.grading.voter import has_gold
+from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Table, table
 from harness.reports.markdown import document_markdown
 from harness.reports.stats import pivot
@@ -90,6 +91,7 @@ class Audit(Frozen):
         )
 
 
+@changes_as_state()
 def audit(suite: str | Suite, judge: JudgeSpec | None, k: int | None, seed: int = 0) -> Audit:
     """Without a `judge` or a `k`, the suite's own."""
     loaded = load_suite(suite, seed)

@@ -15,6 +15,7 @@ from harness.grading import dates
 from harness.grading.reference import subject_of
 from harness.grading.voter import checks_of, has_gold
 from harness.grading.words import keywords
+from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Table
 from harness.reports.markdown import document_markdown
 from harness.reports.wording import NOTHING, amount, percent
@@ -74,6 +75,7 @@ class Calibration(Frozen):
         return document_markdown(f"Judges on {self.suite}", blocks)
 
 
+@changes_as_state()
 def calibrate(
     suite: str | Suite,
     judges: Sequence[JudgeSpec] | None,

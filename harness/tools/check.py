@@ -22,6 +22,7 @@ from harness.engine.canary import act_once, by_recall
 from harness.engine.runtime import Runtime
 from harness.engine.session import Session
 from harness.engine.workdir import private_folder
+from harness.plugins.definitions import changes_as_state
 from harness.stores import check_store
 
 _LONG_AGO = datetime(2019, 3, 14, 18)
@@ -100,6 +101,7 @@ class _Observation:
     disturbed: bool  # it lost memories when another instance was built and closed
 
 
+@changes_as_state()
 def check_agent(
     spec: AgentSpec, options: Options, patience: float = 3
 ) -> tuple[str, list[Finding]]:

@@ -15,6 +15,7 @@ from harness.engine.pool import in_order
 from harness.engine.runtime import Runtime
 from harness.engine.solvers.reader import PROMPT_HASH, Prompt
 from harness.grading.judge import Judge
+from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Bullets, Section, table
 from harness.reports.markdown import document_markdown
 from harness.runs.folder import RunFolder
@@ -89,6 +90,7 @@ class MemoryLedger(Record):
         return document_markdown(f"The memories of {self.agent}, over {self.tasks} tasks", sections)
 
 
+@changes_as_state()
 def explain(
     run: str | Path,
     task: str | None = None,

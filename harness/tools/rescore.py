@@ -21,6 +21,7 @@ from harness.core.options import JudgeSpec, Options
 from harness.core.scenario import Task
 from harness.core.text import digest
 from harness.engine.runtime import Runtime
+from harness.plugins.definitions import changes_as_state
 from harness.reports.formats import write_report
 from harness.reports.panels import task_parts
 from harness.reports.reading import read_run
@@ -49,6 +50,7 @@ class _Draw(NamedTuple):
     answers: list[Episode]  # those that a judge decides, in the order of their tasks
 
 
+@changes_as_state()
 def rescore(
     run: str | Path,
     judge: JudgeSpec | Path,
