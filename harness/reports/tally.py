@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,7 +24,10 @@ from harness.reports.reading import Episodes, Run
 from harness.reports.stats import Bools, Floats, Indices, is_share, mean_interval, weighted_interval
 from harness.reports.wording import commonest
 from harness.runs.manifest import Prices
-from harness.tasks.benchmarks import protocol_of
+from harness.tasks.benchmarks import is_benchmark, protocol_of
+
+if TYPE_CHECKING:
+    from harness.grading.voter import Average
 
 PHASES = ("ingest", "recall", "answer", "judge")
 WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
@@ -89,9 +93,14 @@ def _mean(values: Floats, among: Indices, episodes: Episodes) -> Mean:
     return Mean(len(among), float(known.mean()), interval, is_share(known))
 
 
+def averages_of(suite: str) -> Mapping[str, "Average"]:
+    # A protocol imports all the judges, which a report on any other suite need not wait for.
+    return protocol_of(suite).averages if is_benchmark(suite) else {}
+
+
 def _benchmark_averages(suite: str, episodes: Episodes) -> Iterator[tuple[str, Mean]]:
     groups = episodes.tasks.groups.get(CLASS, {})
-    for name, average in protocol_of(suite).averages.items():
+    for name, average in averages_of(suite).items():
         values = np.fmax.reduce([episodes.measure(measure) for measure in average.measures])
         valued = (paired(groups[each], values) for each in average.classes if each in groups)
         classes = [tasks for tasks in valued if len(tasks)]

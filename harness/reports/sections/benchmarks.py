@@ -22,7 +22,7 @@ from harness.reports.figures import (
     Figures,
     Group,
 )
-from harness.reports.tally import WEIGHTS, axis_rates, cogmem_score
+from harness.reports.tally import WEIGHTS, averages_of, axis_rates, cogmem_score
 from harness.reports.wording import (
     NOTHING,
     amount,
@@ -98,7 +98,7 @@ def averages(report: Figures) -> Section | None:
 def _averages(report: Figures) -> dict[str, str]:
     return {
         measure: average.meaning
-        for name, average in protocol_of(report.suite.name).averages.items()
+        for name, average in averages_of(report.suite.name).items()
         for measure in (name, PARTIAL + name)
         if measure in report.measures
     }
