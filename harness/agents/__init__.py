@@ -18,7 +18,7 @@ from harness.core.secrets import redact
 from harness.core.text import digest
 from harness.models.backend import Backend
 from harness.plugins.sources import Sources
-from harness.plugins.specs import find_plugin, import_object, split_options, typed_options
+from harness.plugins.specs import describe, find_plugin, import_object, split_options, typed_options
 
 BUILT_IN = {
     module.name.replace("_", "-"): f"{systems.__name__}.{module.name}"
@@ -49,7 +49,10 @@ class Agent(Traits):
 
     def preflight(self, backend: Backend) -> None:
         if "preflight" in self.offers:
-            self.cls.preflight(backend, **self.options)
+            try:
+                self.cls.preflight(backend, **self.options)
+            except SystemExit as error:
+                raise InputError(f"{self.label}: preflight() raised {describe(error)}") from None
 
 
 def load_agent(spec: AgentSpec, run: Options | None = None) -> Agent:

@@ -13,7 +13,7 @@ from harness.engine.job import Attempt, Collected, Job, jobs_left
 from harness.engine.plan import make_plans
 from harness.engine.runtime import Runtime
 from harness.engine.solvers.reader import Prompt
-from harness.engine.witness import describe_run
+from harness.engine.witness import Witness
 from harness.grading.llm import ModelVoter
 from harness.runs.folder import RunFolder
 from harness.runs.ledger import Ledger
@@ -49,7 +49,7 @@ def estimate_run(options: Options) -> Estimate:
     with Runtime.for_plans(plans) as runtime:
         if (folder := RunFolder(plans[0].out)).manifest_path.exists():
             try:
-                log.settled = Ledger(folder, describe_run(plans, runtime)).settled
+                log.settled = Ledger(folder, Witness(plans, runtime)).settled
             except InputError as refusal:
                 say(f"{refusal}\nThis estimate is for a new folder.")
         return estimate_jobs(job for plan in plans for job in jobs_left(plan, runtime, log))

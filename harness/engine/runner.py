@@ -18,7 +18,7 @@ from harness.engine.plan import Plan, make_plans
 from harness.engine.pool import Pools
 from harness.engine.runtime import Runtime
 from harness.engine.solvers import Solver, solver_for
-from harness.engine.witness import describe_run
+from harness.engine.witness import Witness
 from harness.grading.judge import Judge
 from harness.models.model import Ticket
 from harness.reports.formats import write_report
@@ -30,7 +30,7 @@ def run(options: Options) -> Report:
     plans = make_plans(options)  # one for each seed
     with (
         Runtime.for_plans(plans) as runtime,
-        Ledger.open(plans[0].out, describe_run(plans, runtime)) as ledger,
+        Ledger.open(plans[0].out, Witness(plans, runtime)) as ledger,
     ):
         finished_before = len(ledger.passed)
         try:

@@ -119,9 +119,6 @@ class Witness:
         manifest.versions = versions | manifest.versions
 
 
-describe_run = Witness
-
-
 def _digests_of(owner: str, manifest: Manifest) -> list[dict[str, str]]:
     """A sweep has several entries for one agent."""
     if owner in manifest.sources:

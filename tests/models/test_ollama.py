@@ -52,7 +52,6 @@ def server():
 def spec(request, server):
     if request.param == "openai":
         return server.spec("m")
-    pytest.importorskip("langchain_ollama")
     return f"ollama:m?base_url={server.root}"
 
 
@@ -106,7 +105,6 @@ def test_a_chat_keeps_its_token_limit(server, connect):
     ("effort", "sent"), [("false", False), ("none", False), ("True", True), ("low", "low")]
 )
 def test_thinking_is_a_boolean_or_a_level_and_cutting_is_off(server, connect, effort, sent):
-    pytest.importorskip("langchain_ollama")
     connect(f"ollama:m?base_url={server.root.removeprefix('http://')}&reasoning_effort={effort}")(
         "Hi"
     )
