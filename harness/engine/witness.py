@@ -19,7 +19,7 @@ from harness.engine.runtime import Runtime
 from harness.engine.solvers import tool_loop
 from harness.engine.solvers.reader import PROMPT_HASH
 from harness.engine.survey import Survey
-from harness.plugins.sources import Sources, built_in_digest, packages_in
+from harness.plugins.sources import FileWatch, Sources, built_in_digest, packages_in
 from harness.plugins.specs import find_plugin, import_object, split_options
 from harness.runs.manifest import (
     SERVICES,
@@ -43,23 +43,22 @@ class Witness:
     def __init__(self, plans: Sequence[Plan], runtime: Runtime) -> None:
         plan, self._runtime = plans[0], runtime
         self.wanted = wanted = _manifest(plans, runtime)
-        # Whose files are watched: the agents, and those with a role in `Manifest.sources`.
-        self._watched = {f"agent {agent.label}": agent.sources for agent in plan.agents}
+        self._watches: dict[str, FileWatch] = {}  # of each agent, and each of `Manifest.sources`
         self._used: set[str] = set()
         self._served: str | None = None
         self._commands_only = all(agent.solver == "command" for agent in plan.agents)
         own_folders = (plan.out, cache_folder(), Path.home() / ".cache")
         self._not_inputs = tuple(f"{folder.resolve()}/" for folder in own_folders)
+        for agent in plan.agents:
+            self._watch(f"agent {agent.label}", agent.sources, wanted)
         if plan.shadow:
-            self._watched["shadow"] = plan.shadow.sources
             wanted.sources["shadow"] = dict(plan.shadow.sources.digests)
-        # A function's code and values are in its identity already.
-        if callable(model := plan.options.model):
-            self._watched["model"], wanted.sources["model"] = Sources.of_object(model), {}
-        if graders := list(_graders(plan.judge)):
-            self._watched["judge"], wanted.sources["judge"] = Sources.of_object(graders), {}
-        for sources in self._watched.values():
-            wanted.versions |= packages_in(sources.digests)
+            self._watch("shadow", plan.shadow.sources, wanted)
+        models = list(filter(callable, [plan.options.model]))
+        for role, functions in (("model", models), ("judge", list(_graders(plan.judge)))):
+            if functions:
+                wanted.sources[role] = {}  # their code and values are in their identity already
+                self._watch(role, Sources.of_object(functions), wanted)
         if plan.uses_model:
             self._describe("model", wanted)
 
@@ -68,10 +67,10 @@ class Witness:
         for service in SERVICES:
             if found.uses(service) and not self._commands_only:
                 self._describe(service, self.wanted)
-        for owner, sources in self._watched.items():
+        for owner, watch in self._watches.items():
             names = {name for digests in _digests_of(owner, found) for name in digests}
             for digests in _digests_of(owner, self.wanted):
-                digests |= sources.files_now(names - digests.keys())
+                digests |= watch.sources.files_now(names - digests.keys())
 
     def heard(self, used: set[str], served: str | None) -> None:
         """Take note of the services that this process, or a worker, has used."""
@@ -88,14 +87,18 @@ class Witness:
             if not manifest.uses(service):
                 self._describe(service, manifest)
                 news = True
-        for owner, sources in self._watched.items():
-            inputs, outputs = sources.newly_opened(self._not_inputs)
+        for owner, watch in self._watches.items():
+            inputs, outputs = watch.news()
             for digests in _digests_of(owner, manifest) if inputs or outputs else ():
                 news |= bool(inputs.keys() - digests.keys() or outputs & digests.keys())
                 digests |= inputs | digests  # a file counts as it was first found
                 for name in outputs:
                     digests.pop(name, None)
         return news
+
+    def _watch(self, owner: str, sources: Sources, manifest: Manifest) -> None:
+        self._watches[owner] = FileWatch(sources, self._not_inputs)
+        manifest.versions = packages_in(sources.digests) | manifest.versions
 
     def _describe(self, service: str, manifest: Manifest) -> None:
         runtime, settings = self._runtime, manifest.settings
@@ -114,8 +117,8 @@ class Witness:
             if not options.store.startswith(("http://", "https://")):
                 name, _ = split_options(options.store)
                 sources = Sources.of_files(find_plugin("store", name, stores.BUILT_IN, "search"))
-                self._watched["store"], manifest.sources["store"] = sources, dict(sources.digests)
-                versions = packages_in(sources.digests)
+                manifest.sources["store"] = dict(sources.digests)
+                self._watch("store", sources, manifest)
         manifest.versions = versions | manifest.versions
 
 

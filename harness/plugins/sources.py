@@ -47,7 +47,7 @@ def built_in_digest(files: Iterable[Path]) -> str:
 
 
 class Sources:
-    """`digests` holds what can be told before a run, and `newly_opened` what only running it shows.
+    """`digests` holds what can be told before a run. A `FileWatch` finds what only running shows.
 
     Files are named from `home`, so that a project may be moved.
     """
@@ -57,12 +57,9 @@ class Sources:
         self.home = home.resolve()
         self.digests: dict[str, str] = {}
         self.files: set[str] = set()  # of code
-        self._started = time.time_ns()
-        self._functions: set[scopes.Opener] = set()
-        self._named: set[str] = set()  # by a command's text
-        self._unlisted: set[str] = set()
-        self._written: set[str] = set()
-        self._looked_at = 0
+        self.functions: set[scopes.Opener] = set()  # that count without the rest of their file
+        self.mentioned: set[str] = set()  # files that a command's text names
+        self.taken_at = time.time_ns()
         self._built_in: set[Path] = set()
         self._imports: set[str] = set()
 
@@ -91,7 +88,7 @@ class Sources:
         sources.digests |= footprint.digests
         for function in footprint.functions:
             code, scope = function.__code__, scope_of(function.__module__ or "")
-            sources._functions.add((code.co_filename, code.co_qualname))
+            sources.functions.add((code.co_filename, code.co_qualname))
             if tree := source_of(function).tree:
                 sources._follow(tree, Path(code.co_filename), scope.path if scope else ())
         for module in footprint.modules:
@@ -106,63 +103,30 @@ class Sources:
             sources._add_file(script, [str(script.resolve().parent)])
         for word in re.findall(r"""(?<![\w.}])/[^\s"';|&<>]+""", line):
             if scopes.is_users_data(word) and _file_digest(Path(word)) != "missing":
-                sources._named.add(os.path.realpath(word))
+                sources.mentioned.add(os.path.realpath(word))
         texts = [Path(file) for file in sorted(sources.files)]
         for text in texts:
-            found = set(_named_in(text, [script.parent for script in scripts])) - sources._named
-            sources._named |= found
+            found = set(_named_in(text, [script.parent for script in scripts])) - sources.mentioned
+            sources.mentioned |= found
             texts += [Path(file) for file in found if Path(file).suffix in (text.suffix, ".sh")]
             for file in found:
                 if file.endswith(".py"):
                     sources._add_file(Path(file), ())
-        sources._unlisted = set(sources._named)
         return sources._finished(())
-
-    def newly_opened(self, ignored: tuple[str, ...]) -> tuple[dict[str, str], set[str]]:
-        """By name: digests of the files first read since the last call, and the files written.
-
-        What it writes itself, such as a log or a cache, is no input, even if it reads it too.
-        """
-        news = scopes.openings[self._looked_at :]
-        if not (news or self._named):
-            return {}, set()
-        self._looked_at += len(news)
-        ours = [each for each in news if each in scopes.opened_as and self._did(each.opener)]
-        written = {each.path for each in ours if each.writes}
-        written |= set(filter(self._changed_since_start, self._named))
-        written -= self._written | self.files
-        self._written |= written
-        read = {path: file_state(path) for path in self._unlisted}
-        read |= {each.path: scopes.opened_as[each] for each in ours}
-        self._unlisted, inputs = set(), {}
-        for path in read.keys() - self._written:
-            if path.startswith(ignored) or _TASK_FOLDER.search(os.path.relpath(path, self.home)):
-                continue
-            if (now := file_state(path)) != read[path] and self._changed_since_start(path):
-                inputs[self._name(path)] = "changed while it ran"
-            elif now or not read[path]:
-                inputs[self._name(path)] = _file_digest(Path(path))
-        return inputs, set(map(self._name, written))
 
     def files_now(self, names: Iterable[str]) -> dict[str, str]:
         """Fresh digests for those of the names that are files."""
         files = (name for name in names if name.startswith(_FILE))
         return {name: _file_digest(self.home / name.removeprefix(_FILE)) for name in files}
 
-    def _changed_since_start(self, path: str) -> bool:
-        return (file_state(path) or (0, 0))[0] > self._started
-
-    def _name(self, path: str) -> str:
+    def name_of(self, path: str) -> str:
         return _FILE + os.fsencode(os.path.relpath(path, self.home)).decode(errors="replace")
-
-    def _did(self, opener: scopes.Opener) -> bool:
-        return opener[0] in self.files or opener in self._functions
 
     def _add_file(self, file: Path, folders: Sequence[str]) -> None:
         if (path := os.path.realpath(file)) in self.files:
             return
         self.files.add(path)
-        self.digests[self._name(path)] = _file_digest(Path(path))
+        self.digests[self.name_of(path)] = _file_digest(Path(path))
         self._follow(_parsed(Path(path)), Path(path), folders)
 
     def _add_library(self, module: str) -> None:
@@ -209,6 +173,47 @@ class Sources:
         for name in {*modules, *loaded}:
             _refuse_if_stale(name)
         return self
+
+
+class FileWatch:
+    """The files that some code opens during a run, but for those in the `ignored` folders."""
+
+    def __init__(self, sources: Sources, ignored: tuple[str, ...]) -> None:
+        self.sources = sources
+        self._ignored = ignored
+        self._looked_at = 0
+        self._read = {path: file_state(path) for path in sources.mentioned}  # not yet reported
+        self._written: set[str] = set()
+
+    def news(self) -> tuple[dict[str, str], set[str]]:
+        """By name: digests of the files first read since the last call, and the files written.
+
+        What it writes itself, such as a log or a cache, is no input, even if it reads it too.
+        """
+        sources, openings = self.sources, scopes.openings[self._looked_at :]
+        self._looked_at += len(openings)
+        written = set(filter(self._has_changed, sources.mentioned))
+        for each in openings:
+            is_ours = each.opener[0] in sources.files or each.opener in sources.functions
+            if is_ours and each in scopes.opened_as:
+                self._read[each.path] = scopes.opened_as[each]
+                written |= {each.path} if each.writes else set()
+        written -= self._written | sources.files
+        self._written |= written
+        read, self._read, inputs = self._read, {}, {}
+        for path in filter(self._is_input, read):
+            if (now := file_state(path)) != read[path] and self._has_changed(path):
+                inputs[sources.name_of(path)] = "changed while it ran"
+            elif now or not read[path]:  # not one that it has since deleted
+                inputs[sources.name_of(path)] = _file_digest(Path(path))
+        return inputs, set(map(sources.name_of, written))
+
+    def _has_changed(self, path: str) -> bool:
+        return (file_state(path) or (0, 0))[0] > self.sources.taken_at
+
+    def _is_input(self, path: str) -> bool:
+        in_a_task = _TASK_FOLDER.search(os.path.relpath(path, self.sources.home))
+        return not (path in self._written or path.startswith(self._ignored) or in_a_task)
 
 
 def _file_digest(path: Path) -> str:
