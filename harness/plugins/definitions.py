@@ -258,9 +258,10 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _listing(code: object) -> object:
-    """Code typed at a prompt has no text but what `dis` shows of it."""
+    """Code typed at a prompt has no text but what `dis` shows of it, and its constants."""
     if isinstance(code, CodeType):
-        return [(step.opname, _listing(step.argval)) for step in dis.get_instructions(code)]
+        steps = [(step.opname, _listing(step.argval)) for step in dis.get_instructions(code)]
+        return steps, code.co_varnames, list(map(_listing, code.co_consts))
     return sorted(map(repr, code)) if isinstance(code, frozenset) else code
 
 

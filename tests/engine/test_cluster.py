@@ -46,7 +46,7 @@ class Mine:
 
 def test_the_recipe_asks_for_a_token_on_a_ray_that_checks_it():
     root = Path(__file__).parents[2]
-    assert "export RAY_AUTH_MODE=token" in (root / "docs" / "long-runs.md").read_text()
+    assert "export RAY_AUTH_MODE=token" in (root / "docs" / "runs.md").read_text()
     assert '"ray>=2.61' in (root / "pyproject.toml").read_text()
 
 

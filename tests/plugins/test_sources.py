@@ -220,6 +220,12 @@ def test_lambdas_on_one_line_and_code_without_a_file_are_told_apart():
         run("typed", SUITE, model=eval("lambda prompt: 'two'"))
 
 
+def test_code_without_a_file_is_known_by_its_keywords_too():
+    run("out", SUITE, model=eval("lambda prompt: str(dict(one=1))"))
+    with pytest.raises(InputError, match="model"):
+        run("out", SUITE, model=eval("lambda prompt: str(dict(two=1))"))
+
+
 def test_a_module_that_was_edited_but_not_reloaded_is_not_run_under_its_new_text(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(Path.cwd())
