@@ -1,7 +1,7 @@
 """Chroma, embedded or as a server, through its public client."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import chdir, nullcontext
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,10 @@ from harness.core.errors import InputError, ServiceError
 from harness.core.secrets import keys_in, redact
 from harness.models.backend import Daemons
 from harness.models.faults import diagnose
-from harness.stores.index import Vectors
+from harness.stores.index import ExactIndex, Index, Vectors
+
+# Starting Chroma takes half a second, and comparing a query with this many vectors 0.1 ms.
+MOST_WITHOUT_CHROMA = 1000
 
 _HNSW = {
     "space": "cosine",
@@ -27,10 +30,34 @@ _SECONDS_TO_GREET = 5
 
 
 class ChromaIndex:
-    """Chroma, embedded in this process.
+    """Chroma, embedded in this process. It starts once the index has outgrown exact search."""
 
-    Each index has a database of its own, in its scratch folder. There is only one in memory for
-    the whole process, users' adapters included, and it keeps 2.5 MB for each deleted collection.
+    def __init__(self, name: str, scratch: Path) -> None:
+        self._start_chroma = partial(_Collection, name, scratch)
+        self._index: Index = ExactIndex(name, scratch)
+
+    def add(self, ids: list[str], vectors: Vectors) -> None:
+        small = self._index
+        if isinstance(small, ExactIndex) and len(small.ids) + len(ids) > MOST_WITHOUT_CHROMA:
+            self._index = self._start_chroma()
+            self._index.add(small.ids, small.vectors)
+        self._index.add(ids, vectors)
+
+    def remove(self, ids: list[str]) -> None:
+        self._index.remove(ids)
+
+    def search(self, vector: Vectors, k: int) -> Iterable[str]:
+        return self._index.search(vector, k)
+
+    def close(self) -> None:
+        self._index.close()
+
+
+class _Collection:
+    """The one collection of a database in the scratch folder.
+
+    Chroma has only one database in memory for the whole process, users' adapters included, and it
+    keeps 2.5 MB for each deleted collection.
     """
 
     def __init__(self, name: str, scratch: Path) -> None:
@@ -61,7 +88,7 @@ class ChromaIndex:
         return method(*arguments, **named)
 
 
-class ChromaServerIndex(ChromaIndex):
+class ChromaServerIndex(_Collection):
     """One new collection on a Chroma server. No other is read or changed."""
 
     def __init__(self, name: str, scratch: Path, url: str) -> None:

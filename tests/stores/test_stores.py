@@ -11,20 +11,21 @@ from harness.stores import Stores, check_store
 
 MANY_SMALL_STORES = """
 import pathlib, numpy, psutil
-from harness.stores import check_store
-from harness.stores.chroma import ChromaIndex
+from harness.stores import check_store, chroma
+
+chroma.MOST_WITHOUT_CHROMA = 0
 
 def use(count):
     for n in range(count):
-        index = ChromaIndex(f"store-{n}", pathlib.Path())
+        index = chroma.ChromaIndex(f"store-{n}", pathlib.Path())
         index.add(["a", "b"], numpy.eye(2, dtype="float32"))
         assert index.search(numpy.array([0, 1], "float32"), 1) == ["b"]
         index.close()
     return psutil.Process().memory_info().rss // 2**20
 
 check_store("chroma")
-before = use(32)
-print(use(160) - before)
+before = use(8)
+print(use(60) - before)
 """
 
 
@@ -32,7 +33,7 @@ def test_embedded_chroma_ignores_dot_env_leaves_nothing_and_does_not_grow(tmp_pa
     (tmp_path / ".env").write_text("MIGRATIONS=./db/migrations\nIS_PERSISTENT=true\n")
     command = [sys.executable, "-c", MANY_SMALL_STORES]
     grown = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert int(grown) < 150  # 400 MB if one database served them all
+    assert int(grown) < 56  # 150 MB if one database served them all
     assert [path.name for path in tmp_path.iterdir()] == [".env"]
 
 
@@ -63,9 +64,10 @@ def test_a_server_that_never_answers_is_given_up(monkeypatch):
         check_store(server.root)
 
 
-def test_a_users_own_chroma_sees_nothing_of_ours(tmp_path):
+def test_a_users_own_chroma_sees_nothing_of_ours(tmp_path, monkeypatch):
     import chromadb
 
+    monkeypatch.setattr("harness.stores.chroma.MOST_WITHOUT_CHROMA", 0)
     store = Stores("chroma", EMBEDDER, "one", tmp_path).open()
     store.add(session(0, "Hi!"))
     store.flush()
