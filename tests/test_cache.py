@@ -27,3 +27,11 @@ def test_two_processes_share_one_cache(tmp_path):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         list(pool.map(exec, [script % name for name in "ab"], [{}, {}]))
     assert len(Cache(path).get([f"{name}{n}" for name in "ab" for n in range(300)])) == 600
+
+
+def test_what_is_put_soon_is_there_once_the_cache_is_closed(tmp_path):
+    cache, entries = Cache(tmp_path / "cache"), {str(n): b"x" for n in range(9)}
+    for key, value in entries.items():
+        cache.put_soon({key: value})
+    cache.close()
+    assert Cache(tmp_path / "cache").get(list(entries)) == entries

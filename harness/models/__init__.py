@@ -13,15 +13,34 @@ from harness.models.reasoning import visible_text
 from harness.plugins.sources import fingerprint
 from harness.plugins.specs import describe
 
-_SWITCHES = (
+_TRACING_SWITCHES = (
     *("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"),
     *("LANGCHAIN_HANDLER", "LANGSMITH_GATEWAY"),
 )
 
 
+def open_backend(spec: ModelSpec, workers: int | None = None) -> Backend:
+    """The backend for `hf:NAME`, `provider:name` or a function. Nothing is loaded yet."""
+    if callable(spec):
+        return FunctionBackend(spec, workers)
+    provider, _, name = spec.partition(":")
+    if not provider or not name:
+        raise InputError(
+            f"unknown model {spec!r}. Write hf:NAME_OR_FOLDER for a local model, "
+            "or provider:name, such as openai:gpt-4o-mini"
+        )
+    if provider == "hf":
+        from harness.models.local import LocalBackend
+
+        return LocalBackend(name, workers)
+    from harness.models.hosted import HostedBackend
+
+    return HostedBackend(spec, workers)
+
+
 def stop_tracing() -> None:
     """For the whole process, so that it holds in users' adapters too. Imports nothing."""
-    for name in _SWITCHES:
+    for name in _TRACING_SWITCHES:
         os.environ.pop(name, None)
     # Once imported, it may have read the variables for good.
     if langsmith := sys.modules.get("langsmith"):
@@ -57,22 +76,3 @@ class FunctionBackend(Backend):
         if not isinstance(text, str):
             raise ModelError(f"{self.name} returned {type(text).__name__}, not text")
         return Reply(visible_text(text))
-
-
-def open_backend(spec: ModelSpec, workers: int | None = None) -> Backend:
-    """The backend for `hf:NAME`, `provider:name` or a function. Nothing is loaded yet."""
-    if callable(spec):
-        return FunctionBackend(spec, workers)
-    provider, _, name = spec.partition(":")
-    if not provider or not name:
-        raise InputError(
-            f"unknown model {spec!r}. Write hf:NAME_OR_FOLDER for a local model, "
-            "or provider:name, such as openai:gpt-4o-mini"
-        )
-    if provider == "hf":
-        from harness.models.local import LocalBackend
-
-        return LocalBackend(name, workers)
-    from harness.models.hosted import HostedBackend
-
-    return HostedBackend(spec, workers)

@@ -23,7 +23,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 Rows = NDArray[np.float32]
 Texts = tuple[str, str]  # a prefix and a text for an embedder, a pair for a cross-encoder
-Job = TypeVar("Job", bound="Prompt | Encoded")
+Job = TypeVar("Job", bound="PromptIds | Encoded")
 Result = TypeVar("Result")
 
 _ALWAYS_ALIKE = 8  # a difference in tokens that never parts two jobs
@@ -31,7 +31,7 @@ _LOADING_INTO_TORCH = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
-class Prompt:
+class PromptIds:
     """An engine answers with at most `max_tokens` ids, the last a stop id unless it ran out."""
 
     ids: list[int]

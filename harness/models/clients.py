@@ -61,9 +61,6 @@ class Completion:
         )
 
 
-Client = Callable[[Request], Completion]
-
-
 class _Part(BaseModel):
     type: str = "text"
     text: str = ""
@@ -100,11 +97,11 @@ class _Response(BaseModel):
 class OpenAIClient:
     """Chat completions, from OpenAI or any server that imitates it."""
 
-    def __init__(self, endpoint: Endpoint, model: str, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, endpoint: Endpoint, parameters: Mapping[str, Any]) -> None:
         self._endpoint = endpoint
-        self._parameters = {"model": model, **parameters}
+        self._parameters = parameters
 
-    def __call__(self, request: Request) -> Completion:
+    def chat(self, request: Request) -> Completion:
         response = _Response.model_validate_json(self._post(request.as_openai()))
         if error := response.error or (response.choices and response.choices[0].error):
             raise from_error_in_reply(error)

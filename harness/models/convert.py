@@ -12,7 +12,7 @@ import numpy as np
 from ctranslate2.converters import TransformersConverter
 
 from harness.models import ctranslate, pytorch
-from harness.models.batching import Prompt
+from harness.models.batching import PromptIds
 from harness.models.snapshot import Snapshot
 from harness.models.tokenizer import Tokenizer
 
@@ -54,7 +54,7 @@ def convert(role: str, folder: Path, target: Path) -> None:
 def _trial(role: str, folder: Path) -> tuple[Any, Any, list[Any], Callable[[Any, Any], bool]]:
     tokenizer = Tokenizer(Snapshot(str(folder), "", folder, on_hub=False))
     if role == "generator":
-        prompts = [Prompt(tokenizer.encode(text).ids, _PROBE_TOKENS) for text in _PROBES]
+        prompts = [PromptIds(tokenizer.encode(text).ids, _PROBE_TOKENS) for text in _PROBES]
         return pytorch.TorchGenerator, ctranslate.CTranslateGenerator, prompts, np.array_equal
     if role == "embedder":
         texts = [tokenizer.joined((_PREFIX, text)) for text in _PROBES]

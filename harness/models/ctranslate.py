@@ -18,7 +18,7 @@ from filelock import FileLock
 from harness.cache import cache_folder
 from harness.core.console import say
 from harness.core.text import digest
-from harness.models.batching import Encoded, Engine, Prompt, Rows
+from harness.models.batching import Encoded, Engine, PromptIds, Rows
 from harness.models.snapshot import Snapshot, files_digest, read_json, stop_ids
 
 REFUSAL = "refused.txt"
@@ -68,7 +68,7 @@ def _convert(snapshot: Snapshot, role: str, folder: Path) -> None:
         partial.rename(folder)
 
 
-class CTranslateGenerator(Engine[Prompt, list[int]]):
+class CTranslateGenerator(Engine[PromptIds, list[int]]):
     batch_tokens = 4096
 
     def __init__(
@@ -84,7 +84,7 @@ class CTranslateGenerator(Engine[Prompt, list[int]]):
         self._ids = {token: index for index, token in reversed(list(enumerate(self._tokens)))}
         self._settings = {"end_token": stop_ids(folder), "return_end_token": True, "beam_size": 1}
 
-    def run(self, jobs: Sequence[Prompt]) -> list[list[int]]:
+    def run(self, jobs: Sequence[PromptIds]) -> list[list[int]]:
         prompts = [[self._tokens[token] for token in job.ids] for job in jobs]
         longest = max(job.max_tokens for job in jobs)
         write = self._continue if self._causal else self._translate

@@ -213,7 +213,7 @@ def diagnose(error: Exception) -> Fault:
     if isinstance(error, Fault):
         return error
     if type(error) is ValueError and error.args and isinstance(error.args[0], dict):
-        return from_error_in_reply(error.args[0])  # as LangChain's kin of OpenAI pass it on
+        return from_error_in_reply(error.args[0])  # as LangChain's clients pass it on
     chain = list(_causes(error))
     for cause in chain:
         if status := _status(cause):
@@ -281,16 +281,13 @@ def asked_wait(headers: Mapping[str, str], said: str = "") -> float | None:
         (retry_after, 1),
         (in_body[1] if in_body else "", 1),
     ):
-        try:
+        with suppress(ValueError):
             if math.isfinite(seconds := float(text) * unit):
                 return max(seconds, 0)
-        except ValueError:
-            continue
-    try:
-        date = parsedate_tz(retry_after)
-        return max(mktime_tz(date) - time.time(), 0) if date else None
-    except (ValueError, OverflowError):
-        return None
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(retry_after):
+            return max(mktime_tz(date) - time.time(), 0)
+    return None
 
 
 def first_problem(error: ValidationError) -> str:

@@ -19,7 +19,6 @@ from harness.core.text import digest
 from harness.models.backend import Backend, Daemons, Reply, Request
 from harness.models.clients import (
     SMALLEST_WINDOW,
-    Client,
     Completion,
     Ollama,
     OpenAIClient,
@@ -63,6 +62,7 @@ class HostedBackend(Backend):
         self._retrier = Retrier(self.workers, provider.options.retries)
         self._threads = Daemons(self.workers)
         self._lock = threading.Lock()
+        self._openai: OpenAIClient | None = None
         self._endpoint = self._ollama = None
         if url := provider.direct_url:
             self._endpoint = Endpoint(
@@ -126,14 +126,14 @@ class HostedBackend(Backend):
         if self._endpoint:
             self._endpoint.close()
 
-    @cached_property
-    def _client(self) -> Client:
+    def _ask(self, request: Request) -> Completion:
         provider = self._provider
-        if self._endpoint is None:
-            return partial(through_langchain, provider.chat_model)
+        if self._endpoint is None or provider.wants_responses(chat=bool(request.chat)):
+            return through_langchain(provider.chat_model, request)
         if self._ollama and self._ollama.native:
-            return partial(self._ollama.chat, provider.parameters(), provider.window)
-        return OpenAIClient(self._endpoint, provider.model, provider.openai_parameters())
+            return self._ollama.chat(provider.parameters(), provider.window, request)
+        self._openai = self._openai or OpenAIClient(self._endpoint, provider.openai_parameters())
+        return self._openai.chat(request)
 
     @property
     def _window(self) -> int | None:
@@ -156,7 +156,7 @@ class HostedBackend(Backend):
         completion = None
         try:
             self._require_room(request.prompt)
-            completion = self._client(request)
+            completion = self._ask(request)
             return self._reply(request, completion)
         except Exception:
             with self._lock:

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 
 from harness.core.errors import InputError, ModelError
 from harness.models.backend import Backend, Reply, Request
-from harness.models.batching import Batcher, Engine, Prompt, best_device, loading_into_torch
+from harness.models.batching import Batcher, Engine, PromptIds, best_device, loading_into_torch
 from harness.models.reasoning import visible_text
 from harness.models.snapshot import Snapshot, find_snapshot, stop_ids
 from harness.models.tokenizer import find_chat_template, tokenizer_of
@@ -106,7 +106,7 @@ class LocalBackend(Backend):
                 self._opened = _Dialect(find_snapshot(self._source, self._options.revision))
             return self._opened
 
-    def _prompt(self, request: Request) -> Prompt:
+    def _prompt(self, request: Request) -> PromptIds:
         max_tokens = self._options.max_tokens or request.max_tokens
         ids = self._dialect.ids(request.prompt)
         limit = self._dialect.prompt_limit(max_tokens)
@@ -116,7 +116,7 @@ class LocalBackend(Backend):
             )
         if not ids or max_tokens < 1:
             raise ModelError(f"{self.name} needs a prompt, and max_tokens of 1 or more")
-        return Prompt(ids, max_tokens)
+        return PromptIds(ids, max_tokens)
 
 
 class _Dialect:
@@ -144,7 +144,7 @@ class _Dialect:
             return None
         return max(self._limit - max_tokens, 0) if self._causal else self._limit
 
-    def reply(self, prompt: Prompt, generated: list[int]) -> Reply:
+    def reply(self, prompt: PromptIds, generated: list[int]) -> Reply:
         ended = bool(generated) and generated[-1] in self._stop_ids
         start = self._template.reply_start if self._template else ""
         text = start + self.tokenizer.decode(generated[:-1] if ended else generated)
@@ -152,20 +152,20 @@ class _Dialect:
             visible_text(text, prompt.max_tokens), len(prompt.ids), len(generated), not ended
         )
 
-    def copies_facts(self, engine: Engine[Prompt, list[int]]) -> bool:
+    def copies_facts(self, engine: Engine[PromptIds, list[int]]) -> bool:
         """Whether the model repeats most of three facts that are in front of it."""
         prompts = []
         for question, beginning, _ in _PROBES:
             ids = self.ids(question if self._template else f"{question}\n")
             # With the reply begun for it, a model that would reason first answers at once.
             ids += self.tokenizer.ids(beginning) if self._causal else []
-            prompts.append(Prompt(ids, _REPLY_TOKENS))
+            prompts.append(PromptIds(ids, _REPLY_TOKENS))
         replies = map(self.tokenizer.decode, engine.run(prompts))
         return sum(fact in reply for (*_, fact), reply in zip(_PROBES, replies, strict=True)) >= 2
 
 
 @lru_cache(maxsize=2)  # a reader and a judge
-def _checked_engine(snapshot: Snapshot, options: LocalOptions) -> Engine[Prompt, list[int]]:
+def _checked_engine(snapshot: Snapshot, options: LocalOptions) -> Engine[PromptIds, list[int]]:
     engine, works = _engine(snapshot, options), _Dialect(snapshot).copies_facts
     exact = replace(options, precision="float32")
     if options != exact and not works(engine) and works(_engine(snapshot, exact)):
@@ -176,7 +176,7 @@ def _checked_engine(snapshot: Snapshot, options: LocalOptions) -> Engine[Prompt,
     return engine
 
 
-def _engine(snapshot: Snapshot, options: LocalOptions) -> Engine[Prompt, list[int]]:
+def _engine(snapshot: Snapshot, options: LocalOptions) -> Engine[PromptIds, list[int]]:
     device: str = options.device
     required = options.engine == "ctranslate2" or options.precision == "int8"
     if device == "auto":

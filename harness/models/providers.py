@@ -39,8 +39,8 @@ _OLLAMA_PORT = 11434
 _OPENAI_URL = "https://api.openai.com/v1"
 # OpenAI's reasoning models, also behind a gateway, refuse a temperature of 0 and `max_tokens`.
 _REASONING_MODEL = re.compile(r"(.*/)?(o[1-9](-|$)|gpt-[5-9](?!.*chat))", re.IGNORECASE)
-# These call tools, or answer at all, only through OpenAI's Responses API.
-_RESPONSES_MODEL = re.compile(r"gpt-5[\d.]*-(pro|sol)|gpt-6|.*codex")
+# OpenAI serves these only through its Responses API.
+_RESPONSES_MODEL = re.compile(r"gpt-5[\d.]*-(pro|sol)|.*codex")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class HostedOptions:
 
 
 class Provider:
-    """A parsed spec. With no `direct_url`, calls go through LangChain's `chat_model`."""
+    """A parsed spec. `direct_url` is set for the protocols that are spoken without LangChain."""
 
     def __init__(self, spec: str) -> None:
         self.label, given = split_options(spec)
@@ -100,7 +100,13 @@ class Provider:
         sent = self.parameters(self.settings().get("temperature") is not None)
         if "max_tokens" in sent and (self._reasons or not self.own_server):
             sent["max_completion_tokens"] = sent.pop("max_tokens")
-        return sent
+        return {"model": self.model} | sent
+
+    def wants_responses(self, chat: bool) -> bool:
+        """Whether to use OpenAI's Responses API. A gateway translates plain prompts by itself."""
+        if self.kind == "openai" and _RESPONSES_MODEL.match(self.model):
+            return chat or not self.own_server
+        return self.kind == "openai" and chat and self.model.startswith("gpt-6")  # for its tools
 
     def published_window(self) -> int | None:
         profile = self.chat_model.profile if self._known_to_langchain else None
@@ -158,7 +164,7 @@ class Provider:
         if self.base_url:
             settings["base_url"] = self.base_url
         if self.kind == "openai":
-            settings["use_responses_api"] = not self.direct_url
+            settings["use_responses_api"] = True
         if self.kind == "google_genai":
             settings.setdefault("temperature", None)  # or its client sends one of its own
         if self.key or self.kind in _KEY_VARIABLES:
@@ -183,7 +189,7 @@ class Provider:
     def _direct_url(self) -> str | None:
         url = self.base_url
         if self.kind == "openai":
-            return None if _RESPONSES_MODEL.match(self.model) else url or _OPENAI_URL
+            return url or _OPENAI_URL
         if self.kind != "ollama":
             return None
         if "://" not in url:  # OLLAMA_HOST needs neither a scheme nor a port

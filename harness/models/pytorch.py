@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from harness.models.batching import Encoded, Engine, Job, Prompt, Result, Rows
+from harness.models.batching import Encoded, Engine, Job, PromptIds, Result, Rows
 from harness.models.snapshot import read_json, stop_ids
 
 _SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
@@ -35,7 +35,7 @@ class _TorchEngine(Engine[Job, Result]):
     def _compute(self, jobs: Sequence[Job]) -> Sequence[Result]: ...
 
 
-class TorchGenerator(_TorchEngine[Prompt, list[int]]):
+class TorchGenerator(_TorchEngine[PromptIds, list[int]]):
     def __init__(self, folder: Path, device: str, precision: str = "float32") -> None:
         super().__init__(device, cpu_batch_tokens=4096)
         self._causal = not read_json(folder / "config.json").get("is_encoder_decoder")
@@ -50,7 +50,7 @@ class TorchGenerator(_TorchEngine[Prompt, list[int]]):
             decoder_start_token_id=self._model.generation_config.decoder_start_token_id,
         )
 
-    def _compute(self, jobs: Sequence[Prompt]) -> list[list[int]]:
+    def _compute(self, jobs: Sequence[PromptIds]) -> list[list[int]]:
         inputs = _inputs([job.ids for job in jobs], self._model, left=self._causal)
         longest = max(job.max_tokens for job in jobs)
         rows = self._model.generate(**inputs, max_new_tokens=longest)

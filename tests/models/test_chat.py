@@ -95,3 +95,19 @@ wait_for_all_tracers()
             child.communicate(b"\n")
     assert (child.returncode, len(server.requests)) == (0, 1)
     assert len(collector.requests) == from_the_control > 0
+
+
+@pytest.mark.parametrize(
+    ("choice", "sent"),
+    [
+        (None, None),
+        ("any", "required"),
+        ("double", {"type": "function", "function": {"name": "double"}}),
+    ],
+)
+def test_a_choice_of_tool_is_sent_and_a_call_may_have_no_arguments(connect, choice, sent):
+    call = {"id": "1", "type": "function", "function": {"name": "double", "arguments": ""}}
+    with Loopback(completion(None, "tool_calls", tool_calls=[call])) as server:
+        chat = chat_model_for(connect(server.spec())).bind_tools([double], tool_choice=choice)
+        assert chat.invoke("Go").tool_calls[0]["args"] == {}
+    assert server.requests[0].body.get("tool_choice") == sent

@@ -9,7 +9,7 @@ import pytest
 from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
-from harness.models.batching import Prompt
+from harness.models.batching import PromptIds
 from harness.models.ctranslate import CTranslateGenerator
 from harness.models.local import _Dialect
 from harness.models.snapshot import find_snapshot
@@ -101,7 +101,7 @@ def test_reasoning_between_special_tokens_is_not_decoded_into_the_answer(tmp_pat
     vocabulary.write_text(renamed.replace("<reponame>", "<channel|>"))
     form = _Dialect(find_snapshot(folder))
     ids = form.tokenizer.ids("<|channel>thought\n8080<channel|>8443<file_sep>", controls=True)
-    assert form.reply(Prompt(form.ids("Which?"), 99), ids).text == "8443"
+    assert form.reply(PromptIds(form.ids("Which?"), 99), ids).text == "8443"
 
 
 def test_max_tokens_option_replaces_the_callers():
@@ -138,7 +138,7 @@ def test_a_prompt_cannot_end_its_own_turn():
 def test_reasoning_that_the_template_opened_is_never_an_answer(tmp_path):
     template = "{% generation %}{{ messages[0].content }}{% endgeneration %}<think>\n"
     form = _Dialect(find_snapshot(copy_of(CHAT, tmp_path / "m", chat_template=template)))
-    prompt = Prompt(form.ids("Why?"), 9)
+    prompt = PromptIds(form.ids("Why?"), 9)
     assert form.reply(prompt, form.tokenizer.ids("hm</think> Tides.")).text == "Tides."
     with pytest.raises(ModelError, match="token limit of 9"):
         form.reply(prompt, form.tokenizer.ids("perhaps the tides"))

@@ -110,3 +110,15 @@ def test_thinking_is_a_boolean_or_a_level_and_cutting_is_off(server, connect, ef
     )
     body = server.requests[0].body
     assert (body["think"], body["truncate"], body["shift"]) == (sent, False, False)
+
+
+def test_tools_are_called_and_answered_in_ollamas_own_form(server, connect):
+    call = {"function": {"name": "look", "arguments": {"at": "port"}}}
+    server.script = Response({"model": "m", "message": {"tool_calls": [call]}, "done": True})
+    chat = chat_model_for(connect(f"ollama:m?base_url={server.root}"))
+    called = chat.bind_tools([{"name": "look", "parameters": {}}]).invoke("Which?")
+    assert (server.requests[0].tools, called.tool_calls[0]["args"]) == (["look"], {"at": "port"})
+    server.script = answer
+    result = {"role": "tool", "content": "8443", "tool_call_id": called.tool_calls[0]["id"]}
+    assert chat.invoke(["Which?", called, result]).text == "8443"
+    assert server.requests[1].messages[1]["tool_calls"][0]["function"] == call["function"]

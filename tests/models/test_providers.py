@@ -46,7 +46,8 @@ def refusal(status, message, **fields):
 @pytest.fixture
 def reach(connect, monkeypatch):
     def open_model(provider, server, options=""):
-        pytest.importorskip(f"langchain_{provider}")
+        if provider != "ollama":
+            pytest.importorskip(f"langchain_{provider}")
         monkeypatch.setenv("GOOGLE_API_KEY", "key-0123456789")
         return connect(f"{provider}:m?base_url={server.root}&retries=1{options}")
 
@@ -237,3 +238,18 @@ def test_two_deployments_whose_paths_look_like_keys_stay_apart(connect):
     one, other = (connect(f"openai:m?base_url={url}").backend.identity() for url in urls)
     assert one != other
     assert "a1a1" not in str(one)
+
+
+@pytest.mark.parametrize(("name", "sampling"), [("gpt-4o-mini", {"temperature": 0}), ("gpt-5", {})])
+def test_openai_itself_gets_what_its_model_takes(connect, monkeypatch, name, sampling):
+    with Loopback("Paris") as server:
+        monkeypatch.setattr("harness.models.providers._OPENAI_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        monkeypatch.setenv("OPENAI_ORG_ID", "ours")
+        model = connect(f"openai:{name}?max_tokens=9")
+        assert model("capital") == "Paris"
+    [asked] = server.requests
+    del asked.body["messages"]
+    assert asked.body == {"model": name, "max_completion_tokens": 9} | sampling
+    assert asked.headers["openai-organization"] == "ours"
+    assert model.backend.room(9) > 50_000
