@@ -252,4 +252,4 @@ def test_openai_itself_gets_what_its_model_takes(connect, monkeypatch, name, sam
     del asked.body["messages"]
     assert asked.body == {"model": name, "max_completion_tokens": 9} | sampling
     assert asked.headers["openai-organization"] == "ours"
-    assert model.backend.room(9) > 50_000
+    assert connect("openai:gpt-4o-mini").backend.room(9) > 50_000
