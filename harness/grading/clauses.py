@@ -13,7 +13,7 @@ from harness.grading.words import keywords
 _OPENERS = cues.NEGATION, cues.DISPLACING, cues.BACKGROUND, cues.CHANGING, cues.JOINING
 _COLOURS = cues.WRONG, cues.ENDED, cues.EARLIER, cues.CURRENT, cues.SETTLING, cues.GUESSING
 _BOUNDARY = re.compile(
-    "|".join([r"[;()=]|:(?![\d/])|,(?!\d)| - ", *(c.pattern for c in (*_OPENERS, cues.RELATING))])
+    "|".join([r"[;()=]|:(?![\d/])|,(?!\d)| - ", f"(?<={MASK} )you'(?:ve|re)", *(c.pattern for c in (*_OPENERS, cues.RELATING))])
 )
 _EMPTY = *_COLOURS, cues.NEGATION, cues.JOINING, cues.ON_RECORD, cues.FILLER
 _NO_CONTENT = re.compile("|".join(cue.pattern for cue in _EMPTY))

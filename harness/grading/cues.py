@@ -22,7 +22,7 @@ NEGATION = _any(
 )
 DISPLACING = _any(
     f"""(?:replac|supersed|overrid|overwrit)(?:e|es|ed|ing)(?!_by|_with) (?:left|leaving)(?=_{MASK})
-    stopped quit gave_up unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
+    stopped quit gave_up (?:dropp|ditch|cancell?)ed(?!_to|_from|_by|_off) unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
 )
 BACKGROUND = _any("from versus vs compared if after since because that_still", "从")
 _CHANGED = "(?:chang|mov|switch|updat|upgrad|rais|increas|dropp|renam|reschedul|push|promot)ed"
@@ -42,13 +42,13 @@ PREFERS_TO = _any(r"(prefer*_(?!to_)(?:\w+_){1,3}?)(to|over)")
 WRONG = _any("(?:is|are|was|were)_(?:wrong|incorrect|false|unrelated|a_mistake) ruled_out")
 ENDED = _any(
     """(?<!is_)(?<!are_)used_to formerly no_longer outdated obsolete stale deprecated superseded
-    (?<!a_)retired replaced overridden decommissioned out_of_date ignor* disregard*""",
+    (?<!a_)retired replaced overridden decommissioned out_of_date (?:is|are)_gone ignor* disregard*""",
     "曾经 过时",
 )
 EARLIER = _any(
-    r"""previous* earlier former prior original* initial* (?<!years_)(?<!how_)(?<!-)old older oldest
-    at_first first_(?:said|mentioned) until only_(?:\w+_)?once only_one a_single
-    before(?=_that|_then|_\w+ing|_you|_the_change|\W{0,2}$)""",
+    rf"""previous* earlier former prior original* initial* (?<!years_)(?<!how_)(?<!-)old older oldest
+    at_first first_(?:said|mentioned) only_(?:\w+_)?once only_one a_single
+    (?:(?<={MASK}_)|(?<!\w_))until before(?=_that|_then|_\w+ing|_you|_the_change|\W{{0,2}}$)""",
     "以前 之前 原来 原先 旧",
 )
 PAST_TENSE = _any(
@@ -81,7 +81,7 @@ PERSON = _any("i you he she it we they")
 SUBJECT = _any("i you your he she it we they is are")
 POINTING_BACK = _any(r"which that it this from (?!no\W{0,2}$)\w+(?:_longer_\w+)?\W{0,2}$")
 AUXILIARY = _any(r"(?:is|are|was|were|has|does|\w+'s)(?=_$)")
-IT_IS = _any("(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)", "^[^a-z]{0,8}是")
+IT_IS = _any("(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)(?!_for|_about)", "^[^a-z]{0,8}是")
 WHETHER = _any("whether if")
 ADDRESSING = _any("you your it this that")
 
@@ -90,7 +90,8 @@ ON_RECORD = _any(
     r"""mention* says? said tell told specif* state[sd]? indicat* record* notes? information info
     memor* data details? evidence context conversations? history shared? discuss* provided given
     known determin* answer* idea clue access available listed documented references? talked
-    explicit* (?:come|came|brought)_(?:\w+_)?up on_file stored saved clear covered found"""
+    explicit* (?:come|came|brought)_(?:\w+_)?up on_file stored saved clear covered found
+    in_(?:there|here)"""
 )
 IN_MIND = _any("know* recall remember see seen find locate have sure certain aware confirm help")
 SPEAKER = _any("i we")
@@ -99,7 +100,8 @@ UNSURE = _any("sure certain")
 UNKNOWN = _any(
     r"""(?<!an_)un(?:known|answerable|clear|specified|sure|certain) n/a abstain* impossible_to
     (?:insufficient|lack*)_(?:\w+_)?(?:information|data|context) (?:information|that)_is_unavailable
-    wish_i_(?:knew|could) a_blank silent_on need_you_to_tell only_(?:told|mention*)(?!_once)""",
+    wish_i_(?:knew|could) a_blank silent_on need_you_to_tell missing_from
+    only_(?:told|mention*|covers?)(?!_once)""",
     """不知道 不清楚 不确定 不记得 不详 未知 信息不足
     (?:无法|不能|无从)(?:确定|回答|判断|得知|知道|确认|找到)
     (?:没有?|未)(?:提|说|告诉|找到|记载|.{0,20}?(?:信息|记录))""",
@@ -112,12 +114,13 @@ ELSEWHERE = _any("only other another different")
 
 _ECHO = "(?:i|you|he|she|it|we|they)_(?:do|does|did|am|is|are|was|were|has|have|can|will|would)"
 YES = _any(
-    f"""yes yeah yep correct true indeed (?:absolutely|definitely)(?!_not) i_(?:think|believe)_so
+    f"""yes yeah yep correct true indeed sure(?=[,.!]) of_course(?!_not)
+    (?:absolutely|definitely)(?!_not) i_(?:think|believe)_so
     {_ECHO}(?=[.,!]|$)""",
     "是的 [对是](?!\\w)",
 )
 NO = _any(
-    f"""no nope not false incorrect unlikely never i_don't_think_so
+    f"""no(?!_need|_worries|_problem|_doubt) nope not false incorrect unlikely never i_don't_think_so
     {_ECHO}(?:_not|n't)(?=[.,!]|$)""",
     "(?:不是?|否|没有)(?!\\w)",
 )

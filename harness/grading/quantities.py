@@ -1,45 +1,54 @@
 """Numbers with their units: "twelve hundred dollars" is "$1,200", and "90 min" is "1.5 hours"."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
 from text_to_num import alpha2digit
 
-_SCALES = {"dozen": 12, "hundred": 100, "k": 1000, "thousand": 1000, "million": 10**6}
-_SCALES |= {"billion": 10**9}
-_REWRITES = [
-    (re.compile(pattern), plain)
-    for pattern, plain in {
-        r"\b((?:the|this|that|no|which)(?: \w+)? )one\b(?! hundred| thousand)": r"\1",  # a pronoun
-        r"\ban? (?=dozen|(?:hour|day|week|month|year) (?:ago|and))": "1 ",
-        r"(?:^|(?<=about )|(?<=for )|(?<=half ))an? (?=(?:hour|day|week|month|year)\b)": "1 ",
-        r"\bonce(?= a| per| every|\W*$)": "1 time",
-        r"\b(\d+)x(?= ?(?:a |per |/))": r"\1 times",
-        r"\btwice\b": "2 times",
-        r"\bhalf (?:1|an) hour": "30 minutes",
-        r"\bhalf past (\w+)": r"\1:30",
-        r"\b(\d\d?)h ?(\d\d?)m?\b": r"\1 h \2 min",
-        r"\b(\w+) (hour|day|week|month|year)s? and a half": r"\1 and a half \2s",
-        r"(?<=[a-z])-(?=(?:minute|hour|day|week|month|year)\b)": " ",
-        r"\bnoon\b": "12 pm",
-        r"(?<![a-z])([ap])\.m\b\.?": r"\1m",
-        r"\b(\d\d?)\.(\d\d)(?= ?[ap]m\b)": r"\1:\2",
-        r"\bper cent\b": "%",
-        r"\b(?:minus|negative) (?=\w)": "-",
-        r"([$€£]\d{1,3}) (\d{3})\b": r"\1\2",
-        r"\bbetween (\S+) and (?=[$€£]?\d+\b(?! [a-z]+ \d))": r"\1-",
-    }.items()
-]
+_SCALES = {"dozen": 12, "hundred": 100, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
+_PRONOUN = re.compile(r"\b((?:the|this|that|no|which)(?: \w+)? )one\b(?! hundred| thousand)")
+_SPAN = "(hour|day|week|month|year)"
+# Spellings that look like another value, or that the model misreads. It is left the rest.
+_REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
+    rf"\ban? (?=dozen|{_SPAN} (?:ago|and))|(?:^|(?<=about )|(?<=for ))an? (?={_SPAN}\b)": "1 ",
+    r"\bonce(?= a| per| every|\W*$)": "1 time",
+    r"\b(\d+)x(?= ?(?:a |per |/))": r"\1 times",
+    r"\btwice\b": "2 times",
+    r"\bhalf an? ": "0.5 ",
+    rf"\b(\d+) {_SPAN}s? and a half": r"\1.5 \2s",
+    r"(?<=\d) and a half": ".5",
+    r"\b(\d\d?)h ?(\d\d?)m?\b": r"\1 h \2 min",
+    r"\b(\d\d?):(\d\d):(\d\d)\b": r"\1 h \2 min \3 s",
+    r"\bhalf past (\d+)": r"\1:30",
+    r"\bquarter past (\d+)": r"\1:15",
+    r"\bquarter to (\d\d?)\b": lambda found: f"{(int(found[1]) - 2) % 12 + 1}:45",
+    r"\bnoon\b": "12 pm",
+    r"(?<=\d)(?: o'clock)? in the morning|(?<![a-z])a\.m\b\.?": "am",
+    r"(?<=\d)(?: o'clock)? (?:in the (?:afternoon|evening)|at night)|(?<![a-z])p\.m\b\.?": "pm",
+    r"\b(\d\d?)\.(\d\d)(?= ?[ap]m\b)": r"\1:\2",
+    r"(?:° ?|degrees? )(?=[cf]\b|celsius|fahrenheit)([cf])\w*": r"°\1",
+    r"\b(?:minus|negative) (?=\d)": "-",
+    r"([$€£]\d{1,3}|\b\d{1,3}(?= \d00\b)) (\d{3})\b": r"\1\2",
+    r"([$€£][\d.]+) ?m\b": r"\1 million",
+    r"\b(\d+) (pound|dollar|euro)s? (?:and )?(\d\d)\b": r"\1.\3 \2s",
+    r"\b\d(?:[ -]\d\b){3,}": lambda found: found[0][::2],  # a code, read out digit by digit
+    r"\bbetween (\S+) and (?=[$€£]?\d+\b(?! [a-z]+ \d))": r"\1-",
+}
 # By what they measure: each unit's spellings, and its size.
 _UNITS = {
-    "time": "s,sec,second=1 min,minute=60 h,hr,hour=3600 day=86400 week=604800 month=2629800 "
-    "yr,year=31557600",
+    "time": "ms,millisecond=.001 s,sec,second=1 min,minute=60 h,hr,hour=3600 day=86400 "
+    "week=604800 month=2629800 yr,year=31557600",
     "length": "mm=.001 cm=.01 inch,inche=.0254 ft,foot,feet=.3048 meter,metre=1 "
     "km,kilometer,kilometre=1000 mi,mile=1609.344",
-    "weight": "g,gram=1 kg,kilo,kilogram=1000 oz,ounce=28.35 lb,pound,£,gbp=453.59237",  # a homonym
-    "bytes": "kb=1e3 mb=1e6 gb,gigabyte=1e9 tb,terabyte=1e12",
+    "weight": "mg,milligram=.001 g,gram=1 kg,kilo,kilogram=1000 oz,ounce=28.35 "
+    "lb,pound,£,gbp=453.59237",  # a homonym
+    "volume": "ml,milliliter,millilitre=1 l,liter,litre=1000 gallon=3785.41",
+    "bytes": "kb=1e3 mb,mib,megabyte=1e6 gb,gib,gigabyte=1e9 tb,terabyte=1e12",
+    "celsius": "°c=1",
+    "fahrenheit": "°f=1",
     "percent": "%,percent=1",
     "dollars": "$,usd,dollar,buck=1",
     "euros": "€,eur,euro=1",
@@ -56,7 +65,7 @@ _MONTH = _SIZES["month"][1]
 _NUMBER = r"\d{1,30}(?:\.\d+)?"
 _DIGITS = re.compile(
     r"(?<![\w.])(\d{1,3}(?:,\d{3})+(?!\d)|[1-9]\d{0,20}|0)(\.\d+)?"
-    rf"( and a half)?(?: ?({'|'.join(_SCALES)})\b)?(?!\d|\.\d)"
+    rf"(?: ?({'|'.join(_SCALES)})\b)?(?!\d|\.\d)"
 )
 _QUANTITY = re.compile(
     rf"""(?:\b(?P<bound>than|over|under|least|most)\ )?
@@ -90,6 +99,8 @@ class Quantity(NamedTuple):
             by_calendar = self.measure == "time" and self.unit < _MONTH <= wanted.unit
             slack = wanted.size / 20 if by_calendar else 0
             return self.measure == wanted.measure and abs(self.size - wanted.size) <= slack
+        if ":" in wanted.written and self.measure == "time":  # 48:30, in minutes or in hours
+            return self.size in (wanted.size, 60 * wanted.size)
         # A zero counts at the start of a code, 0417, and at the end of a version, 3.10.
         is_a_sum = self.measure or wanted.measure or self.size >= 100
         if is_a_sum and "." in self.written + wanted.written:
@@ -101,9 +112,10 @@ class Quantity(NamedTuple):
 def in_digits(folded: str) -> str:
     """One spelling for each number: "twelve hundred", "1.2k" and "1,200.00" are all "1200"."""
     folded = folded.encode(errors="replace").decode()  # text2num refuses half a character
-    for pattern, plain in _REWRITES:
-        folded = pattern.sub(plain, folded)
-    return _DIGITS.sub(_plain, alpha2digit(_DIGITS.sub(_plain, folded), "en", 0))
+    text = alpha2digit(_DIGITS.sub(_plain, _PRONOUN.sub(r"\1", folded)), "en", 0)
+    for pattern, plain in _REWRITES.items():
+        text = re.sub(pattern, plain, text)
+    return _DIGITS.sub(_plain, text)
 
 
 def cardinal(folded: str) -> str:
@@ -146,9 +158,7 @@ def _quantity(found: re.Match[str]) -> Quantity:
 
 
 def _plain(found: re.Match[str]) -> str:
-    whole, fraction, half, scale = found.groups("")
-    whole = whole.replace(",", "")
-    if not (scale or half):
-        return whole + (fraction if fraction.strip(".0") or len(fraction) == 2 else "")
-    value = (Decimal(whole + fraction) + Decimal(".5") * bool(half)) * _SCALES.get(scale, 1)
-    return f"{value.normalize():f}"
+    whole, fraction, scale = found[1].replace(",", ""), found[2] or "", found[3]
+    if scale:
+        return f"{(Decimal(whole + fraction) * int(_SCALES[scale])).normalize():f}"
+    return whole + (fraction if fraction.strip(".0") or len(fraction) == 2 else "")

@@ -35,6 +35,8 @@ class Response:
     ) -> None:
         self.question = question
         self.given = set(keywords(cues.ASKS_AMOUNT.sub("", question.lower())))
+        if cues.ASKS_WHETHER.match(question.lower()):  # "Is it available?" "It is not available."
+            values = [*values, *cues.ON_RECORD.findall(question)]
         self._values = [without_markup(value).strip('."。') for value in values]
         shown = without_markup(_without_echo(text, question))
         self.text = shown if whole else _conclusion(shown)
@@ -68,6 +70,13 @@ class Response:
             for clause in sentence
             if clause.firmness >= Firmness.ASIDE and self._only_answers(clause, sentence)
         }
+
+    def leads_with(self, finds: Finder) -> bool | None:
+        """Whether its opening sentence gives the value. None unless that does nothing but answer."""
+        opening = self.sentences[0]
+        if opening[0] not in self._answers:
+            return None
+        return finds(opening[0].text)
 
     def wavers(self, finds: Finder) -> bool:
         """Whether the value is one candidate of several: "Rome or Oslo", "Oslo, maybe Rome"."""

@@ -39,7 +39,9 @@ class Exact(Value):
         if bare[:1].isdigit():
             self._spellings.add(f"v{bare}")
         if bare.lower() in dates.WEEKDAYS:
-            self._spellings.add(f"{bare}s")
+            self._spellings |= {f"{bare}s", bare[:3]}
+        if " " in bare and numbers(bare):  # a postcode or a telephone number
+            self._spellings |= {bare.replace(" ", ""), "({}) {}".format(*bare.split(" ", 1))}
         self._given = set(keywords(question))
         longer = (other for other in others if len(words(other)) > len(words(text)))
         self._longer = [re.escape(other) for other in longer if self._is_spelled_in(other)]
@@ -47,6 +49,8 @@ class Exact(Value):
     def found_in(self, text: str) -> bool:
         for other in self._longer:  # "York" is not in "New York"
             text = re.sub(other, "|", text, flags=re.IGNORECASE)
+        if named := re.fullmatch(r"([a-zA-Z]+) [\d.]+", self._text):  # Apache License, Version 2.0
+            text = re.sub(rf"(?i)({named[1]})(?: [a-z]+,?)? (?:version |v)?(?=\d)", r"\1 ", text)
         return self._is_spelled_in(text) or self._is_inflected_in(text)
 
     def other_in(self, text: str) -> bool:
