@@ -3,9 +3,9 @@
 from harness.cache import Cache
 from harness.core.scenario import Criterion, Gold, Task
 from harness.grading import load_judge
-from harness.grading.voter import protocol_of
 from harness.models import open_backend
 from harness.models.model import Calls
+from harness.tasks.benchmarks import protocol_of
 
 
 def task(answer=None, prompt="What is it?", choices=None, **gold):

@@ -10,7 +10,7 @@ from harness.core.options import JudgeSpec, ModelSpec
 from harness.grading.judge import Grader, GradingFunction, Judge, Member, is_grader
 from harness.grading.local import LocalVoter, StanceVoter
 from harness.grading.match import MatchVoter
-from harness.grading.voter import Protocols, Voter, protocol_of
+from harness.grading.voter import Protocols, Voter
 from harness.models.model import Calls
 
 KEYLESS = {
@@ -44,7 +44,7 @@ def load_judge(
     spec: JudgeSpec,
     open_model: Callable[[ModelSpec], Calls],
     cache: Cache,
-    protocol_of: Protocols = protocol_of,
+    protocol_of: Protocols,
 ) -> Judge:
     """The judge that `spec` names, or the majority of several. No weights are loaded yet."""
     members: Sequence[MemberSpec]
@@ -57,7 +57,7 @@ def load_judge(
     if any(members.count(member) > 1 for member in members):
         raise InputError("a judge is named twice, and would only cast the same vote again")
     seated = [_load(each, seat, open_model, cache) for seat, each in enumerate(members)]
-    return Judge(seated, cache, protocol_of)
+    return Judge(seated, protocol_of)
 
 
 def _load(

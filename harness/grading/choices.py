@@ -121,10 +121,12 @@ def _implied(response: Response, claim: str, model: Entailment | None) -> bool |
     taken_back = " ".join(c.text for c in response.sentences[0] if c.firmness < Firmness.EARLIER)
     if share_of(predicate, keywords(taken_back)) >= 0.5:
         return False
-    line = max(sentences(response.text), key=lambda line: share_of(response.given, words(line)))
-    has_the_subject = cues.PERSON.search(line.lower()) or set(words(claim)[:1]) <= set(words(line))
-    if model is None or not has_the_subject:
+    if model is None:
         return None
-    if model.chance(line, claim) >= 0.5:
+    line = max(sentences(response.text), key=lambda line: share_of(response.given, words(line)))
+    for word in ("Yes", "No"):
+        if model.chance(f"{response.question} {line}", f"{response.question} {word}.") >= 0.5:
+            return word == "Yes"
+    if max(model.chance(line, claim), model.chance(f"{response.question} {line}", claim)) >= 0.5:
         return True
     return False if model.chance(line, claim, "contradiction") >= 0.9 else None

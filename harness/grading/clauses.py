@@ -13,7 +13,13 @@ from harness.grading.words import keywords
 _OPENERS = cues.NEGATION, cues.DISPLACING, cues.BACKGROUND, cues.CHANGING, cues.JOINING
 _COLOURS = cues.WRONG, cues.ENDED, cues.EARLIER, cues.CURRENT, cues.SETTLING, cues.GUESSING
 _BOUNDARY = re.compile(
-    "|".join([r"[;()=]|:(?![\d/])|,(?!\d)| - ", f"(?<={MASK} )you'(?:ve|re)", *(c.pattern for c in (*_OPENERS, cues.RELATING))])
+    "|".join(
+        [
+            r"[;()=]|:(?![\d/])|,(?!\d)| - ",
+            f"(?<={MASK} )you'(?:ve|re)",
+            *(c.pattern for c in (*_OPENERS, cues.RELATING)),
+        ]
+    )
 )
 _EMPTY = *_COLOURS, cues.NEGATION, cues.JOINING, cues.ON_RECORD, cues.FILLER
 _NO_CONTENT = re.compile("|".join(cue.pattern for cue in _EMPTY))
@@ -28,8 +34,9 @@ class Firmness(IntEnum):
     ASIDE = 3  # "up from 8080", and what stands in brackets
     PAST = 4  # "it was 8080"
     PLAIN = 5
-    CURRENT = 6  # "now 8443"
-    SETTLED = 7  # "the answer is 8443"
+    LEADING = 6  # "It is 8443.", with which a response opens
+    CURRENT = 7  # "now 8443"
+    SETTLED = 8  # "the answer is 8443"
 
 
 @dataclass(slots=True, eq=False)
@@ -103,7 +110,7 @@ def _declines(clause: Clause, before: Clause) -> bool:
         return bool(cues.UNKNOWN.search(clause.masked))
     subject = " ".join(before.masked.split()[-3:]) if clause.runs_on else ""
     negated = " ".join(clause.words.split()[:_REACH])
-    mine = not subject or cues.SPEAKER.search(subject)
+    mine = not subject or cues.SPEAKER.search(f"{subject} {negated}")
     of_the_record = cues.ON_RECORD.search(subject) and not (
         cues.PERSON.search(subject) or cues.SETTLING.search(subject)
     )
@@ -143,7 +150,12 @@ def _inherited(clause: Clause, before: Clause, given: Collection[str]) -> Firmne
         # "I can't say whether it is tea | , jam or rum"
         or (fragment and not before.firmness and cues.WHETHER.search(before.masked))
         # "An older note | , from March | , says 8080"
-        or (fragment and passes_on and before.firmness < Firmness.ASIDE)
+        or (
+            fragment
+            and passes_on
+            and before.firmness < Firmness.ASIDE
+            and MASK not in before.masked
+        )
         # "Previously | , you lived in Berlin"
         or (mark in ",:" and passes_on and not content(before.text, given))
     ):

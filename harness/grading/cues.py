@@ -22,7 +22,7 @@ NEGATION = _any(
 )
 DISPLACING = _any(
     f"""(?:replac|supersed|overrid|overwrit)(?:e|es|ed|ing)(?!_by|_with) (?:left|leaving)(?=_{MASK})
-    stopped quit gave_up (?:dropp|ditch|cancell?)ed(?!_to|_from|_by|_off) unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
+    stopped quit gave_up (?:dropp|ditch|cancell?)ed(?=_(?:the_)?{MASK}) unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
 )
 BACKGROUND = _any("from versus vs compared if after since because that_still", "从")
 _CHANGED = "(?:chang|mov|switch|updat|upgrad|rais|increas|dropp|renam|reschedul|push|promot)ed"
@@ -81,7 +81,9 @@ PERSON = _any("i you he she it we they")
 SUBJECT = _any("i you your he she it we they is are")
 POINTING_BACK = _any(r"which that it this from (?!no\W{0,2}$)\w+(?:_longer_\w+)?\W{0,2}$")
 AUXILIARY = _any(r"(?:is|are|was|were|has|does|\w+'s)(?=_$)")
-IT_IS = _any("(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)(?!_for|_about)", "^[^a-z]{0,8}是")
+IT_IS = _any(
+    "(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)(?!_for|_about)", "^[^a-z]{0,8}是"
+)
 WHETHER = _any("whether if")
 ADDRESSING = _any("you your it this that")
 
@@ -100,7 +102,7 @@ UNSURE = _any("sure certain")
 UNKNOWN = _any(
     r"""(?<!an_)un(?:known|answerable|clear|specified|sure|certain) n/a abstain* impossible_to
     (?:insufficient|lack*)_(?:\w+_)?(?:information|data|context) (?:information|that)_is_unavailable
-    wish_i_(?:knew|could) a_blank silent_on need_you_to_tell missing_from
+    wish_i_(?:knew|could) a_blank silent_on need_you_to_tell (?:is|that's)_missing
     only_(?:told|mention*|covers?)(?!_once)""",
     """不知道 不清楚 不确定 不记得 不详 未知 信息不足
     (?:无法|不能|无从)(?:确定|回答|判断|得知|知道|确认|找到)
@@ -108,7 +110,7 @@ UNKNOWN = _any(
 )
 ADVICE = _any(
     r"""check* ask* try contact* look* please let_me_know tell_me you_(?:can|could|may|might|should)
-    be_(?:\w+_)?(?:on|in)_(?:the|your)"""
+    (?:be|probably)_(?:\w+_)?(?:on|in)_(?:the|your)"""
 )
 ELSEWHERE = _any("only other another different")
 
@@ -130,10 +132,9 @@ UNDECIDED = _any(r"maybe depends may_or_may yes\W+(?:(?:or|and)\W+)?no")
 AFTER_A_KEY = _any("or and is because")
 
 # The outline of a worked answer.
-PLAN = _any("to_(?:determine|find|answer|calculate|work|figure) let_me let's first")
 CONCLUSION = _any("final_answer(?:_is)? (?m:^)(?:short_)?answer(?=:)", "最终答案")
-SUMMING_UP = _any("conclusion therefore thus so in_(?:short|summary) based_on according_to")
 VAGUE = _any("some* various variety related certain general (?:kind|sort|type|style)s?_of")
+SUITS_A_TASTE = _any("(?:reflect|align|suit)s?_.{0,40}preferences?")
 WARNING_OFF = _any("avoid* dislikes? skip* without steer*_clear")
 
 # What a question asks for, and how a gold words it.

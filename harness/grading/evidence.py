@@ -9,7 +9,7 @@ from harness.core.episode import Hit, Recall, Retrieval
 from harness.core.scenario import Gold, Task, Timeline
 from harness.core.text import fold, folded_mentions
 from harness.grading.survival import Fact, Told, Value, Wording, every, some
-from harness.grading.voter import Protocols, protocol_of
+from harness.grading.voter import Protocols
 
 _QUANTIFIERS = {"all": every, "any": some}
 
@@ -17,9 +17,7 @@ _QUANTIFIERS = {"all": every, "any": some}
 class Evidence:
     """One task's evidence, to hold against what an agent kept, recalled or was shown."""
 
-    def __init__(
-        self, task: Task, timeline: Timeline, protocol_of: Protocols = protocol_of
-    ) -> None:
+    def __init__(self, task: Task, timeline: Timeline, protocol_of: Protocols) -> None:
         self._task = task
         self._gold = gold = task.gold
         self._timeline = timeline

@@ -12,7 +12,6 @@ from functools import partial
 from numbers import Real
 from statistics import fmean
 
-from harness.cache import Cache
 from harness.core.episode import Grade
 from harness.core.errors import EpisodeError, InputError, JudgeError, Ungradable
 from harness.core.scenario import Task
@@ -132,10 +131,9 @@ Member = Voter | Grader
 class Judge:
     """One member, or the majority of several. Blocking and safe in threads."""
 
-    def __init__(self, members: Sequence[Member], cache: Cache, protocol_of: Protocols) -> None:
+    def __init__(self, members: Sequence[Member], protocol_of: Protocols) -> None:
         self.name = "+".join(member.name for member in members)
         self.members = members
-        self._cache = cache
         self._protocol_of = protocol_of
 
     def identity(self) -> dict[str, str]:
@@ -170,7 +168,7 @@ class Judge:
             grade = self._by_verdicts(task, answer, seated)
         if scorers := self._scoring_of(task).scorers:
             raters = [v for v in voters if isinstance(v, Rater) and not _unable(v, task)]
-            paper = Paper(task, answer, recalled, raters, self._cache)
+            paper = Paper(task, answer, recalled, raters)
             for scorer in scorers:
                 try:
                     grade.metrics |= scorer(paper)

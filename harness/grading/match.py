@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from harness.core.scenario import Gold, Task
 from harness.core.text import fold, mentions
+from harness.grading import cues
 from harness.grading.response import Response
 from harness.grading.values import is_foreign_prose
 from harness.grading.voter import Ballot, Check, Voter, checks_of
@@ -23,6 +24,8 @@ class KeylessVoter(Voter):
             return f"{self.name} cannot apply a rubric. {_REMEDY}"
         if gold.criteria and not all(map(self.decides, checks_of(gold))):
             return f"{self.name} cannot decide a criterion that names no value. {_REMEDY}"
+        if any(cues.SUITS_A_TASTE.search(criterion.question) for criterion in gold.criteria):
+            return f"{self.name} cannot tell what suits a preference. {_REMEDY}"
         shortest = min([gold.answer or "", *gold.aliases], key=len)
         if not gold.unanswerable and any(map(is_foreign_prose, gold.parts or [shortest])):
             return f"{self.name} cannot read free text in this script. {_REMEDY}"

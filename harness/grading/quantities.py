@@ -9,8 +9,11 @@ from typing import NamedTuple
 from text_to_num import alpha2digit
 
 _SCALES = {"dozen": 12, "hundred": 100, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
-_PRONOUN = re.compile(r"\b((?:the|this|that|no|which)(?: \w+)? )one\b(?! hundred| thousand)")
-_SPAN = "(hour|day|week|month|year)"
+_SPAN = "(?:minute|hour|day|week|month|year)"
+# What text2num would misread: "one" as a pronoun, and the hyphen of "two-hour".
+_MISLEADING = re.compile(
+    rf"\b((?:the|this|that|no|which)(?: \w+)?) one\b(?! hundred| thousand)|(?<=[a-z])-(?={_SPAN})"
+)
 # Spellings that look like another value, or that the model misreads. It is left the rest.
 _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
     rf"\ban? (?=dozen|{_SPAN} (?:ago|and))|(?:^|(?<=about )|(?<=for ))an? (?={_SPAN}\b)": "1 ",
@@ -18,7 +21,7 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\b(\d+)x(?= ?(?:a |per |/))": r"\1 times",
     r"\btwice\b": "2 times",
     r"\bhalf an? ": "0.5 ",
-    rf"\b(\d+) {_SPAN}s? and a half": r"\1.5 \2s",
+    rf"\b(\d+) ({_SPAN})s? and a half": r"\1.5 \2s",
     r"(?<=\d) and a half": ".5",
     r"\b(\d\d?)h ?(\d\d?)m?\b": r"\1 h \2 min",
     r"\b(\d\d?):(\d\d):(\d\d)\b": r"\1 h \2 min \3 s",
@@ -28,7 +31,7 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bnoon\b": "12 pm",
     r"(?<=\d)(?: o'clock)? in the morning|(?<![a-z])a\.m\b\.?": "am",
     r"(?<=\d)(?: o'clock)? (?:in the (?:afternoon|evening)|at night)|(?<![a-z])p\.m\b\.?": "pm",
-    r"\b(\d\d?)\.(\d\d)(?= ?[ap]m\b)": r"\1:\2",
+    r"\b(\d\d?)[. ](\d\d)(?= ?[ap]m\b)": r"\1:\2",
     r"(?:° ?|degrees? )(?=[cf]\b|celsius|fahrenheit)([cf])\w*": r"°\1",
     r"\b(?:minus|negative) (?=\d)": "-",
     r"([$€£]\d{1,3}|\b\d{1,3}(?= \d00\b)) (\d{3})\b": r"\1\2",
@@ -43,7 +46,7 @@ _UNITS = {
     "week=604800 month=2629800 yr,year=31557600",
     "length": "mm=.001 cm=.01 inch,inche=.0254 ft,foot,feet=.3048 meter,metre=1 "
     "km,kilometer,kilometre=1000 mi,mile=1609.344",
-    "weight": "mg,milligram=.001 g,gram=1 kg,kilo,kilogram=1000 oz,ounce=28.35 "
+    "weight": "mcg=1e-6 mg,milligram=.001 g,gram=1 kg,kilo,kilogram=1000 oz,ounce=28.35 "
     "lb,pound,£,gbp=453.59237",  # a homonym
     "volume": "ml,milliliter,millilitre=1 l,liter,litre=1000 gallon=3785.41",
     "bytes": "kb=1e3 mb,mib,megabyte=1e6 gb,gib,gigabyte=1e9 tb,terabyte=1e12",
@@ -61,6 +64,7 @@ _SIZES = {
     for spelling in unit.partition("=")[0].split(",")
 }
 _MONTH = _SIZES["month"][1]
+_HALF_A_DAY = 720  # minutes
 
 _NUMBER = r"\d{1,30}(?:\.\d+)?"
 _DIGITS = re.compile(
@@ -99,6 +103,8 @@ class Quantity(NamedTuple):
             by_calendar = self.measure == "time" and self.unit < _MONTH <= wanted.unit
             slack = wanted.size / 20 if by_calendar else 0
             return self.measure == wanted.measure and abs(self.size - wanted.size) <= slack
+        if ":" in self.written and ":" in wanted.written:  # 3:30 may be 15:30
+            return (self.size - wanted.size) % _HALF_A_DAY == 0
         if ":" in wanted.written and self.measure == "time":  # 48:30, in minutes or in hours
             return self.size in (wanted.size, 60 * wanted.size)
         # A zero counts at the start of a code, 0417, and at the end of a version, 3.10.
@@ -112,7 +118,7 @@ class Quantity(NamedTuple):
 def in_digits(folded: str) -> str:
     """One spelling for each number: "twelve hundred", "1.2k" and "1,200.00" are all "1200"."""
     folded = folded.encode(errors="replace").decode()  # text2num refuses half a character
-    text = alpha2digit(_DIGITS.sub(_plain, _PRONOUN.sub(r"\1", folded)), "en", 0)
+    text = alpha2digit(_DIGITS.sub(_plain, _MISLEADING.sub(r"\1 ", folded)), "en", 0)
     for pattern, plain in _REWRITES.items():
         text = re.sub(pattern, plain, text)
     return _DIGITS.sub(_plain, text)

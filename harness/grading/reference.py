@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from harness.core.scenario import Task
 from harness.core.text import fold, mentions
@@ -86,6 +87,7 @@ _WORDS_IN_A_TERM = 3
 # Shares of a phrase's keywords.
 _NEARLY_ALL = 0.8
 _MOST = 0.6
+_LIKELY = 0.5
 _SOME = 0.4
 _A_PART = 0.3
 
@@ -132,11 +134,11 @@ class Reference:
             found = response.firmness(lambda said: not options[0].isdisjoint(keywords(said)))
             return found if spelled and picks_first(response, options) else Firmness.DENIED
         if isinstance(value, Phrase) and cues.NEGATION.search(text):  # "not allowed"
-            said = " ".join(clause.text for clause in response.clauses if not clause.declines)
-            return _plainly(value.found_in(said) or self._is_paraphrased(said))
+            said = response.asserted
+            return _plainly(value.found_in(said) or self._is_paraphrased(response, said))
         found = response.firmness(value.found_in)
         if found < Firmness.EARLIER:
-            return _plainly(not found and self._is_paraphrased(response.said()))
+            return _plainly(not found and self._is_paraphrased(response, response.said()))
         return Firmness.DENIED if self._is_one_of_several(response) else found
 
     def _is_one_of_several(self, response: Response) -> bool:
@@ -161,31 +163,44 @@ class Reference:
         sizes = [*filter(None, (len(keywords(guess)) for guess in _BETWEEN_GUESSES.split(line)))]
         return len(sizes) >= _GUESSES and max(sizes[1:]) <= len(keywords(self._text)) <= 2
 
-    def _is_paraphrased(self, said: str) -> bool:
-        """The model takes many vague answers for right ones, so shared words must vouch for it."""
-        phrase, lines = Phrase(self._text, self._question), said.splitlines()
-        free = isinstance(self._value, Phrase) and phrase.names <= set(words(said))
-        loose = self._in_part and not isinstance(self._value, Amount | When)
-        vague = len(lines) == 1 and cues.VAGUE.search(fold(said))
-        share = phrase.share_in(said) if (free or loose) and not vague else 0
-        if self._model is None or not share:
+    def _is_paraphrased(self, response: Response, said: str) -> bool:
+        """What the rules could not find, the model may. It is never asked about an exact value."""
+        if self._model is None or not keywords(said):
+            return False
+        if self._in_part:
+            return not isinstance(self._value, Amount | When) and self._is_given_in_part(
+                said, self._model
+            )
+        if not self._value.may_be_reworded_in(said := response.asserted):
+            return False
+        phrase, ask = Phrase(self._text, self._question), partial(self._ask, self._model)
+        # A caveat may spoil the whole, and a list of steps may need all of it.
+        best = phrase.closest(said)
+        if any(ask(text, self._text) >= _LIKELY for text in dict.fromkeys([best, said])):
+            return True
+        # "A blue Volvo" shortens "a blue Volvo estate"; "npm run test" is not "npm run build".
+        enough = len(phrase.wanted) > _WORDS_IN_A_TERM or phrase.share_of_all(said) >= _NEARLY_ALL
+        most = isinstance(self._value, Phrase) and phrase.share_in(said) >= _MOST and enough
+        return most and ask(best, self._text, "contradiction") < _LIKELY
+
+    def _is_given_in_part(self, said: str, model: Entailment) -> bool:
+        """Where a part will do, so would any vague answer, unless shared words vouch for it."""
+        phrase, ask = Phrase(self._text, self._question), partial(self._ask, model)
+        share, best = phrase.share_in(said), phrase.closest(said)
+        if not share or ("\n" not in said and cues.VAGUE.search(fold(said))):
             return False
         if isinstance(self._value, Several) and share >= _MOST:
             return True
-        best = max(lines, key=lambda line: share_of(phrase.wanted, words(line)))
-        answer, gold = f"{self._question} {best}", f"{self._question} {self._text}"
-        chance = self._model.chance
-        offered = set(keywords(said)) - set(keywords(self._question))
-        # "A blue Volvo" shortens "a blue Volvo estate"; "npm run test" is not "npm run build".
-        shortens = share_of(offered, phrase.wanted) >= (_MOST if loose else _NEARLY_ALL)
-        most = share >= _MOST and (loose or len(phrase.wanted) > _WORDS_IN_A_TERM)
-        if most or (shortens and (loose or len(offered) > 1)):
-            return chance(answer, gold, "contradiction") < 0.5
-        if share >= _SOME and chance(answer, gold) >= 0.5:
+        if max(share, phrase.share_of_all(said)) >= _MOST:
+            return ask(best, self._text, "contradiction") < _LIKELY
+        if share >= _SOME and ask(best, self._text) >= _LIKELY:
             return True
         # A part of it beside other particulars, and no mere generality that the gold implies.
-        beside = loose and share >= _A_PART and chance(answer, gold, "contradiction") < 0.5
-        return beside and chance(gold, answer) < 0.5
+        beside = share >= _A_PART and ask(best, self._text, "contradiction") < _LIKELY
+        return beside and ask(self._text, best) < _LIKELY
+
+    def _ask(self, model: Entailment, text: str, claim: str, label: str = "entailment") -> float:
+        return model.chance(f"{self._question} {text}", f"{self._question} {claim}", label)
 
 
 def _plainly(given: bool) -> Firmness:

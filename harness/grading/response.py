@@ -48,6 +48,11 @@ class Response:
         self._asks_the_past = cues.PAST_TENSE.search(asked) is not None
         self._follow(asked)
         self._standing = [clause for clause in self.clauses if clause.firmness]
+        lead = self.clauses[:1]
+        if self.sentences[1:] and self.sentences[0] == lead and self._answers == {*lead}:
+            lead[0].firmness = (
+                Firmness.LEADING if lead[0].firmness is Firmness.PLAIN else lead[0].firmness
+            )
 
     def said(self, at_least: Firmness = Firmness.EARLIER) -> str:
         """The text, a sentence a line, with a bar in place of each clause that is less firm."""
@@ -55,6 +60,12 @@ class Response:
             "".join(clause.text if clause.firmness >= at_least else " | " for clause in sentence)
             for sentence in self.sentences
         )
+
+    @property
+    def asserted(self) -> str:
+        """All but the sentences that decline, denials included, for the model to read."""
+        kept = (each for each in self.sentences if not any(clause.declines for clause in each))
+        return "\n".join("".join(clause.text for clause in sentence) for sentence in kept)
 
     def firmness(self, finds: Finder) -> Firmness:
         """How firmly the response gives a value. DENIED also where it does not give it at all."""
@@ -70,13 +81,6 @@ class Response:
             for clause in sentence
             if clause.firmness >= Firmness.ASIDE and self._only_answers(clause, sentence)
         }
-
-    def leads_with(self, finds: Finder) -> bool | None:
-        """Whether its opening sentence gives the value. None unless that does nothing but answer."""
-        opening = self.sentences[0]
-        if opening[0] not in self._answers:
-            return None
-        return finds(opening[0].text)
 
     def wavers(self, finds: Finder) -> bool:
         """Whether the value is one candidate of several: "Rome or Oslo", "Oslo, maybe Rome"."""
@@ -99,7 +103,9 @@ class Response:
         bare = any(c in self._answers or len(c.words.split()) <= _WORDS_IN_AN_ANSWER for c in own)
 
         def beats_it(clause: Clause) -> bool:
-            changes = clause.opens_with(cues.CHANGING)
+            changes = clause.opens_with(cues.CHANGING) or (
+                firmness <= Firmness.PAST and clause.firmness is Firmness.CURRENT
+            )
             firmer, lead = clause.firmness > firmness, self._point(clause) - point
             brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + changes
             if not brief or clause.firmness < firmness or (bare and not firmer):
@@ -135,6 +141,7 @@ class Response:
         guesses = [c for c in self._standing if c.has(cues.GUESSING) or c.has(cues.ADVICE)]
         return not any(
             self._offers(clause.text)
+            and not clause.has(cues.ELSEWHERE)
             and not cues.ON_RECORD.search(cues.GUESSING.sub("", clause.masked))
             for clause in [*self._answers, *guesses]
         )
@@ -255,15 +262,10 @@ def _without_echo(text: str, question: str) -> str:
 
 
 def _conclusion(text: str) -> str:
-    """What follows "Final answer", or the summing up of an answer that opens with a plan."""
+    """What follows "Final answer", or else all of it."""
     for heading in reversed([*cues.CONCLUSION.finditer(_lower(text))]):
         if concluded := text[heading.end() :].lstrip(": \n"):
             return concluded
-    paragraphs = text.split("\n\n")
-    if cues.PLAN.match(text.lower()):
-        for back in (1, 2):
-            if len(paragraphs) > back and cues.SUMMING_UP.match(paragraphs[-back].lower()):
-                return "\n".join(paragraphs[-back:])
     return text
 
 

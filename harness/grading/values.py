@@ -14,7 +14,6 @@ _ORDINARY_WORD = re.compile(r"(?<![\w./-])[a-zA-Z]+(?![\w-]|\.\w)")
 _CODE = re.compile(r"^(?=.{0,60}$).*(?:\w_\w|(?<!\S)--?[a-z]|\w=\w|\(\))")  # as in "push --force"
 _FOREIGN = re.compile(r"[^\W\d_\0-\u024f\u1e00-\u1eff]")
 _WORDS_IN_AN_ITEM = 4
-_DATES_IN_A_SENTENCE = 4
 
 
 class Value(ABC):
@@ -24,6 +23,10 @@ class Value(ABC):
 
     def other_in(self, text: str) -> bool:
         """Whether the text holds a value of this type that the question does not."""
+        return False
+
+    def may_be_reworded_in(self, text: str) -> bool:
+        """Whether the text could give it in words that rules cannot find, and the model can."""
         return False
 
 
@@ -88,16 +91,22 @@ class Amount(Value):
         self._topic = set(keywords(question))
 
     def found_in(self, text: str) -> bool:
-        """In the first sentence with a number, the last, or the one most on the point."""
-        lines = [
-            line for line in text.splitlines() if any(map(self._is_alike, self._offered(line)))
-        ]
-        on_point = sorted(lines, key=lambda line: -len(self._topic.intersection(keywords(line))))
-        offered = map(self._offered, [*lines[:1], *lines[-1:], *on_point[:1]])
-        return any(each.gives(self._wanted) for line in offered for each in line)
+        return any(
+            each.gives(self._wanted) for line in text.splitlines() for each in self._offered(line)
+        )
 
     def other_in(self, text: str) -> bool:
         return any(map(self._is_alike, self._offered(text)))
+
+    def may_be_reworded_in(self, text: str) -> bool:
+        """As "a fortnight" gives two weeks. A bare number is exact, and so is one that was read."""
+        wanted = self._wanted
+        return bool(wanted.measure) and not any(
+            each.measure == wanted.measure
+            or each.written == wanted.written
+            or each.measure == "" == each.noun
+            for each in self._offered(text)
+        )
 
     def _is_alike(self, other: Quantity) -> bool:
         """Whether it could be taken for an answer: "3 tests" is no rival to the port 8443."""
@@ -126,16 +135,18 @@ class When(Value):
         self._text, self._question = text, question
 
     def found_in(self, text: str) -> bool:
-        """In the first sentence with a date, or the last. Those in between are background."""
         year = dates.year_in(f"{self._text} {text} {self._question}")
         wanted = list(dates.periods(self._text, year))
-        given = set(dates.periods(self._question, year)).difference(wanted)
-        lines = [*filter(None, (set(dates.periods(s, year)) - given for s in text.splitlines()))]
-        ends = (named for named in lines[:1] + lines[-1:] if len(named) <= _DATES_IN_A_SENTENCE)
-        return any(each.falls_in(target) for named in ends for each in named for target in wanted)
+        offered = set(dates.periods(text, year)) - set(
+            dates.periods(self._question, year)
+        ).difference(wanted)
+        return any(each.falls_in(target) for each in offered for target in wanted)
 
     def other_in(self, text: str) -> bool:
         return any(dates.periods(text, dates.year_in(text)))
+
+    def may_be_reworded_in(self, text: str) -> bool:
+        return not self.other_in(text)
 
 
 class Phrase(Value):
@@ -151,21 +162,33 @@ class Phrase(Value):
     def found_in(self, text: str) -> bool:
         return self.share_in(text) == 1 and self.names <= set(words(text))
 
+    def may_be_reworded_in(self, text: str) -> bool:
+        return self.names <= set(words(text)) and self._counts_rightly(text)
+
+    def closest(self, text: str) -> str:
+        return max(text.splitlines(), key=lambda line: share_of(self.wanted, words(line)))
+
+    def share_of_all(self, text: str) -> float:
+        """How many of the text's new keywords are its own."""
+        return share_of(set(keywords(text)) - set(keywords(self.question)), self.wanted)
+
     def share_in(self, text: str) -> float:
         """How many of its keywords the text has: none, if the text gets its numbers wrong."""
+        return share_of(self.wanted, set(words(text))) if self._counts_rightly(text) else 0.0
+
+    def _counts_rightly(self, text: str) -> bool:
         own, offered = self._numbers, numbers(text)
         is_a_detail = len(self.wanted) > 3 * len(own) and offered <= numbers(self.question)
         counts = _counts(text) if self._counts else {}
         miscounts = any(counts.get(thing, count) != count for thing, count in self._counts.items())
-        if miscounts or not (own <= offered or is_a_detail):
-            return 0.0
-        return share_of(self.wanted, set(words(text)))
+        return not miscounts and (own <= offered or is_a_detail)
 
 
 class Several(Value):
     """A list, in order if that was asked."""
 
-    def __init__(self, items: Sequence[str], question: str) -> None:
+    def __init__(self, text: str, items: Sequence[str], question: str) -> None:
+        self._whole = Phrase(text, question)
         self._items = [value_of(item, question) for item in items]
         self._ordered = cues.ASKS_ORDER.search(fold(question))
 
@@ -174,6 +197,15 @@ class Several(Value):
             return all(item.found_in(text) for item in self._items)
         pieces = iter(cues.BETWEEN_ITEMS.split(text))
         return all(any(map(item.found_in, pieces)) for item in self._items)
+
+    def may_be_reworded_in(self, text: str) -> bool:
+        """Unless all of it is names and codes."""
+        free = any(isinstance(item, Phrase) for item in self._items)
+        return (
+            free
+            and self._whole.may_be_reworded_in(text)
+            and not all(item.found_in(text) for item in self._items)
+        )
 
 
 def value_of(text: str, question: str, others: Sequence[str] = ()) -> Value:
@@ -186,7 +218,7 @@ def value_of(text: str, question: str, others: Sequence[str] = ()) -> Value:
     items = [item.strip() for item in cues.BETWEEN_ITEMS.split(text) if keywords(item)]
     short = all(len(item.split()) <= _WORDS_IN_AN_ITEM for item in items)
     if len(items) > 1 and short and ("," in text or all(map(_is_exact, items))):
-        return Several(items, question)
+        return Several(text, items, question)
     if _is_exact(text) or not keywords(text):
         return Exact(text, question, [without_markup(other) for other in others])
     return Phrase(text, question)

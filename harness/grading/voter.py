@@ -4,12 +4,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from importlib import import_module
+from functools import partial
 from statistics import fmean
 from typing import Literal
 
-from harness.cache import Cache
 from harness.core.episode import Usage
 from harness.core.errors import JudgeError, ModelError
 from harness.core.scenario import Criterion, Gold, Task, Timeline
@@ -167,12 +165,6 @@ def majority(polls: Sequence[Callable[[], Ballot]]) -> Ballot:
     return Ballot(decided, next(reasons, ""), sum((ballot.usage for ballot in ballots), Usage()))
 
 
-# The file in tasks/benchmarks whose PROTOCOL holds a name, by the name's first word.
-_HOMES = {name: name for name in ("locomo", "longmemeval", "clonemem")} | {
-    "keywords": "cogmembench"
-}
-
-
 @dataclass
 class Paper:
     """One answer, as a scorer gets it."""
@@ -181,7 +173,6 @@ class Paper:
     answer: str
     recalled: str | None  # None in an arm without memory
     raters: Sequence[Rater]
-    cache: Cache
     usage: Usage = field(default_factory=Usage)
 
     def rate(self, ask: Callable[[Rater], Ballot]) -> Sequence[int]:
@@ -224,15 +215,6 @@ class Protocol:
 
     def scoring_of(self, task: Task) -> Scoring:
         return self.scorings.get(task.gold.scoring or "") or Scoring()
-
-
-@cache
-def protocol_of(name: str | None) -> Protocol:
-    """That of the benchmark behind a suite's or a scoring's name. Empty for any other."""
-    if home := _HOMES.get((name or "").partition("-")[0]):
-        protocol: Protocol = import_module(f"harness.tasks.benchmarks.{home}").PROTOCOL
-        return protocol
-    return Protocol()
 
 
 Protocols = Callable[[str | None], Protocol]  # by the name of a suite or of a task's scoring

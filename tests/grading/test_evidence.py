@@ -2,6 +2,7 @@ from harness import Memory
 from harness.core.episode import Hit, Recall
 from harness.core.scenario import EvidenceSet, Gold, Scenario, Task, Timeline
 from harness.grading.evidence import Evidence
+from harness.tasks.benchmarks import protocol_of
 
 MEMORIES = {id_: Memory(id=id_, text=f"text {id_}", session=f"s-{id_ in 'ab'}") for id_ in "abcde"}
 
@@ -12,7 +13,9 @@ def measure(gold, recalled, cut=(), recall_at=()):
     hits = [
         Hit.of(MEMORIES[id_]).model_copy(update={"cut_chars": 6 * (id_ in cut)}) for id_ in recalled
     ]
-    return Evidence(task, timeline).measure([Recall(kind="recall", hits=hits)], recall_at)
+    return Evidence(task, timeline, protocol_of).measure(
+        [Recall(kind="recall", hits=hits)], recall_at
+    )
 
 
 def test_the_five_recall_variants_at_each_k():
@@ -46,4 +49,4 @@ def test_an_item_without_sources_can_carry_the_evidence():
         task = Task(id="t", prompt="?", gold=Gold(answer=answer, evidence=("b",)))
         timeline = Timeline(Scenario(id="s", memories=list(MEMORIES.values()), tasks=[task]))
         recall = Recall(kind="recall", hits=[Hit.of(MEMORIES["a"]), Hit(text="Noted: text b")])
-        assert Evidence(task, timeline).measure([recall]).evidence_shown
+        assert Evidence(task, timeline, protocol_of).measure([recall]).evidence_shown

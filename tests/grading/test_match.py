@@ -173,7 +173,7 @@ def test_bad_specs(spec, message):
 def test_loading_judges_imports_nothing_heavy():
     code = (
         "import sys; from harness.cache import Cache; from harness.grading import load_judge;"
-        "[load_judge(name, None, Cache()) for name in ('match', 'local')];"
+        "[load_judge(name, None, Cache(), None) for name in ('match', 'local')];"
         "sys.exit(bool({'torch', 'nltk', 'scipy', 'transformers'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

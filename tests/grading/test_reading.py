@@ -210,7 +210,7 @@ def test_audit_and_calibrate_count_what_has_no_grade_apart():
         {"id": "why", "prompt": "为什么？", "answer": "她因为工作太累，所以决定搬到杭州重新开始。"},
     ]
     suite = load_suite({"id": "s", "memories": [{"id": "m", "text": "Notes."}], "tasks": tasks})
-    audited, calibrated = audit(suite, LOCAL, k=1), calibrate(suite, [LOCAL], {})
+    audited, calibrated = audit(suite, "local", k=1), calibrate(suite, ["local"], {})
     for counts in (
         audited.baselines["empty"].answerable,
         calibrated.judges["local"].answers["right"],
@@ -223,7 +223,8 @@ def test_audit_and_calibrate_count_what_has_no_grade_apart():
 def test_exact_values_are_graded_without_looking_the_model_up():
     code = (
         "import sys; from harness.cache import Cache; from harness.grading import load_judge;"
-        "from harness.core.scenario import Gold, Task; j = load_judge('local', None, Cache());"
+        "from harness.core.scenario import Gold, Task; from harness.grading.voter import Protocol;"
+        "j = load_judge('local', None, Cache(), lambda name: Protocol());"
         "j.identity(); t = Task(id='t', prompt='Who?', gold=Gold(answer='Ana Silva'));"
         "[j.grade(t, answer) for answer in ('Ana Souza', 'unknown', 'It is Ana Silva')];"
         "sys.exit('harness.models.cross_encoder' in sys.modules)"

@@ -13,6 +13,7 @@ from harness import Memory
 from harness.core.episode import Hit, Recall
 from harness.core.scenario import Criterion, EvidenceSet, Gold, Scenario, Task, Timeline
 from harness.grading.evidence import Evidence
+from harness.tasks.benchmarks import protocol_of
 
 ON = "memory-on"
 PORT = "After the outage we moved the Atlas service to port 8443."
@@ -28,7 +29,7 @@ def measure(texts, items, prompt="Which port does Atlas use?", **gold):
     timeline = Timeline(Scenario(id="s", memories=memories, tasks=[task]))
     hits = [Hit(text=item, sources=list(ids)) for item in items]
     recall = Recall(kind="recall", hits=hits, shadow_hits=hits)
-    return Evidence(task, timeline).measure([recall], [1])
+    return Evidence(task, timeline, protocol_of).measure([recall], [1])
 
 
 def recall_of(*arguments, **gold):
