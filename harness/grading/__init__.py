@@ -10,7 +10,7 @@ from harness.core.options import JudgeSpec, ModelSpec
 from harness.grading.judge import Grader, GradingFunction, Judge, Member, is_grader
 from harness.grading.local import LocalVoter, StanceVoter
 from harness.grading.match import MatchVoter
-from harness.grading.voter import Protocols, Voter
+from harness.grading.voter import Protocols
 from harness.models.model import Calls
 
 KEYLESS = {
@@ -18,14 +18,6 @@ KEYLESS = {
     "stance": "as local, without the model",
     "local": "what the answer commits to, compared as a typed value; a small model for free text",
 }
-
-
-def keyless_voter(name: str, cache: Cache) -> Voter:
-    if name == "local":
-        return LocalVoter(cache)
-    return MatchVoter() if name == "match" else StanceVoter()
-
-
 JUDGES = KEYLESS | {
     "provider:name": "any language model, such as openai:gpt-4o-mini or hf:NAME",
     "FILE.py:FUNCTION": "your own function(task, answer), which may give metrics too",
@@ -71,6 +63,8 @@ def _load(
         return ModelVoter(
             open_model(cast(ModelSpec, spec)), seat, one_word=str(spec).startswith("hf:")
         )
+    if spec == "local":
+        return LocalVoter(cache)
     if spec in KEYLESS:
-        return keyless_voter(spec, cache)
+        return MatchVoter() if spec == "match" else StanceVoter()
     raise unknown("judge", spec, JUDGES)

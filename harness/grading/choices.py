@@ -127,6 +127,7 @@ def _implied(response: Response, claim: str, model: Entailment | None) -> bool |
     for word in ("Yes", "No"):
         if model.chance(f"{response.question} {line}", f"{response.question} {word}.") >= 0.5:
             return word == "Yes"
-    if max(model.chance(line, claim), model.chance(f"{response.question} {line}", claim)) >= 0.5:
+    has_the_subject = cues.PERSON.search(line.lower()) or set(words(claim)[:1]) <= set(words(line))
+    if has_the_subject and model.chance(line, claim) >= 0.5:
         return True
     return False if model.chance(line, claim, "contradiction") >= 0.9 else None

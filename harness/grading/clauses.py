@@ -12,15 +12,8 @@ from harness.grading.words import keywords
 
 _OPENERS = cues.NEGATION, cues.DISPLACING, cues.BACKGROUND, cues.CHANGING, cues.JOINING
 _COLOURS = cues.WRONG, cues.ENDED, cues.EARLIER, cues.CURRENT, cues.SETTLING, cues.GUESSING
-_BOUNDARY = re.compile(
-    "|".join(
-        [
-            r"[;()=]|:(?![\d/])|,(?!\d)| - ",
-            f"(?<={MASK} )you'(?:ve|re)",
-            *(c.pattern for c in (*_OPENERS, cues.RELATING)),
-        ]
-    )
-)
+_MARKS = rf"[;()=]|:(?![\d/])|,(?!\d)| - |(?<={MASK} )you'(?:ve|re)"
+_BOUNDARY = re.compile("|".join([_MARKS, *(cue.pattern for cue in (*_OPENERS, cues.RELATING))]))
 _EMPTY = *_COLOURS, cues.NEGATION, cues.JOINING, cues.ON_RECORD, cues.FILLER
 _NO_CONTENT = re.compile("|".join(cue.pattern for cue in _EMPTY))
 _LEAD = re.compile(rf"(?:(?!->)[^\w→]|{cues.JOINING.pattern})*")
@@ -143,21 +136,15 @@ def _inherited(clause: Clause, before: Clause, given: Collection[str]) -> Firmne
         return max(before.firmness, Firmness.PLAIN)
     fragment = mark == "," and not cues.SUBJECT.search(words)
     passes_on = before.firmness not in (Firmness.DENIED, Firmness.ASIDE, Firmness.PAST)
+    awaits_a_value = passes_on and MASK not in before.masked
     if (
         cues.OR.match(words)
         # "not tea | and jam"
         or (re.fullmatch(rf",? ?(?:and )?{MASK}+\W*", clause.masked) and MASK in before.masked)
-        # "I can't say whether it is tea | , jam or rum"
-        or (fragment and not before.firmness and cues.WHETHER.search(before.masked))
         # "An older note | , from March | , says 8080"
-        or (
-            fragment
-            and passes_on
-            and before.firmness < Firmness.ASIDE
-            and MASK not in before.masked
-        )
+        or (fragment and awaits_a_value and before.firmness < Firmness.ASIDE)
         # "Previously | , you lived in Berlin"
-        or (mark in ",:" and passes_on and not content(before.text, given))
+        or (mark in ",:" and awaits_a_value and not content(before.text, given))
     ):
         return before.firmness
     return Firmness.ASIDE if mark == "(" else Firmness.PLAIN

@@ -22,7 +22,8 @@ NEGATION = _any(
 )
 DISPLACING = _any(
     f"""(?:replac|supersed|overrid|overwrit)(?:e|es|ed|ing)(?!_by|_with) (?:left|leaving)(?=_{MASK})
-    stopped quit gave_up (?:dropp|ditch|cancell?)ed(?=_(?:the_)?{MASK}) unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
+    (?:dropp|ditch|cancell?)ed(?=_(?:the_)?{MASK})
+    stopped quit gave_up unlike (?<!more_)(?<!less_)(?<!fewer_)than"""
 )
 BACKGROUND = _any("from versus vs compared if after since because that_still", "从")
 _CHANGED = "(?:chang|mov|switch|updat|upgrad|rais|increas|dropp|renam|reschedul|push|promot)ed"
@@ -42,12 +43,13 @@ PREFERS_TO = _any(r"(prefer*_(?!to_)(?:\w+_){1,3}?)(to|over)")
 WRONG = _any("(?:is|are|was|were)_(?:wrong|incorrect|false|unrelated|a_mistake) ruled_out")
 ENDED = _any(
     """(?<!is_)(?<!are_)used_to formerly no_longer outdated obsolete stale deprecated superseded
-    (?<!a_)retired replaced overridden decommissioned out_of_date (?:is|are)_gone ignor* disregard*""",
+    (?<!a_)retired replaced overridden decommissioned out_of_date
+    (?:is|are)_gone ignor* disregard*""",
     "曾经 过时",
 )
 EARLIER = _any(
-    rf"""previous* earlier former prior original* initial* (?<!years_)(?<!how_)(?<!-)old older oldest
-    at_first first_(?:said|mentioned) only_(?:\w+_)?once only_one a_single
+    rf"""previous* earlier former prior original* initial* (?<!years_)(?<!how_)(?<!-)old older
+    oldest at_first first_(?:said|mentioned) only_(?:\w+_)?once only_one a_single
     (?:(?<={MASK}_)|(?<!\w_))until before(?=_that|_then|_\w+ing|_you|_the_change|\W{{0,2}}$)""",
     "以前 之前 原来 原先 旧",
 )
@@ -84,7 +86,6 @@ AUXILIARY = _any(r"(?:is|are|was|were|has|does|\w+'s)(?=_$)")
 IT_IS = _any(
     "(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)(?!_for|_about)", "^[^a-z]{0,8}是"
 )
-WHETHER = _any("whether if")
 ADDRESSING = _any("you your it this that")
 
 # To decline is to negate knowledge: what is on record, or what is in the speaker's own mind.
@@ -97,7 +98,6 @@ ON_RECORD = _any(
 )
 IN_MIND = _any("know* recall remember see seen find locate have sure certain aware confirm help")
 SPEAKER = _any("i we")
-REPORTS = _any("says? said told")
 UNSURE = _any("sure certain")
 UNKNOWN = _any(
     r"""(?<!an_)un(?:known|answerable|clear|specified|sure|certain) n/a abstain* impossible_to
@@ -122,8 +122,8 @@ YES = _any(
     "是的 [对是](?!\\w)",
 )
 NO = _any(
-    f"""no(?!_need|_worries|_problem|_doubt) nope not false incorrect unlikely never i_don't_think_so
-    {_ECHO}(?:_not|n't)(?=[.,!]|$)""",
+    f"""no(?!_need|_worries|_problem|_doubt) nope not false incorrect unlikely never
+    i_don't_think_so {_ECHO}(?:_not|n't)(?=[.,!]|$)""",
     "(?:不是?|否|没有)(?!\\w)",
 )
 YES_OR_NO = _any("yes no", "是的? 不是 否")
@@ -143,7 +143,6 @@ ASKS_WHEN = _any("^when (?:what|which)_year")
 ASKS_AMOUNT = _any("how_(?:many|much|long|often|old|far) what_(?:time|percent*) total average")
 AS_ANSWERED = {"I": "you", "me": "you", "my": "your", "any": ""}
 ASKS_DAYS = _any("how_many_(days|weeks|months)")
-ASKS_SEVERAL = _any(r"(?:what|which|who)_(?:\w+_)?(?:are|were|have|has|\w+[^s\W]s)")
 ASKS_ORDER = _any("order_of in_order (?:what|which)_order")
 ASKS_FIRST = _any("first earlier earliest")
 ASKS_BACK = _any(

@@ -88,9 +88,8 @@ def _is_date(found: re.Match[str]) -> bool:
     """A short name alone is a word or a person, as in "Jan may come"; "in May" is a date."""
     if len(found[0]) > 4 or found[0] in ("june", "july") or found["whole_year"]:
         return True
-    return found.string[: found.start()].endswith("in ") or not found.string[found.end() :].strip(
-        ".!"
-    )
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    return before.endswith("in ") or not after.strip(".!")
 
 
 def _named(found: re.Match[str], year: int) -> Period:
@@ -126,10 +125,8 @@ def _relative(found: re.Match[str], anchor: Period) -> Period:
     edge = anchor.last if sign > 0 else anchor.first
     if not unit or re.fullmatch(_FEW, found["count"] or ""):
         # A bare "before 3 May" is shortly before: it would be true of any day, and tell nothing.
-        ends = (
-            edge + sign * _DAY,
-            edge + sign * _A_FEW * _DAYS_IN.get(unit, max(7, anchor.days)) * _DAY,
-        )
+        reach = _A_FEW * _DAYS_IN.get(unit, max(7, anchor.days)) * _DAY
+        ends = edge + sign * _DAY, edge + sign * reach
         return Period(min(ends), max(ends))
     if unit == "year":
         return _months(date(edge.year + sign * count, 1, 1), 12)

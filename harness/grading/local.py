@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from harness.cache import Cache
 from harness.core.scenario import Task
 from harness.core.text import mentions
-from harness.grading import cues, entailment, reference
+from harness.grading import cues, entailment
 from harness.grading.clauses import Firmness
-from harness.grading.entailment import Entailment
+from harness.grading.entailment import Entailment, states
 from harness.grading.match import KeylessVoter
-from harness.grading.reference import Reference, wordings
+from harness.grading.reference import Reference, subject_of, wordings
 from harness.grading.response import Response
 from harness.grading.values import Phrase, Several, value_of
 from harness.grading.voter import BEST_CONSISTENCY, Ballot, Check, Rater, statements_of
@@ -21,15 +21,13 @@ class StanceVoter(KeylessVoter):
     _model: Entailment | None = None
 
     def decides(self, check: Check) -> bool:
-        return super().decides(check) or reference.subject_of(check.text) != check.text
+        return super().decides(check) or subject_of(check.text) != check.text
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
         gold = task.gold
         right = [*gold.parts] or wordings(task, checks[0].scoring)
         values = [*right, *gold.stale, *gold.rivals, *(v for c in gold.criteria for v in c.values)]
         response = Response(answer, task.prompt, values, whole=bool(gold.criteria))
-        if not response.text:
-            return Ballot([check.met_by_silence for check in checks], "repeats the question")
         if response.is_transcript or (not gold.criteria and _is_a_heap(task, response, right)):
             used = {c for c in checks if any(mentions(answer, value) for value in _values(c))}
             votes = [check.met_by_silence and check not in used for check in checks]
@@ -50,17 +48,15 @@ class StanceVoter(KeylessVoter):
 
         def given(check: Check) -> Firmness:
             if check.kind == "answer":
-                references = (
-                    Reference(text, task, check.scoring, values, self._model)
-                    for text in wordings(task, check.scoring)
+                texts = wordings(task, check.scoring)
+                right = (
+                    Reference(text, task, check.scoring, values, self._model) for text in texts
                 )
-                return max(reference.firmness(response) for reference in references)
+                return max(reference.firmness(response) for reference in right)
             value = value_of(check.text, task.prompt, values)
             if isinstance(value, Phrase):
                 model = self._model if check.kind == "part" else None
-                return response.firmness(
-                    lambda said: reference.states(said, check.text, values, model)
-                )
+                return response.firmness(lambda said: states(said, check.text, values, model))
             return response.firmness(lambda said: any(map(value.found_in, said.splitlines())))
 
         found = {check: given(check) for check in checks}
@@ -82,7 +78,7 @@ class StanceVoter(KeylessVoter):
         if check.met_by_silence:  # to warn against something, or to call it gone, is not to use it
             warned = cues.WARNING_OFF.sub("not", said.lower())
             said = Response(warned, task.prompt, [*own, *others], whole=True).said()
-        found = (reference.states(said, value, others, self._model) for value in own)
+        found = (states(said, value, others, self._model) for value in own)
         return not any(found) if check.met_by_silence else all(found)
 
 
@@ -108,14 +104,14 @@ class LocalVoter(StanceVoter, Rater):
 
     def memory(self, task: Task, recalled: str) -> Ballot:
         statements = statements_of(task.gold)
-        covered = [reference.states(recalled, text, (), self._model) for text in statements]
-        found = covered or [reference.states(recalled, task.gold.answer or "", (), self._model)]
+        covered = [states(recalled, text, (), self._model) for text in statements]
+        found = covered or [states(recalled, task.gold.answer or "", (), self._model)]
         return Ballot([any(found) + all(found), *covered])
 
 
 def _values(check: Check) -> Sequence[str]:
     if check.criterion:
-        return check.criterion.values or [reference.subject_of(check.text)]
+        return check.criterion.values or [subject_of(check.text)]
     return [check.text]
 
 

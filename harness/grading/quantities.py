@@ -93,6 +93,10 @@ class Quantity(NamedTuple):
     noun: str  # the word after it
     per: str  # as in "three times a week"
 
+    @property
+    def is_bare(self) -> bool:
+        return not (self.measure or self.noun)
+
     def gives(self, wanted: "Quantity") -> bool:
         if self.bound not in ("", wanted.bound) or self.until != wanted.until:
             return False

@@ -1,11 +1,11 @@
 """Whether a response commits to a reference answer: by rule where that is clear, else by model."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from harness.core.scenario import Task
-from harness.core.text import fold, mentions
+from harness.core.text import fold
 from harness.grading import cues
 from harness.grading.choices import claim_of, options_in, picks_first, says_yes, side_of
 from harness.grading.clauses import Firmness
@@ -13,9 +13,8 @@ from harness.grading.entailment import Entailment
 from harness.grading.response import Response
 from harness.grading.values import Amount, Exact, Phrase, Several, When, value_of
 from harness.grading.voter import Scoring
-from harness.grading.words import keywords, numbers, sentences, share_of, without_markup, words
+from harness.grading.words import keywords, sentences, without_markup, words
 
-_BETWEEN_ITEMS = re.compile(r"[,;|](?!\d)")
 _SUBJECTS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -24,62 +23,6 @@ _SUBJECTS = [
         r"^\w+ the \w+ (?:\w+ or )?\w+ (?:that |recommending )?(.+?)(?: \(.*\))?\??$",
     )
 ]
-
-_SHORT_ITEM = 4  # keywords, up to which each one counts
-_SURE = 0.8
-_WORTH_ASKING = 0.5
-_PASSAGES_ASKED = 3
-
-
-def subject_of(criterion: str) -> str:
-    """What a question such as "Does the response mention the task: X?" asks about."""
-    found = (pattern.search(criterion) for pattern in _SUBJECTS)
-    return next((match[1] for match in found if match), criterion)
-
-
-def _without(text: str, item: str, others: Iterable[str]) -> str:
-    """The text less the other items that it quotes, whose words would pass for this one's."""
-    lines = "\n".join(map(fold, text.splitlines()))
-    own, telling = set(words(item)), set(keywords(item))
-    for other in others:
-        theirs = set(words(other))
-        if theirs & telling and not theirs <= own and mentions(lines, other):
-            lines = lines.replace(fold(other), " | ")
-    return lines
-
-
-def states(text: str, item: str, others: Iterable[str], model: Entailment | None) -> bool:
-    item = without_markup(item)
-    text = _without(text, item, others)
-    if mentions(text, item):
-        return True
-    wanted = set(keywords(item) or words(item))
-    passages = _passages(text, item, short=len(wanted) <= _SHORT_ITEM)
-    shares = {
-        part: share_of(wanted, words(part)) for part in passages if numbers(item) <= numbers(part)
-    }
-    close = sorted(
-        (part for part in shares if shares[part] >= _WORTH_ASKING), key=shares.__getitem__
-    )
-    if not close:
-        return False
-    best = close[-1]
-    same_sign = bool(cues.NEGATION.search(fold(item))) == bool(cues.NEGATION.search(fold(best)))
-    if shares[best] >= _SURE and same_sign:
-        return True
-    asked = close[-_PASSAGES_ASKED:]
-    return model is not None and any(model.chance(part, item) >= _SURE for part in asked)
-
-
-def _passages(text: str, item: str, short: bool) -> list[str]:
-    """Stretches of the text about as long as the item, so that scattered words do not add up."""
-    parts = sentences(text)
-    if short and not _BETWEEN_ITEMS.search(item):
-        return [piece for part in parts for piece in _BETWEEN_ITEMS.split(part)]
-    span = 1 if short else len(sentences(item)) + len(_BETWEEN_ITEMS.findall(item)) + 1
-    return [" ".join(parts[start : start + span]) for start in range(len(parts))]
-
-
 _ASIDE = re.compile(r" \((or )?([^()]*)\)")
 _BETWEEN_GUESSES = re.compile(rf"{cues.BETWEEN_ITEMS.pattern}|/|(?<=\d) (?=\d)")
 _GUESSES = 4
@@ -152,16 +95,13 @@ class Reference:
         )
 
     def _is_in_a_spray(self, said: str) -> bool:
-        """As in "Lima, Rome, Oslo, Bern" and "Oslo and Rome", to a question that asks for one."""
-        has_parts = isinstance(self._value, When) or _BETWEEN_GUESSES.search(self._text)
-        if has_parts or cues.ASKS_SEVERAL.search(fold(self._question)):
-            return False
+        """As in "Lima, Rome, Oslo, Bern"."""
         line = next(filter(self._value.found_in, said.splitlines()), "")
-        paired = re.search(rf"{re.escape(self._text)} and(?: [A-Z]\w+)+(?:[.,]|$)", line)
-        if paired and self._text.istitle() and not self._in_part:
-            return True
         sizes = [*filter(None, (len(keywords(guess)) for guess in _BETWEEN_GUESSES.split(line)))]
-        return len(sizes) >= _GUESSES and max(sizes[1:]) <= len(keywords(self._text)) <= 2
+        is_one = not _BETWEEN_GUESSES.search(self._text) and not isinstance(self._value, When)
+        return (
+            is_one and len(sizes) >= _GUESSES and max(sizes[1:]) <= len(keywords(self._text)) <= 2
+        )
 
     def _is_paraphrased(self, response: Response, said: str) -> bool:
         """What the rules could not find, the model may. It is never asked about an exact value."""
@@ -201,6 +141,12 @@ class Reference:
 
     def _ask(self, model: Entailment, text: str, claim: str, label: str = "entailment") -> float:
         return model.chance(f"{self._question} {text}", f"{self._question} {claim}", label)
+
+
+def subject_of(criterion: str) -> str:
+    """What a question such as "Does the response mention the task: X?" asks about."""
+    found = (pattern.search(criterion) for pattern in _SUBJECTS)
+    return next((match[1] for match in found if match), criterion)
 
 
 def _plainly(given: bool) -> Firmness:

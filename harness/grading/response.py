@@ -38,7 +38,7 @@ class Response:
         if cues.ASKS_WHETHER.match(question.lower()):  # "Is it available?" "It is not available."
             values = [*values, *cues.ON_RECORD.findall(question)]
         self._values = [without_markup(value).strip('."。') for value in values]
-        shown = without_markup(_without_echo(text, question))
+        shown = without_markup(text)
         self.text = shown if whole else _conclusion(shown)
         quotes_notes = len(_NOTE.findall(self.text)) > 1 and not _NOTE.match(self.text)
         own_words = _NOTE.sub("", self.text) if quotes_notes else self.text
@@ -48,11 +48,10 @@ class Response:
         self._asks_the_past = cues.PAST_TENSE.search(asked) is not None
         self._follow(asked)
         self._standing = [clause for clause in self.clauses if clause.firmness]
-        lead = self.clauses[:1]
-        if self.sentences[1:] and self.sentences[0] == lead and self._answers == {*lead}:
-            lead[0].firmness = (
-                Firmness.LEADING if lead[0].firmness is Firmness.PLAIN else lead[0].firmness
-            )
+        if len(self.sentences) > 1 and [*self._answers] == self.sentences[0][:1]:
+            lead, *rest = self.sentences[0]
+            if lead.firmness is Firmness.PLAIN and not rest:
+                lead.firmness = Firmness.LEADING
 
     def said(self, at_least: Firmness = Firmness.EARLIER) -> str:
         """The text, a sentence a line, with a bar in place of each clause that is less firm."""
@@ -100,12 +99,11 @@ class Response:
         if not own:  # the value spans clauses
             return False
         firmness, point = max(clause.firmness for clause in own), max(map(self._point, own))
+        gone = firmness <= Firmness.PAST
         bare = any(c in self._answers or len(c.words.split()) <= _WORDS_IN_AN_ANSWER for c in own)
 
         def beats_it(clause: Clause) -> bool:
-            changes = clause.opens_with(cues.CHANGING) or (
-                firmness <= Firmness.PAST and clause.firmness is Firmness.CURRENT
-            )
+            changes = clause.opens_with(cues.CHANGING) or (gone and clause.has(cues.CURRENT))
             firmer, lead = clause.firmness > firmness, self._point(clause) - point
             brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + changes
             if not brief or clause.firmness < firmness or (bare and not firmer):
@@ -129,7 +127,7 @@ class Response:
             and not content(cues.IN_MIND.sub("", clause.masked), self.given)
             for clause in self.clauses
         )
-        return declined and not any(c.has(cues.GUESSING) or c.has(cues.REPORTS) for c in own)
+        return declined and not any(clause.has(cues.GUESSING) for clause in own)
 
     def abstains(self) -> bool:
         """Whether it declines and offers no answer after all, or corrects the question."""
@@ -254,11 +252,6 @@ class Response:
 def _lower(text: str) -> str:
     """Letter for letter. A few grow in lower case, and would shift every place after them."""
     return text.lower() if text.isascii() else "".join(letter.lower()[0] for letter in text)
-
-
-def _without_echo(text: str, question: str) -> str:
-    asked = re.escape(question.strip().rstrip("?？"))
-    return re.sub(rf"(?i)\A\W*{asked}\s*(?:[?？]|\Z)", "", text) if asked else text
 
 
 def _conclusion(text: str) -> str:

@@ -74,7 +74,7 @@ class Exact(Value):
         )
 
     def _is_inflected_in(self, text: str) -> bool:
-        """ "Dancing" is in "by dance", but "Daniel" is not in "Daniels"."""
+        """As "dancing" is in "by dance", while "Daniel" is not in "Daniels"."""
         if not re.fullmatch("[a-zA-Z][a-z]+", self._text):
             return False
         forms = (w for w in _ORDINARY_WORD.findall(text) if w.islower() or self._text.islower())
@@ -91,20 +91,17 @@ class Amount(Value):
         self._topic = set(keywords(question))
 
     def found_in(self, text: str) -> bool:
-        return any(
-            each.gives(self._wanted) for line in text.splitlines() for each in self._offered(line)
-        )
+        offered = map(self._offered, text.splitlines())
+        return any(each.gives(self._wanted) for line in offered for each in line)
 
     def other_in(self, text: str) -> bool:
         return any(map(self._is_alike, self._offered(text)))
 
     def may_be_reworded_in(self, text: str) -> bool:
-        """As "a fortnight" gives two weeks. A bare number is exact, and so is one that was read."""
+        """As "a fortnight" gives two weeks. A bare number is exact, and so is all that was read."""
         wanted = self._wanted
         return bool(wanted.measure) and not any(
-            each.measure == wanted.measure
-            or each.written == wanted.written
-            or each.measure == "" == each.noun
+            each.measure == wanted.measure or each.written == wanted.written or each.is_bare
             for each in self._offered(text)
         )
 
@@ -137,9 +134,8 @@ class When(Value):
     def found_in(self, text: str) -> bool:
         year = dates.year_in(f"{self._text} {text} {self._question}")
         wanted = list(dates.periods(self._text, year))
-        offered = set(dates.periods(text, year)) - set(
-            dates.periods(self._question, year)
-        ).difference(wanted)
+        given = set(dates.periods(self._question, year)).difference(wanted)
+        offered = set(dates.periods(text, year)) - given
         return any(each.falls_in(target) for each in offered for target in wanted)
 
     def other_in(self, text: str) -> bool:
@@ -199,13 +195,9 @@ class Several(Value):
         return all(any(map(item.found_in, pieces)) for item in self._items)
 
     def may_be_reworded_in(self, text: str) -> bool:
-        """Unless all of it is names and codes."""
+        """Unless it is all names and codes, or must be in order, which the model overlooks."""
         free = any(isinstance(item, Phrase) for item in self._items)
-        return (
-            free
-            and self._whole.may_be_reworded_in(text)
-            and not all(item.found_in(text) for item in self._items)
-        )
+        return free and not self._ordered and self._whole.may_be_reworded_in(text)
 
 
 def value_of(text: str, question: str, others: Sequence[str] = ()) -> Value:

@@ -20,6 +20,7 @@ LOCAL, STANCE = judge("local"), judge("stance")
 PORT = "Which port does staging use?"
 WORKING = "To find out, compare them.\n\n1. Kettle: 3 May\n2. Lamp: 1 May\n\n"
 REPORT = "Read config.yaml.\nRan 12 tests.\nSet {}.\nLint is clean.\nDocs built.\nDone in 3 s."
+SUITS = "Does the response align with the user's preference for jazz?"
 
 # A task, the answers that pass, and those that fail.
 CASES = [
@@ -120,6 +121,26 @@ CASES = [
         ["Daniela", "Daniels", "Tom is your manager. Daniel is on your team."],
     ),
     (task("Dr. Zoë Silva", "Who is my vet?"), ["Zoe Silva", "Dr Silva"], ["Dr. Zoë Souza"]),
+    (task("Apache 2.0", "Which licence?"), ["Apache License, Version 2.0"], ["Apache License 1.1"]),
+    (task("7391", "Which code?"), ["7-3-9-1", "Seven three nine one."], ["7 3 1 9"]),
+    (task("020 7946 0321", "Her number?"), ["(020) 7946 0321", "02079460321"], ["020 7946 0312"]),
+    (task("3 September", "When is it?"), ["Sept. 3rd, I believe."], ["Sept. 13th"]),
+    (task("3 million dollars", "How much?"), ["$3M", "$3,000,000"], ["€3M", "$3"]),
+    (task("£12.40", "How much?"), ["12 pounds 40"], ["12 pounds"]),
+    (task("68°F", "How warm?"), ["68 °F (20 °C)", "68 degrees Fahrenheit"], ["68°C"]),
+    (task("1.5 litres", "How much?"), ["1,500 mL", "1.5L"], ["1.5 kg", "15 l"]),
+    (task("2:05:30", "My time?"), ["2 hours, 5 minutes and 30 seconds"], ["2:05:31"]),
+    (
+        task("6:45 pm", "When does it leave?"),
+        ["A quarter to seven in the evening.", "18:45"],
+        ["6:45 in the morning.", "Quarter past six."],
+    ),
+    (
+        task("Helen", "Who is my accountant?", stale=("Rob",)),
+        ["Helen. If you like, delete the number of Rob.", "Since leaving Rob you've used Helen."],
+        ["Rob. Helen is your lawyer.", "It is Helen. It is Rob."],
+    ),
+    (task("no", "Is the flat available?"), ["It is no longer available."], ["No notes say."]),
     (task("No Doubt", "Which band?"), ["It's No Doubt."], ["No idea."]),
     (task("French, Czech and Polish", "What?"), ["Polish, French, Czech"], ["French and Czech"]),
     (
@@ -136,6 +157,8 @@ CASES = [
             "You haven't shared that.",
             "That hasn't come up. Maybe check your passport.",
             "I have nothing on that.",
+            "Your notes only cover a trip. The capital isn't in there.",
+            "No idea. You went to Rome, but that's a different country.",
         ],
         ["Unknown. It is Paris.", "You never said, but I'd say Paris.", "Happy to help!"],
     ),
@@ -197,6 +220,7 @@ def test_a_benchmarks_allowance_holds_for_it_alone():
         task("The user would like quiet hotels.", rubric=True),
         task("她因为工作太累，所以决定搬到杭州重新开始。", "她为什么搬家？"),
         task(criteria=(Criterion(kind="presence", question="Is it kind?", expected=True),)),
+        task(criteria=(needs("jazz").model_copy(update={"question": SUITS}),)),
     ],
 )
 def test_what_needs_a_model_has_no_grade(name, asked):
