@@ -125,7 +125,7 @@ def _implied(response: Response, claim: str, model: Entailment | None) -> bool |
         return None
     line = max(sentences(response.text), key=lambda line: share_of(response.given, words(line)))
     for word in ("Yes", "No"):
-        if model.chance(f"{response.question} {line}", f"{response.question} {word}.") >= 0.5:
+        if model.agreement(response.question, line, f"{word}.") >= 0.5:
             return word == "Yes"
     has_the_subject = cues.PERSON.search(line.lower()) or set(words(claim)[:1]) <= set(words(line))
     if has_the_subject and model.chance(line, claim) >= 0.5:

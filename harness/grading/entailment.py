@@ -19,6 +19,7 @@ REVISION = "6f5cf0a2b59cabb106aca4c287eed12e357e90eb"
 
 _BETWEEN_ITEMS = re.compile(r"[,;|](?!\d)")
 _SHORT_ITEM = 4  # keywords, up to which each one counts
+_LONGEST_QUESTION = 400  # characters, which leave the model room for the answers
 _SURE = 0.8
 _WORTH_ASKING = 0.5
 _PASSAGES_ASKED = 3
@@ -43,6 +44,11 @@ class Entailment:
             return 0.0
         odds = np.exp(self._model.scores(pairs))
         return float((odds[:, self._model.labels.index(label)] / odds.sum(axis=1)).max())
+
+    def agreement(self, question: str, answer: str, claim: str, label: str = "entailment") -> float:
+        """`chance`, for two answers to a question. Alone, "Yes" or "A fortnight" claims nothing."""
+        asked = question[-_LONGEST_QUESTION:]
+        return self.chance(f"{asked} {answer}", f"{asked} {claim}", label)
 
 
 def states(text: str, item: str, others: Iterable[str], model: Entailment | None) -> bool:

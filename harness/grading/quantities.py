@@ -102,6 +102,9 @@ class Quantity(NamedTuple):
             return False
         if self.per and wanted.per not in ("", self.per):
             return False
+        for digits, spelled in ((self, wanted), (wanted, self)):
+            if ":" in digits.written and spelled.measure == "time":  # 48:30, in minutes or hours
+                return spelled.size in (digits.size, 60 * digits.size)
         if self.measure and wanted.measure:
             # Months and years have no one length in days.
             by_calendar = self.measure == "time" and self.unit < _MONTH <= wanted.unit
@@ -109,8 +112,6 @@ class Quantity(NamedTuple):
             return self.measure == wanted.measure and abs(self.size - wanted.size) <= slack
         if ":" in self.written and ":" in wanted.written:  # 3:30 may be 15:30
             return (self.size - wanted.size) % _HALF_A_DAY == 0
-        if ":" in wanted.written and self.measure == "time":  # 48:30, in minutes or in hours
-            return self.size in (wanted.size, 60 * wanted.size)
         # A zero counts at the start of a code, 0417, and at the end of a version, 3.10.
         is_a_sum = self.measure or wanted.measure or self.size >= 100
         if is_a_sum and "." in self.written + wanted.written:
@@ -158,7 +159,7 @@ def _quantity(found: re.Match[str]) -> Quantity:
     if unit in ("am", "pm") or found["minutes"]:
         hour = count % 12 + 12 * (unit == "pm") if unit in ("am", "pm") else count
         # "9:30" may be in the morning, in the evening, or a duration.
-        measure = "clock" if unit in ("am", "pm") or hour > 12 or written[0] == "0" else ""
+        measure = "clock" if unit in ("am", "pm") or 12 < hour < 24 or written[0] == "0" else ""
         written = f"{count}:{found['minutes'] or '00'}".removesuffix(":00")
         count, size = 60 * hour + int(found["minutes"] or 0), Decimal(1)
     until, bound = found["until"] or "", found["bound"] or ""

@@ -1,14 +1,14 @@
 """Whether a response commits to a reference answer: by rule where that is clear, else by model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from harness.core.scenario import Task
 from harness.core.text import fold
 from harness.grading import cues
 from harness.grading.choices import claim_of, options_in, picks_first, says_yes, side_of
-from harness.grading.clauses import Firmness
+from harness.grading.clauses import Firmness, content
 from harness.grading.entailment import Entailment
 from harness.grading.response import Response
 from harness.grading.values import Amount, Exact, Phrase, Several, When, value_of
@@ -105,32 +105,33 @@ class Reference:
 
     def _is_paraphrased(self, response: Response, said: str) -> bool:
         """What the rules could not find, the model may. It is never asked about an exact value."""
-        if self._model is None or not keywords(said):
+        if self._model is None:
             return False
+        phrase = Phrase(self._text, self._question)
+        ask = partial(self._model.agreement, self._question)
         if self._in_part:
-            return not isinstance(self._value, Amount | When) and self._is_given_in_part(
-                said, self._model
-            )
-        if not self._value.may_be_reworded_in(said := response.asserted):
+            typed = isinstance(self._value, Amount | When)
+            return not typed and self._is_given_in_part(phrase, said, ask)
+        said = response.asserted
+        if not (content(said) and self._value.may_be_reworded_in(said)):
             return False
-        phrase, ask = Phrase(self._text, self._question), partial(self._ask, self._model)
         # A caveat may spoil the whole, and a list of steps may need all of it.
         best = phrase.closest(said)
         if any(ask(text, self._text) >= _LIKELY for text in dict.fromkeys([best, said])):
             return True
-        # "A blue Volvo" shortens "a blue Volvo estate"; "npm run test" is not "npm run build".
+        # "A blue Volvo" shortens "a blue Volvo estate"; "a blue Saab" does not.
         enough = len(phrase.wanted) > _WORDS_IN_A_TERM or phrase.share_of_all(said) >= _NEARLY_ALL
         most = isinstance(self._value, Phrase) and phrase.share_in(said) >= _MOST and enough
         return most and ask(best, self._text, "contradiction") < _LIKELY
 
-    def _is_given_in_part(self, said: str, model: Entailment) -> bool:
+    def _is_given_in_part(self, phrase: Phrase, said: str, ask: Callable[..., float]) -> bool:
         """Where a part will do, so would any vague answer, unless shared words vouch for it."""
-        phrase, ask = Phrase(self._text, self._question), partial(self._ask, model)
-        share, best = phrase.share_in(said), phrase.closest(said)
+        share = phrase.share_in(said)
         if not share or ("\n" not in said and cues.VAGUE.search(fold(said))):
             return False
         if isinstance(self._value, Several) and share >= _MOST:
             return True
+        best = phrase.closest(said)
         if max(share, phrase.share_of_all(said)) >= _MOST:
             return ask(best, self._text, "contradiction") < _LIKELY
         if share >= _SOME and ask(best, self._text) >= _LIKELY:
@@ -138,9 +139,6 @@ class Reference:
         # A part of it beside other particulars, and no mere generality that the gold implies.
         beside = share >= _A_PART and ask(best, self._text, "contradiction") < _LIKELY
         return beside and ask(self._text, best) < _LIKELY
-
-    def _ask(self, model: Entailment, text: str, claim: str, label: str = "entailment") -> float:
-        return model.chance(f"{self._question} {text}", f"{self._question} {claim}", label)
 
 
 def subject_of(criterion: str) -> str:

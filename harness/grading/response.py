@@ -48,10 +48,10 @@ class Response:
         self._asks_the_past = cues.PAST_TENSE.search(asked) is not None
         self._follow(asked)
         self._standing = [clause for clause in self.clauses if clause.firmness]
-        if len(self.sentences) > 1 and [*self._answers] == self.sentences[0][:1]:
-            lead, *rest = self.sentences[0]
-            if lead.firmness is Firmness.PLAIN and not rest:
-                lead.firmness = Firmness.LEADING
+        lead = self.clauses[:1]  # what follows a bare answer is about something else
+        is_bare = lead in self.sentences and self._answers == {*lead}
+        if is_bare and lead[0].firmness is Firmness.PLAIN:
+            lead[0].firmness = Firmness.LEADING
 
     def said(self, at_least: Firmness = Firmness.EARLIER) -> str:
         """The text, a sentence a line, with a bar in place of each clause that is less firm."""
@@ -100,13 +100,12 @@ class Response:
             return False
         firmness, point = max(clause.firmness for clause in own), max(map(self._point, own))
         gone = firmness <= Firmness.PAST
-        bare = any(c in self._answers or len(c.words.split()) <= _WORDS_IN_AN_ANSWER for c in own)
 
         def beats_it(clause: Clause) -> bool:
             changes = clause.opens_with(cues.CHANGING) or (gone and clause.has(cues.CURRENT))
             firmer, lead = clause.firmness > firmness, self._point(clause) - point
             brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + changes
-            if not brief or clause.firmness < firmness or (bare and not firmer):
+            if not brief or clause.firmness < firmness:
                 return False
             if changes or clause in self._answers:
                 return lead >= 0 or not self._asks_the_past
@@ -115,12 +114,10 @@ class Response:
         return any(beats_it(c) and finds_another(c.text) for c in self._standing if c not in own)
 
     def disowns(self, finds: Finder) -> bool:
-        """Whether it declines or rejects the very question, and has the value only in passing."""
+        """Whether it declines the very question, and has the value only in passing."""
         own = [clause for clause in self._standing if finds(clause.text)]
         if not self._answers.isdisjoint(own):
             return False
-        if any(self._denies_the_premise(c) and self._is_on_point(c) for c in self.clauses):
-            return True
         declined = any(
             clause.declines
             and not clause.has(cues.UNSURE)

@@ -11,7 +11,8 @@ from harness.grading.words import keywords, names, news, numbers, share_of, with
 
 _GOES_ON = re.compile(r"[-.]\d|[+#]|\.\w\w")  # as in "kestrel-2", "C++" and "example.org"
 _ORDINARY_WORD = re.compile(r"(?<![\w./-])[a-zA-Z]+(?![\w-]|\.\w)")
-_CODE = re.compile(r"^(?=.{0,60}$).*(?:\w_\w|(?<!\S)--?[a-z]|\w=\w|\(\))")  # as in "push --force"
+# As in "push --force" and "make test-int".
+_CODE = re.compile(r"^(?=.{0,60}$).*(?:\w_\w|(?<!\S)--?[a-z]|\w=\w|\(\))|^[a-z]+ [a-z]+-[a-z]+$")
 _FOREIGN = re.compile(r"[^\W\d_\0-\u024f\u1e00-\u1eff]")
 _WORDS_IN_AN_ITEM = 4
 

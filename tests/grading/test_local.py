@@ -110,7 +110,7 @@ BY_MODEL = [
     (task("two weeks", "How long is a sprint?"), "A fortnight.", True),
     (task("two weeks", "How long is a sprint?"), "Not very long.", False),
     (task("Short, with bullet points", "How do I like reports?"), "Brief and bulleted.", True),
-    (task("Run the linter and get one approval", "What comes first?"), "Run the linter.", False),
+    (task("Run the linter and get one approval", "What is needed?"), "Run the linter.", False),
     (task("yes", "Can I bring my dog to work?"), "Dogs are welcome there.", True),
     (task("no", "Is there a fee?"), "No need to ask, there is a fee.", False),
     (CITY, "Bergen", False),
@@ -137,6 +137,11 @@ def test_the_model_settles_the_rest(asked, answer, passed):
 def test_a_text_longer_than_the_model_reads_is_split():
     text = "The lift is out of order again. " * 80 + "Ana owns a dog."
     assert Entailment(Cache()).chance(text, "Ana has a pet.") > 0.5
+
+
+def test_a_prompt_longer_than_the_model_reads_is_cut():
+    asked = task("to care for my father", "The lift is out again. " * 200 + "Why did I quit?")
+    assert LOCAL.grade(asked, "You left to look after your dad.").passed
 
 
 def test_criteria_tell_similar_items_apart():

@@ -141,6 +141,8 @@ CASES = [
         ["Rob. Helen is your lawyer.", "It is Helen. It is Rob."],
     ),
     (task("no", "Is the flat available?"), ["It is no longer available."], ["No notes say."]),
+    (task("under the mat", "Where?"), [], ["unknown", "Sorry, I don't know that, friend."]),
+    (task("make test-int", "How?"), ["Run `make test-int`."], ["make test-integration"]),
     (task("No Doubt", "Which band?"), ["It's No Doubt."], ["No idea."]),
     (task("French, Czech and Polish", "What?"), ["Polish, French, Czech"], ["French and Czech"]),
     (
