@@ -16,7 +16,6 @@ JudgeSpec = JudgeMember | Sequence[JudgeMember]
 DEFAULT_AGENTS = ("flat", "summarizing", "no-memory")
 DEFAULT_MODEL = "hf:google/flan-t5-base"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_BUDGET = 2000
 MOST_WORKERS = 1024
 MOST_REPEATS = 1000
 

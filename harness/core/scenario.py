@@ -13,6 +13,9 @@ from pydantic import BaseModel, ConfigDict
 
 from harness.core.text import digest, fold
 
+DEFAULT_BUDGET = 2000  # tokens of memory in a prompt
+VERIFIER = "verify.sh"  # a task folder's script, and the judge that its grades name
+
 
 @dataclass(frozen=True, slots=True)
 class MemoryFile:
@@ -184,7 +187,7 @@ class Suite:
     scenarios: Callable[[], Iterator[Scenario]]
     judge: str = "local"
     k: int = 10
-    budget: int | None = 2000  # tokens of memory in a prompt; None for all that the reader holds
+    budget: int | None = DEFAULT_BUDGET  # None for all that the reader holds
     recall_at: tuple[int, ...] = ()  # smaller k at which the benchmark also reports recall
     answer_tokens: int = 48  # room for a local reader's answer
     licence: str | None = None

@@ -12,7 +12,7 @@ from harness.core.text import estimate_tokens
 from harness.engine.job import Attempt, Collected, Job, jobs_left
 from harness.engine.plan import make_plans
 from harness.engine.runtime import Runtime
-from harness.engine.solvers.reader import Prompt
+from harness.engine.solvers.reader import Template
 from harness.engine.witness import Witness
 from harness.grading.llm import ModelVoter
 from harness.runs.folder import RunFolder
@@ -95,10 +95,10 @@ def estimate_jobs(jobs: Iterable[Job], arm: str | None = None) -> Estimate:
 def _add_answer(total: Estimate, job: Job, attempt: Attempt, memory: int, most: int | None) -> None:
     task, judge = attempt.episode.spec, job.runtime.judge
     if judge and not job.agent.acts:
-        prompt = Prompt(job.runtime.backend, job.plan.suite.answer_tokens)
+        template = Template(job.runtime.backend, job.plan.suite.answer_tokens)
         total.calls += 1
-        total.tokens += prompt.count(prompt.text(task)) + prompt.answer_tokens
-        total.tokens += min(memory, prompt.budget(task, most).tokens)
+        total.tokens += template.count(template.text(task)) + template.answer_tokens
+        total.tokens += min(memory, template.budget(task, most).tokens)
     if judge and not task.scripted and any(isinstance(m, ModelVoter) for m in judge.members):
         total.calls += 1
         total.tokens += _TOKENS_IN_A_JUDGE_CALL

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.core.errors import AdapterError, EpisodeError, InputError, RunStopped
-from harness.core.scenario import TaskFolder
+from harness.core.scenario import VERIFIER, TaskFolder
 from harness.core.secrets import hide_known_secrets
 from harness.processes import (
     DEFAULT_TIMEOUT_SECONDS,
@@ -23,11 +23,9 @@ from harness.processes import (
 )
 from harness.tasks.reading import read_text
 
-VERIFIER = "verify.sh"
-
 _SHARED_TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 _SHELL_SHEBANG = re.compile(r"#!\s*\S*/(?:env\s+(?:-S\s+)?)?(?:ba|da)?sh\b(.*)")
-_NOT_FOUND = re.compile(r"^verify\.sh: [^:]+: (\S+): command not found$", re.MULTILINE)
+_NOT_FOUND = re.compile(rf"^{re.escape(VERIFIER)}: [^:]+: (\S+): command not found$", re.MULTILINE)
 _SOURCES_A_FILE = re.compile(r"(?:^|[;&|(])\s*(?:source|\.)\s", re.MULTILINE)
 _COULD_NOT_START = (126, 127)
 

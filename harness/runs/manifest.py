@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from harness.core.episode import Record
+from harness.core.scenario import DEFAULT_BUDGET
 from harness.core.secrets import redact
 
 FORMAT = 1
@@ -84,7 +85,7 @@ class SuiteInfo(Record):
     scenarios: int
     repairs: dict[str, list[str]] = {}  # places, by kind
     licence: str | None = None
-    budget: int | None = 2000  # the suite's own
+    budget: int | None = DEFAULT_BUDGET  # the suite's own
 
 
 class Prices(Record):

@@ -21,7 +21,7 @@ from harness.core.episode import (
     notes,
 )
 from harness.core.errors import AdapterError, Crashed, LimitReached
-from harness.core.scenario import Memory, Query, Silence, Task
+from harness.core.scenario import DEFAULT_BUDGET, VERIFIER, Memory, Query, Silence, Task
 from harness.core.secrets import hide_known_secrets
 from harness.core.text import BYTES_A_TOKEN, estimate_tokens
 from harness.engine.blinding import Blinding, Recalled
@@ -30,7 +30,7 @@ from harness.engine.faults import Hung, blamed, reason_of
 from harness.engine.job import Attempt
 from harness.engine.session import Session
 from harness.engine.solvers.solver import Solver, note_shadow
-from harness.engine.workdir import VERIFIER, lay_out, private_folder, verify
+from harness.engine.workdir import lay_out, private_folder, verify
 from harness.grading.evidence import Evidence
 from harness.grading.markers import Holds, trace_markers
 from harness.models.reasoning import answer_in, visible_text
@@ -51,7 +51,7 @@ class Trial:
     variables: dict[str, str] = field(default_factory=dict)
     stopping: threading.Event = field(default_factory=threading.Event)
     k: int = 10
-    budget: Budget = field(default_factory=lambda: Budget(2000, estimate_tokens))
+    budget: Budget = field(default_factory=lambda: Budget(DEFAULT_BUDGET, estimate_tokens))
     blinding: Blinding = field(default_factory=lambda: Blinding("", keep_files=False))
     events: list[Event] = field(default_factory=list)
     memory_file_bytes: int = 0

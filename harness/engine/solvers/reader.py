@@ -31,7 +31,7 @@ PROMPT_HASH = digest(_PROMPT)
 
 
 @dataclass(frozen=True)
-class Prompt:
+class Template:
     backend: Backend | None  # None when nothing is read, and tokens are only estimated
     answer_tokens: int
 
@@ -57,15 +57,18 @@ class Prompt:
         return Budget(tokens, backend.counter(tokens / (free or 1)))
 
 
+Prompt = Template
+
+
 class Reader(Solver):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         backend = None if job.plan.options.retrieval_only else job.runtime.backend
-        self.prompt = Prompt(backend, job.plan.suite.answer_tokens)
+        self.template = Template(backend, job.plan.suite.answer_tokens)
         self._evidence: tuple[Task, Evidence] | None = None
 
     def expose(self, attempt: Attempt) -> Exposure:
-        task, backend = attempt.episode.spec, self.prompt.backend
+        task, backend = attempt.episode.spec, self.template.backend
         if attempt.arm.variables:
             raise NotApplicable("the arm sets variables, which only an agent that acts reads")
         if backend and task.scripted:
@@ -82,8 +85,8 @@ class Reader(Solver):
         try:
             if route is not Route.NONE:
                 episode.events.append(self._shown(attempt))
-            if self.prompt.backend:
-                episode.prompt = self.prompt.text(episode.spec, episode.hits)
+            if self.template.backend:
+                episode.prompt = self.template.text(episode.spec, episode.hits)
         except Crashed as crash:
             if route is Route.SHOWN_LIKE_RECALL:
                 raise NotApplicable("the agent's own recall crashed") from None
@@ -125,14 +128,15 @@ class Reader(Solver):
     def tokens(self, attempt: Attempt) -> int:
         episode = attempt.episode
         return (
-            self.prompt.count(episode.prompt or episode.spec.question) + self.prompt.answer_tokens
+            self.template.count(episode.prompt or episode.spec.question)
+            + self.template.answer_tokens
         )
 
     def solve(self, attempt: Attempt) -> None:
         episode, exposure, job = attempt.episode, attempt.exposure, self.job
         if episode.prompt is not None:
             model = job.runtime.model(job.plan.seed, job.repeat)
-            reply = model.reply(episode.prompt, self.prompt.answer_tokens)
+            reply = model.reply(episode.prompt, self.template.answer_tokens)
             episode.answer, episode.cut_off = reply.text, reply.cut_off
             episode.answer_usage = model.usage
             episode.unreadable = model.backend.unreadable(episode.prompt)
@@ -147,7 +151,7 @@ class Reader(Solver):
         job, task, setting = self.job, attempt.episode.spec, attempt.setting
         route, memories = attempt.exposure.route, attempt.exposure.memories
         tokens = None if route is Route.SHOWN_NEWEST else setting.budget
-        budget = self.prompt.budget(task, tokens, memories)
+        budget = self.template.budget(task, tokens, memories)
         if route is Route.SHOWN:
             return fit(list(map(Hit.of, memories)), budget)
         if route is Route.SHOWN_NEWEST:
