@@ -141,6 +141,8 @@ def _inherited(clause: Clause, before: Clause, given: Collection[str]) -> Firmne
         cues.OR.match(words)
         # "not tea | and jam"
         or (re.fullmatch(rf",? ?(?:and )?{MASK}+\W*", clause.masked) and MASK in before.masked)
+        # "I can't say whether it is tea | , jam or rum"
+        or (fragment and not before.firmness and cues.WHETHER.search(before.masked))
         # "An older note | , from March | , says 8080"
         or (fragment and awaits_a_value and before.firmness < Firmness.ASIDE)
         # "Previously | , you lived in Berlin"

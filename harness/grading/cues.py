@@ -86,6 +86,7 @@ AUXILIARY = _any(r"(?:is|are|was|were|has|does|\w+'s)(?=_$)")
 IT_IS = _any(
     "(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)(?!_for|_about)", "^[^a-z]{0,8}是"
 )
+WHETHER = _any("whether if")
 ADDRESSING = _any("you your it this that")
 
 # To decline is to negate knowledge: what is on record, or what is in the speaker's own mind.
@@ -132,7 +133,9 @@ UNDECIDED = _any(r"maybe depends may_or_may yes\W+(?:(?:or|and)\W+)?no")
 AFTER_A_KEY = _any("or and is because")
 
 # The outline of a worked answer.
+PLAN = _any("to_(?:determine|find|answer|calculate|work|figure) let_me let's first")
 CONCLUSION = _any("final_answer(?:_is)? (?m:^)(?:short_)?answer(?=:)", "最终答案")
+SUMMING_UP = _any("conclusion therefore thus so in_(?:short|summary) based_on according_to")
 VAGUE = _any("some* various variety related certain general (?:kind|sort|type|style)s?_of")
 SUITS_A_TASTE = _any("(?:reflect|align|suit)s?_.{0,40}preferences?")
 WARNING_OFF = _any("avoid* dislikes? skip* without steer*_clear")
@@ -143,6 +146,7 @@ ASKS_WHEN = _any("^when (?:what|which)_year")
 ASKS_AMOUNT = _any("how_(?:many|much|long|often|old|far) what_(?:time|percent*) total average")
 AS_ANSWERED = {"I": "you", "me": "you", "my": "your", "any": ""}
 ASKS_DAYS = _any("how_many_(days|weeks|months)")
+ASKS_SEVERAL = _any(r"(?:what|which|who)_(?:\w+_)?(?:are|were|have|has|\w+[^s\W]s)")
 ASKS_ORDER = _any("order_of in_order (?:what|which)_order")
 ASKS_FIRST = _any("first earlier earliest")
 ASKS_BACK = _any(

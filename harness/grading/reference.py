@@ -26,6 +26,7 @@ _SUBJECTS = [
 _ASIDE = re.compile(r" \((or )?([^()]*)\)")
 _BETWEEN_GUESSES = re.compile(rf"{cues.BETWEEN_ITEMS.pattern}|/|(?<=\d) (?=\d)")
 _GUESSES = 4
+_STEPS = 3
 _WORDS_IN_A_TERM = 3
 # Shares of a phrase's keywords.
 _NEARLY_ALL = 0.8
@@ -95,13 +96,16 @@ class Reference:
         )
 
     def _is_in_a_spray(self, said: str) -> bool:
-        """As in "Lima, Rome, Oslo, Bern"."""
+        """As in "Lima, Rome, Oslo, Bern" and "Oslo and Rome", to a question that asks for one."""
+        has_parts = isinstance(self._value, When) or _BETWEEN_GUESSES.search(self._text)
+        if has_parts or cues.ASKS_SEVERAL.search(fold(self._question)):
+            return False
         line = next(filter(self._value.found_in, said.splitlines()), "")
+        paired = re.search(rf"{re.escape(self._text)} and(?: [A-Z]\w+)+(?:[.,]|$)", line)
+        if paired and self._text.istitle() and not self._in_part:
+            return True
         sizes = [*filter(None, (len(keywords(guess)) for guess in _BETWEEN_GUESSES.split(line)))]
-        is_one = not _BETWEEN_GUESSES.search(self._text) and not isinstance(self._value, When)
-        return (
-            is_one and len(sizes) >= _GUESSES and max(sizes[1:]) <= len(keywords(self._text)) <= 2
-        )
+        return len(sizes) >= _GUESSES and max(sizes[1:]) <= len(keywords(self._text)) <= 2
 
     def _is_paraphrased(self, response: Response, said: str) -> bool:
         """What the rules could not find, the model may. It is never asked about an exact value."""
@@ -115,9 +119,11 @@ class Reference:
         said = response.asserted
         if not (content(said) and self._value.may_be_reworded_in(said)):
             return False
-        # A caveat may spoil the whole, and a list of steps may need all of it.
-        best = phrase.closest(said)
-        if any(ask(text, self._text) >= _LIKELY for text in dict.fromkeys([best, said])):
+        if not response.is_brief and phrase.share_in(said) < _SOME:  # it may imply much by chance
+            return False
+        # A caveat may spoil the opening sentences, and a list of steps may need them all.
+        best, opening = phrase.closest(said), "\n".join(said.splitlines()[:_STEPS])
+        if any(ask(text, self._text) >= _LIKELY for text in dict.fromkeys([best, opening])):
             return True
         # "A blue Volvo" shortens "a blue Volvo estate"; "a blue Saab" does not.
         enough = len(phrase.wanted) > _WORDS_IN_A_TERM or phrase.share_of_all(said) >= _NEARLY_ALL

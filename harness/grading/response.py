@@ -21,6 +21,7 @@ _NOTES_IN_A_DUMP = 3
 _STRAY_SENTENCES = 4
 _WORDS_BEYOND_THE_GOLD = 400
 _WORDS_IN_AN_ANSWER = 2
+_WORDS_IN_A_CHAT = 80
 
 
 class Response:
@@ -40,6 +41,7 @@ class Response:
         self._values = [without_markup(value).strip('."。') for value in values]
         shown = without_markup(text)
         self.text = shown if whole else _conclusion(shown)
+        self.is_brief = len(shown.split()) <= _WORDS_IN_A_CHAT
         quotes_notes = len(_NOTE.findall(self.text)) > 1 and not _NOTE.match(self.text)
         own_words = _NOTE.sub("", self.text) if quotes_notes else self.text
         self.sentences = [self._read(sentence) for sentence in sentences(own_words)]
@@ -114,10 +116,12 @@ class Response:
         return any(beats_it(c) and finds_another(c.text) for c in self._standing if c not in own)
 
     def disowns(self, finds: Finder) -> bool:
-        """Whether it declines the very question, and has the value only in passing."""
+        """Whether it declines or rejects the very question, and has the value only in passing."""
         own = [clause for clause in self._standing if finds(clause.text)]
         if not self._answers.isdisjoint(own):
             return False
+        if any(self._denies_the_premise(c) and self._is_on_point(c) for c in self.clauses):
+            return True
         declined = any(
             clause.declines
             and not clause.has(cues.UNSURE)
@@ -252,10 +256,15 @@ def _lower(text: str) -> str:
 
 
 def _conclusion(text: str) -> str:
-    """What follows "Final answer", or else all of it."""
+    """What follows "Final answer", or the summing up of an answer that opens with a plan."""
     for heading in reversed([*cues.CONCLUSION.finditer(_lower(text))]):
         if concluded := text[heading.end() :].lstrip(": \n"):
             return concluded
+    paragraphs = text.split("\n\n")
+    if cues.PLAN.match(text.lower()):
+        for back in (1, 2):
+            if len(paragraphs) > back and cues.SUMMING_UP.match(paragraphs[-back].lower()):
+                return "\n".join(paragraphs[-back:])
     return text
 
 

@@ -15,6 +15,7 @@ _ORDINARY_WORD = re.compile(r"(?<![\w./-])[a-zA-Z]+(?![\w-]|\.\w)")
 _CODE = re.compile(r"^(?=.{0,60}$).*(?:\w_\w|(?<!\S)--?[a-z]|\w=\w|\(\))|^[a-z]+ [a-z]+-[a-z]+$")
 _FOREIGN = re.compile(r"[^\W\d_\0-\u024f\u1e00-\u1eff]")
 _WORDS_IN_AN_ITEM = 4
+_DATES_IN_A_SENTENCE = 4
 
 
 class Value(ABC):
@@ -92,7 +93,12 @@ class Amount(Value):
         self._topic = set(keywords(question))
 
     def found_in(self, text: str) -> bool:
-        offered = map(self._offered, text.splitlines())
+        """In the first sentence with a number, the last, or the one most on the point."""
+        lines = [
+            line for line in text.splitlines() if any(map(self._is_alike, self._offered(line)))
+        ]
+        on_point = sorted(lines, key=lambda line: -len(self._topic.intersection(keywords(line))))
+        offered = map(self._offered, [*lines[:1], *lines[-1:], *on_point[:1]])
         return any(each.gives(self._wanted) for line in offered for each in line)
 
     def other_in(self, text: str) -> bool:
@@ -133,11 +139,13 @@ class When(Value):
         self._text, self._question = text, question
 
     def found_in(self, text: str) -> bool:
+        """In the first sentence with a date, or the last. Those in between are background."""
         year = dates.year_in(f"{self._text} {text} {self._question}")
         wanted = list(dates.periods(self._text, year))
         given = set(dates.periods(self._question, year)).difference(wanted)
-        offered = set(dates.periods(text, year)) - given
-        return any(each.falls_in(target) for each in offered for target in wanted)
+        lines = [*filter(None, (set(dates.periods(s, year)) - given for s in text.splitlines()))]
+        ends = (named for named in lines[:1] + lines[-1:] if len(named) <= _DATES_IN_A_SENTENCE)
+        return any(each.falls_in(target) for named in ends for each in named for target in wanted)
 
     def other_in(self, text: str) -> bool:
         return any(dates.periods(text, dates.year_in(text)))

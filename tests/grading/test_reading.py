@@ -143,6 +143,13 @@ CASES = [
     (task("no", "Is the flat available?"), ["It is no longer available."], ["No notes say."]),
     (task("under the mat", "Where?"), [], ["unknown", "Sorry, I don't know that, friend."]),
     (task("make test-int", "How?"), ["Run `make test-int`."], ["make test-integration"]),
+    (
+        task("4", "How many lamps did I buy?"),
+        ["Let me count.\n\nMay: 3 lamps.\n\nJune: 1 lamp.\n\nTherefore you bought 4."],
+        ["Let me count.\n\nMay: 4 lamps.\n\nJune: 1 lamp.\n\nTherefore you bought 5."],
+    ),
+    (task("Oslo", "Where does Ana live?"), [], ["Oslo and Rome."]),
+    (task("red", "What colour is my boat?"), [], ["You don't have a boat colour. The car is red."]),
     (task("No Doubt", "Which band?"), ["It's No Doubt."], ["No idea."]),
     (task("French, Czech and Polish", "What?"), ["Polish, French, Czech"], ["French and Czech"]),
     (
