@@ -225,15 +225,13 @@ def _side_by_side(panels: list[Panel]) -> Table:
 
 
 def _text(passages: list[Passage]) -> Text:
-    return Text("\n").join(_lines(passages))
-
-
-def _lines(passages: list[Passage]) -> Iterator[Text]:
+    lines = []
     for passage in passages:
         if passage.caption:
-            yield Text(passage.caption, _STYLES.get(passage.mark, "dim"))
+            lines.append(Text(passage.caption, _STYLES.get(passage.mark, "dim")))
         for_terminal = (
             (f" (cut: {text})" if kind == "cut" else text, _STYLES.get(kind, ""))
             for text, kind in passage.spans
         )
-        yield Text.assemble(*for_terminal)
+        lines.append(Text.assemble(*for_terminal))
+    return Text("\n").join(lines)

@@ -5,7 +5,7 @@ The adapter is told a short story, and what comes back is put in words that say 
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from textwrap import wrap
 from typing import Literal, NamedTuple
@@ -93,12 +93,20 @@ class _Replies:
         self.untraced = [probe for probe in self.missing if probe.memory.id not in self.sources]
 
 
-@dataclass(frozen=True)
 class _Observation:
-    first: _Replies
-    steady: bool  # asking again gave the same
-    later: _Replies | None  # to a fact told after those recalls
-    disturbed: bool  # it lost memories when another instance was built and closed
+    """What a fresh instance makes of a story."""
+
+    def __init__(self, like: Session, story: list[_Probe], patience: float) -> None:
+        *early, last = story
+        with _fresh(like) as session:
+            self.first = first = _tell(session, early, patience)
+            self.steady = steady = _is_steady(session, first)  # asking again gave the same
+            with _fresh(like) as neighbour:
+                neighbour.remember([last.memory])
+            # It lost memories when another instance was built and closed.
+            self.disturbed = steady and len(_Replies(session, early).missing) > len(first.missing)
+            goes_on = like.agent.incremental and steady and not first.untraced
+            self.later = _tell(session, [last], patience) if goes_on else None
 
 
 @changes_as_state()
@@ -134,13 +142,13 @@ def _of_recalls(like: Session, story: list[_Probe], patience: float) -> Iterator
         session.remember([])
         yield _starts_empty([hit.text for hit in _Replies(session, story).hits])
     if like.agent.keeps_nothing:
-        kept = [hit.text for hit in _observe(like, story, 0).first.hits]
+        kept = [hit.text for hit in _Observation(like, story, 0).first.hits]
         yield _finding("keeps nothing, as it declares", bool(kept), f"It recalled {_quote(kept)}.")
         return
     canary = by_recall(like)
     # The same story dated now tells an adapter that goes by the clock from one that forgets.
     today = _story(datetime.now(), "Whitlock", "70469", "Elmsford", "Pepper")
-    past, present = _observe(like, story, patience), _observe(like, today, patience)
+    past, present = _Observation(like, story, patience), _Observation(like, today, patience)
     best = min(past, present, key=lambda seen: len(seen.first.missing))
     yield _remembers(best.first)
     if not best.first.found_none:
@@ -248,19 +256,6 @@ def _story(end: datetime, *values: str) -> list[_Probe]:
         memory = Memory(id=value, text=text.format(value), time=when, speaker="user", session=value)
         probes.append(_Probe(memory, Query(question, end)))
     return probes
-
-
-def _observe(like: Session, story: list[_Probe], patience: float) -> _Observation:
-    *early, last = story
-    with _fresh(like) as session:
-        first = _tell(session, early, patience)
-        steady = _is_steady(session, first)
-        with _fresh(like) as neighbour:
-            neighbour.remember([last.memory])
-        disturbed = steady and len(_Replies(session, early).missing) > len(first.missing)
-        goes_on = like.agent.incremental and steady and not first.untraced
-        later = _tell(session, [last], patience) if goes_on else None
-    return _Observation(first, steady, later, disturbed)
 
 
 def _tell(session: Session, probes: list[_Probe], patience: float) -> _Replies:

@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from harness.core.console import Progress
 from harness.core.episode import Episode, Hit, Record
@@ -14,7 +14,6 @@ from harness.core.text import rank
 from harness.engine.pool import in_order
 from harness.engine.runtime import Runtime
 from harness.engine.solvers.reader import PROMPT_HASH, Prompt
-from harness.grading.judge import Judge
 from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Bullets, Section, table
 from harness.reports.markdown import document_markdown
@@ -23,6 +22,7 @@ from harness.runs.folder import RunFolder
 _ROWS_SHOWN = 10
 
 Items = frozenset[int]  # places among the hits that a reader was shown
+_Replay = Callable[[Episode, Sequence[Hit]], tuple[str, bool]]  # to an answer, and if it passes
 
 
 class ShownItem(Record):
@@ -127,93 +127,79 @@ def explain(
                 f"the judge is not the one that graded {run}. Name it with --judge, or rescore"
             )
         prompt, seed = Prompt(runtime.backend, settings.answer_tokens), manifest.agents[agent].seed
-        replay = _Replay(runtime, prompt, grader, settings.seed if seed is None else seed)
+
+        def replay(episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
+            reader = runtime.model(settings.seed if seed is None else seed)
+            try:
+                answer = reader(prompt.text(episode.spec, hits), prompt.answer_tokens)
+                return answer, grader.grade(episode.spec, answer).passed
+            except EpisodeError as error:
+                raise RunStopped(f"cannot explain {episode.task}: {error}") from error
+
         wanted = (agent, "memory-on", 0)
         episodes = (e for e in folder.latest_episodes() if (e.agent, e.arm, e.repeat) == wanted)
         if task is None:
-            return _ledger(replay, agent, episodes, limit)
+            return _ledger(runtime, replay, agent, episodes, limit)
         for episode in episodes:
             if episode.task == task:
-                return _Ablation(replay, episode).explanation()
+                return _ablate(replay, episode)[0]
         raise InputError(f"{run} has no memory-on episode of {agent} for the task {task!r}")
 
 
-class _Replay(NamedTuple):
-    """A run's reader and judge."""
+def _ablate(replay: _Replay, episode: Episode) -> tuple[Explanation, Iterable[int]]:
+    """Also the places of all items that mattered. Those cost more calls, and only when read."""
+    if episode.grade is None:
+        raise InputError(f"{episode.task} has no grade to explain: {episode.reason}")
+    hits, passed, answers = _shown(episode), episode.grade.passed, dict[Items, str]()
 
-    runtime: Runtime
-    prompt: Prompt
-    judge: Judge
-    seed: int
+    def flips(kept: Items) -> bool:
+        answers[kept], passes = replay(episode, [hits[place] for place in sorted(kept)])
+        return passes != passed
 
-    def answer(self, episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
-        text = self.prompt.text(episode.spec, hits)
-        try:
-            answer = self.runtime.model(self.seed)(text, self.prompt.answer_tokens)
-            return answer, self.judge.grade(episode.spec, answer).passed
-        except EpisodeError as error:
-            raise RunStopped(f"cannot explain {episode.task}: {error}") from error
-
-
-class _Ablation:
-    """One graded episode, with its reader's answers to subsets of what it was shown."""
-
-    def __init__(self, replay: _Replay, episode: Episode) -> None:
-        if episode.grade is None:
-            raise InputError(f"{episode.task} has no grade to explain: {episode.reason}")
-        self.episode, self.passed = episode, episode.grade.passed
-        self.hits = [hit for hit in episode.hits if hit.shown]
-        self.search = RemovalSearch(len(self.hits), self._flips)
-        self._replay = replay
-        self._answers: dict[Items, str] = {}
-
-    def culprits(self) -> list[int]:
-        evidence = set(self.episode.spec.gold.evidence)
-        good = (place for place, hit in enumerate(self.hits) if evidence.intersection(hit.sources))
-        return self.search.smallest_removal(frozenset(good))
-
-    def explanation(self) -> Explanation:
-        places = self.culprits()
-        removed = [self.hits[place] for place in places]
-        return Explanation(
-            agent=self.episode.agent,
-            task=self.episode.task,
-            passed=self.passed,
-            answer=self.episode.answer or "",
-            shown=len(self.hits),
-            culprits=list(dict.fromkeys(id_ for hit in removed for id_ in hit.sources)),
-            removed=[ShownItem(ids=hit.sources, text=hit.line) for hit in removed],
-            answer_without=self._answers.get(frozenset(range(len(self.hits))) - set(places)),
-            reader_calls=len(self._answers),
-        )
-
-    def _flips(self, kept: Items) -> bool:
-        hits = [self.hits[place] for place in sorted(kept)]
-        self._answers[kept], passed = self._replay.answer(self.episode, hits)
-        return passed != self.passed
+    search, evidence = RemovalSearch(len(hits), flips), set(episode.spec.gold.evidence)
+    good = (place for place, hit in enumerate(hits) if evidence.intersection(hit.sources))
+    places = search.smallest_removal(frozenset(good))
+    explanation = Explanation(
+        agent=episode.agent,
+        task=episode.task,
+        passed=passed,
+        answer=episode.answer or "",
+        shown=len(hits),
+        culprits=list(dict.fromkeys(id_ for place in places for id_ in hits[place].sources)),
+        removed=[ShownItem(ids=hits[place].sources, text=hits[place].line) for place in places],
+        answer_without=answers.get(frozenset(range(len(hits))) - set(places)),
+        reader_calls=len(answers),
+    )
+    return explanation, chain(places, search.decisive_alone())
 
 
-def _ledger(replay: _Replay, agent: str, episodes: Iterable[Episode], limit: int) -> MemoryLedger:
+def _shown(episode: Episode) -> list[Hit]:
+    return [hit for hit in episode.hits if hit.shown]
+
+
+def _ledger(
+    runtime: Runtime, replay: _Replay, agent: str, episodes: Iterable[Episode], limit: int
+) -> MemoryLedger:
     """Over a seeded sample of `limit` tasks, among those that were shown anything."""
-    shown = (e for e in episodes if e.grade and any(hit.shown for hit in e.hits))
-    sample = heapq.nsmallest(limit, shown, lambda episode: rank(0, episode.task))
-    progress, runtime = Progress("Tasks explained", len(sample)), replay.runtime
+    graded = (episode for episode in episodes if episode.grade and _shown(episode))
+    sample = heapq.nsmallest(limit, graded, lambda episode: rank(0, episode.task))
+    progress = Progress("Tasks explained", len(sample))
 
-    def examine(episode: Episode) -> tuple[_Ablation, set[int]]:
-        ablation = _Ablation(replay, episode)
-        mattered = {*ablation.culprits(), *ablation.search.decisive_alone()}
+    def examine(episode: Episode) -> tuple[Episode, bool, set[int]]:
+        explanation, places = _ablate(replay, episode)
+        mattered = set(places)
         progress.advance()
-        return ablation, mattered
+        return episode, explanation.passed, mattered
 
     entries: dict[tuple[str, ...], Influence] = {}
-    for ablation, mattered in in_order(runtime, examine, sample, runtime.backend.workers):
-        scenario = ablation.episode.task.removesuffix(f"/{ablation.episode.spec.id}")
-        for place, hit in enumerate(ablation.hits):
+    for episode, passed, mattered in in_order(runtime, examine, sample, runtime.backend.workers):
+        scenario = episode.task.removesuffix(f"/{episode.spec.id}")
+        for place, hit in enumerate(_shown(episode)):
             new = Influence(ids=hit.sources, text=hit.line, scenario=scenario)
             entry = entries.setdefault((scenario, hit.text, *hit.sources), new)
             entry.injected += 1
-            entry.helped += place in mattered and ablation.passed
-            entry.hurt += place in mattered and not ablation.passed
+            entry.helped += place in mattered and passed
+            entry.hurt += place in mattered and not passed
     every = sorted(entries.values(), key=lambda entry: -entry.injected)
     return MemoryLedger(
         agent=agent,

@@ -1,6 +1,8 @@
 """A user's workspace, and the names that `harness list` shows."""
 
 import inspect
+import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,21 +20,15 @@ _PACKAGED = Path(__file__).parents[1] / "examples"
 
 def make_workspace(root: Path) -> dict[str, bool]:
     """Add what is missing and change nothing else. Says for each example whether it was written."""
+    absent = {name: not os.path.lexists(root / name) for name in EXAMPLES}
     try:
         for folder in FOLDERS:
             (root / folder).mkdir(parents=True, exist_ok=True)
-        return {name: _copy_if_absent(_PACKAGED / name, root / name) for name in EXAMPLES}
+        for name in filter(absent.get, EXAMPLES):
+            shutil.copyfile(_PACKAGED / name, root / name)
     except OSError as error:
         raise InputError(f"cannot make {error.filename or root}: {error.strerror}") from None
-
-
-def _copy_if_absent(source: Path, target: Path) -> bool:
-    try:
-        with target.open("xb") as file:
-            file.write(source.read_bytes())
-    except FileExistsError:
-        return False
-    return True
+    return absent
 
 
 def catalogue() -> dict[str, Mapping[str, str]]:

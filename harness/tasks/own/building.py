@@ -167,19 +167,9 @@ def _task(own: OwnTask, when: date | None, history: Mentions, clock: Clock) -> T
         stale_evidence=_distinct(superseded if own.stale_evidence is None else own.stale_evidence),
     )
     asked = clock.read(when)
-    return Task(
-        id=own.id,
-        prompt=own.prompt,
-        gold=gold,
-        earlier_turns=tuple(own.turns),
-        choices=own.choices,
-        time=asked,
-        at_midnight=bool(asked and asked.time() == time.min and isinstance(when, datetime)),
-        category=own.category,
-        tags=own.tags,
-        timeout_sec=own.timeout_sec,
-        max_steps=own.max_steps,
-    )
+    at_midnight = bool(asked and asked.time() == time.min and isinstance(when, datetime))
+    made = {"gold": gold, "earlier_turns": own.turns, "time": asked, "at_midnight": at_midnight}
+    return Task.model_validate(vars(own) | made)  # its other fields have the same names in both
 
 
 def _choice(own: OwnTask) -> str | None:

@@ -7,7 +7,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
@@ -22,7 +21,7 @@ from harness.core.scenario import Repair
 from harness.tasks.dates import Inferred, is_time, names_a_time, said_at
 from harness.tasks.own.schema import SYNONYMS, OwnMemory, OwnTask, Typed
 from harness.tasks.reading import load_json, read_bytes, read_text
-from harness.tasks.shapes import BadKey, Document, at, plain_key
+from harness.tasks.shapes import BadKey, Document, at, plain_key, with_repairs
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 QUESTION_NAMES = ("questions", "tasks")
@@ -56,10 +55,9 @@ def read_groups(path: Path, shape: type[OwnMemory | OwnTask]) -> Groups:
         if name in _TIMES or (shape is OwnMemory and names_a_time(name) and header[index][0] != "_")
     }
     used = set(columns.values())
-    table: list[tuple[str, Document]] = []
-    for where, row in rows:
-        if not any(row) or row == header:
-            continue
+    groups: Groups = defaultdict(list)
+    filled = ((where, row) for where, row in rows if any(row) and row != header)
+    for number, (where, row) in enumerate(filled, 1):
         # A first column with no name is the index that pandas writes.
         if any(cell and not name for name, cell in zip_longest(header[1:], row[1:])):
             fix = "Name the column" if _is_workbook(path) else "Put text with separators in quotes"
@@ -70,16 +68,14 @@ def read_groups(path: Path, shape: type[OwnMemory | OwnTask]) -> Groups:
         if time and (not typed or is_time(time)):
             cells["time"] = time if typed and time.endswith(typed) else Inferred(time)
             used.update(dating.values())
-        table.append((cells.pop(_SCENARIO, ""), at(where, {"id": str(len(table) + 1)} | cells)))
-    ignored = tuple(
+        scenario = cells.pop(_SCENARIO, "")
+        groups[scenario].append(at(where, {"id": str(number)} | cells))
+    ignored = [
         Repair("unknown column ignored", f"{path.name}: {name}")
         for index, name in enumerate(header)
         if name and not name.startswith("_") and index not in used
-    )
-    groups: Groups = defaultdict(list)
-    for scenario, document in table:
-        groups[scenario].append(replace(document, repairs=ignored))
-    return dict(groups)
+    ]
+    return {scenario: with_repairs(documents, ignored) for scenario, documents in groups.items()}
 
 
 def has_memories(path: Path) -> bool:
