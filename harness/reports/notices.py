@@ -220,8 +220,7 @@ def _reader_works(run: Run, agent: str) -> bool:
 
 
 def _answers_by_itself(run: Run, agent: str) -> bool:
-    entry = run.manifest.agents.get(agent)
-    return run.manifest.imported or bool(entry and entry.acts)
+    return run.manifest.imported or run.manifest.agents[agent].acts
 
 
 def _passes(arm: Episodes, among: Bools) -> bool:

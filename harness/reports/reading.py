@@ -73,6 +73,8 @@ class Run:
         return 0 if complete else sum(map(self.not_run, self.arms))
 
     def not_run(self, episodes: "Episodes") -> int:
+        if self.manifest.imported:  # no number of repeats was set, so only a task can be lacking
+            return self.manifest.suite.selected - len(np.unique(episodes.task))
         return max(0, self.manifest.suite.selected * self.manifest.settings.repeats - len(episodes))
 
     def ingests_of(self, episodes: "Episodes") -> list[Ingest]:
@@ -89,6 +91,8 @@ def read_run(paths: Sequence[Path | str]) -> Run:
     facts: dict[str, _Facts] = {}
     for folder in folders:
         for (agent, arm), found in _read(folder, facts).items():
+            if agent not in manifest.agents:
+                raise InputError(f"{folder.path} has episodes of {agent}, which its manifest lacks")
             earlier = rows.setdefault((agent, arm), {})
             if twice := earlier.keys() & found.keys():
                 raise InputError(

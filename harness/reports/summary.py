@@ -84,7 +84,7 @@ def summarize(run: Run) -> Report:
 
 
 def _agent(run: Run, name: str, breakdown: str | None) -> AgentFigures:
-    arms, entry = run.agents[name], run.manifest.agents.get(name)
+    arms = run.agents[name]
     contrasts = pairing.contrasts(arms, PASS_RATE, run.tasks)
     from_on = {each.baseline: each for each in contrasts if each.name == ON}
     agent = AgentFigures(
@@ -93,7 +93,7 @@ def _agent(run: Run, name: str, breakdown: str | None) -> AgentFigures:
         over_placebo=from_on[PLACEBO].difference if PLACEBO in from_on else None,
         oracle_share=pairing.oracle_share(arms),
         funnel=funnel(arms[ON], arms.get(ORACLE)) if ON in arms and not is_control(name) else None,
-        canary=entry.canary if entry else None,
+        canary=run.manifest.agents[name].canary,
     )
     if ON in arms and OFF in arms and not run.manifest.settings.retrieval_only:
         agent = pairing.with_subtraction(agent, run, name)

@@ -135,3 +135,19 @@ def test_a_metric_in_its_own_units_keeps_them(tmp_path):
     low, high = harness.load_report(folder).agents["flat"].arms[ON].means["words"].ci95
     assert 205 < low < 207 < 213 < high < 215
     assert "flat,memory-on,memory-off,,,words,30,205,201." in render([folder], "csv")
+
+
+def test_imported_repeats_do_not_stand_in_for_tasks_without_an_answer(tmp_path):
+    answers = [{"task": "site0/q0", "answer": "x", "repeat": repeat} for repeat in (0, 1)]
+    files = save(tmp_path / "tasks.jsonl", lockers(1, 2)), save(tmp_path / "answers.jsonl", answers)
+    text = harness.import_answers(*files, tmp_path / "run", "match").markdown()
+    assert "1 task not run" in text
+    assert "| Episodes |" in text
+
+
+def test_episodes_pasted_in_from_another_agent_are_refused(tmp_path):
+    folder = write_run(tmp_path / "run", pair("t", True, False))
+    with (folder / "episodes.jsonl").open("a") as file:
+        print(episode("t", ON, True, agent="other").model_dump_json(), file=file)
+    with pytest.raises(harness.InputError, match="episodes of other, which its manifest lacks"):
+        harness.load_report(folder)

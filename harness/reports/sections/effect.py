@@ -116,13 +116,17 @@ def _between(agent: AgentFigures, arm: str, baseline: str) -> Difference | None:
 
 
 def arms(report: Figures) -> Section | None:
+    # Imported answers may repeat a task, though no setting says so.
+    repeated = report.settings.repeats > 1 or (
+        any(arm.tasks + arm.not_run > report.suite.selected for _, _, arm in report.arms)
+    )
     rows = []
     for name, arm_name, arm in report.arms:
         agent, passes = report.agents[name], arm.means.get(PASS_RATE)
         row = {
             "Agent": name,
             "Arm": arm_name,
-            "Episodes" if report.settings.repeats > 1 else "Tasks": amount(arm.tasks),
+            "Episodes" if repeated else "Tasks": amount(arm.tasks),
             "Passed": amount(arm.passed) if passes else NOTHING,
             "Pass rate": percent(passes.value) if passes else NOTHING,
             "95% interval": " to ".join(map(percent, passes.ci95)) if passes else NOTHING,
