@@ -27,12 +27,6 @@ class Route(Enum):
 
 
 @dataclass(frozen=True)
-class Exposure:
-    route: Route
-    memories: Sequence[Memory] = ()
-
-
-@dataclass(frozen=True)
 class Case:
     """What an arm decides from."""
 
@@ -55,22 +49,58 @@ class NotApplicable(Exception):
     """The task cannot be run in this arm. It is counted as skipped."""
 
 
-def memory_on(case: Case) -> Exposure:
+Rule = Callable[[Case], Sequence[Memory]]
+
+BUILT_IN: dict[str, Rule] = {}
+_ROUTES: dict[str, Route] = {}
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One that is not built in is memory-on under another name."""
+
+    name: str
+    variables: dict[str, str] = field(default_factory=dict)  # for an acting agent's environment
+
+    @property
+    def route(self) -> Route:
+        return _ROUTES.get(self.name, Route.OWN_HISTORY)
+
+    def memories(self, case: Case) -> Sequence[Memory]:
+        return BUILT_IN.get(self.name, memory_on)(case)
+
+
+def arm(route: Route) -> Callable[[Rule], Rule]:
+    """Make a function the arm of its name. `harness list` shows its docstring."""
+
+    def register(rule: Rule) -> Rule:
+        name = rule.__name__.replace("_", "-")
+        BUILT_IN[name], _ROUTES[name] = rule, route
+        return rule
+
+    return register
+
+
+@arm(Route.OWN_HISTORY)
+def memory_on(case: Case) -> Sequence[Memory]:
     """The agent remembers the history and recalls for the task."""
-    return Exposure(Route.OWN_HISTORY, case.history)
+    return case.history
 
 
-def memory_off(case: Case) -> Exposure:
+@arm(Route.NONE)
+def memory_off(case: Case) -> Sequence[Memory]:
     """Nothing is remembered or shown."""
-    return Exposure(Route.NONE)
+    return ()
 
 
-def oracle(case: Case) -> Exposure:
+@arm(Route.SHOWN)
+def oracle(case: Case) -> Sequence[Memory]:
     """Only the gold evidence: the reader's ceiling."""
-    return Exposure(Route.SHOWN, case.pick(case.task.gold.evidence, "the task names no evidence"))
+    return case.pick(case.task.gold.evidence, "the task names no evidence")
 
 
-def placebo(case: Case) -> Exposure:
+@arm(Route.SHOWN_LIKE_RECALL)
+def placebo(case: Case) -> Sequence[Memory]:
     """As much text as recall gave, from another history that lacks the answer."""
     gold, own = case.task.gold, case.timeline.scenario.id
     giveaways = [gold.answer or "", *gold.aliases, *gold.parts, *gold.markers]
@@ -82,39 +112,27 @@ def placebo(case: Case) -> Exposure:
         text = "\n".join(memory.line for memory in donor)
         shares_evidence = any(memory.text in evidence for memory in donor)
         if not shares_evidence and not any(mentions(text, value) for value in giveaways):
-            return Exposure(Route.SHOWN_LIKE_RECALL, donor)
+            return donor
     raise NotApplicable("no other history lacks the answer")
 
 
-def full_context(case: Case) -> Exposure:
+@arm(Route.SHOWN_NEWEST)
+def full_context(case: Case) -> Sequence[Memory]:
     """The history itself, or its newest part where it does not fit."""
-    return Exposure(Route.SHOWN_NEWEST, case.history)
+    return case.history
 
 
-def evidence_removed(case: Case) -> Exposure:
+@arm(Route.CHANGED_HISTORY)
+def evidence_removed(case: Case) -> Sequence[Memory]:
     """The history without the evidence, ingested anew for a sample of tasks."""
     evidence = case.pick(case.task.gold.evidence, "the task names no evidence")
     if not case.sampled:
         raise NotApplicable("not in the sample")
     removed = {memory.id for memory in evidence}
-    rest = [memory for memory in case.history if memory.id not in removed]
-    return Exposure(Route.CHANGED_HISTORY, rest)
+    return [memory for memory in case.history if memory.id not in removed]
 
 
-def stale(case: Case) -> Exposure:
+@arm(Route.SHOWN)
+def stale(case: Case) -> Sequence[Memory]:
     """Only the superseded memories: how readily the reader is misled."""
-    superseded = case.pick(case.task.gold.stale_evidence, "the task has no superseded memory")
-    return Exposure(Route.SHOWN, superseded)
-
-
-BUILT_IN: dict[str, Callable[[Case], Exposure]] = {
-    expose.__name__.replace("_", "-"): expose
-    for expose in (memory_on, memory_off, oracle, placebo, full_context, evidence_removed, stale)
-}
-
-
-@dataclass(frozen=True)
-class Arm:
-    name: str
-    expose: Callable[[Case], Exposure]
-    variables: dict[str, str] = field(default_factory=dict)  # for an acting agent's environment
+    return case.pick(case.task.gold.stale_evidence, "the task has no superseded memory")

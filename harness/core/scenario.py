@@ -153,6 +153,11 @@ class Task(Frozen):
         """The last turn as it is put to the agent, with any choices."""
         return "\n".join([self.prompt, *(f"({key}) {text}" for key, text in self.choices.items())])
 
+    @property
+    def query(self) -> Query:
+        """What a memory is asked for this task."""
+        return Query("\n".join([*self.earlier_turns, self.prompt]), self.time)
+
 
 class Repair(NamedTuple):
     """Something a loader mended or left out. The report counts them by `kind`."""

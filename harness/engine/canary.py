@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from harness.core.arms import Route
 from harness.core.episode import Recall
 from harness.core.errors import EpisodeError, LimitReached
 from harness.core.scenario import Memory, Query, Task
@@ -11,7 +12,7 @@ from harness.engine.blinding import CANARY
 from harness.engine.plan import Plan
 from harness.engine.runtime import Runtime
 from harness.engine.session import Session
-from harness.engine.solvers import ACTING
+from harness.engine.solvers import acting_solver
 from harness.engine.solvers.acting import Trial, trial_of
 from harness.engine.workdir import lay_out, private_folder
 from harness.runs.manifest import CANARY_FINDINGS, Canary, Manifest
@@ -26,7 +27,7 @@ _QUERY = Query("What is the name of my canary?", _TIME)
 
 def plant_canaries(plan: Plan, runtime: Runtime, manifest: Manifest) -> None:
     """For each agent that has remembered something, and has no finding yet."""
-    remembers = any(arm.name != "memory-off" for arm in plan.arms)
+    remembers = any(arm.route is not Route.NONE for arm in plan.arms)
     for agent in plan.agents:
         settings = plan.settings(agent)
         entries = [manifest.agents[setting.label] for setting in settings]
@@ -68,7 +69,7 @@ def act_once(like: Session, memories: Sequence[Memory], task: Task) -> tuple[str
         session.remember(memories)
         trial = trial_of(session, task, folder / "work")
         trial.saw_canary = session.dump().canary
-        return ACTING[like.agent.solver].converse(session, trial, task), trial
+        return acting_solver(like.agent).converse(session, trial, task), trial
 
 
 def _by_acting(like: Session, limits: Task) -> Canary:

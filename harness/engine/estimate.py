@@ -71,17 +71,17 @@ def estimate_jobs(jobs: Iterable[Job], arm: str | None = None) -> Estimate:
                 continue
             total.episodes += 1
             try:
-                exposure = attempt.arm.expose(job.case(attempt.episode.spec))
+                items = len(attempt.arm.memories(job.case(attempt.episode.spec)))
             except NotApplicable:
                 continue
-            items, key = len(exposure.memories), attempt.episode.key
-            if items and (agent.acts or exposure.route is Route.CHANGED_HISTORY):
+            route, key = attempt.arm.route, attempt.episode.key
+            if items and (agent.acts or route is Route.CHANGED_HISTORY):
                 writes[key if agent.acts else key[1:]] = round(items * typical)
-            elif exposure.route.recalls and not agent.acts:
+            elif route.recalls and not agent.acts:
                 writes["own"] = whole
-            if exposure.route.recalls:
+            if route.recalls:
                 items = 0 if agent.keeps_nothing else min(items, attempt.setting.k)
-            most = None if exposure.route is Route.SHOWN_NEWEST else attempt.setting.budget
+            most = None if route is Route.SHOWN_NEWEST else attempt.setting.budget
             _add_answer(total, job, attempt, round(items * typical), most)
         for tokens in writes.values():
             through_the_model = round(tokens * (agent.model_passes or 0))

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from harness.agents import Agent
-from harness.core.arms import Arm, Case, Exposure, Route
+from harness.core.arms import Arm, Case
 from harness.core.episode import Episode, Hit, Ingest, Key
 from harness.core.scenario import Memory, Task, Timeline
 from harness.core.text import digest
@@ -42,7 +42,7 @@ class Attempt:
     episode: Episode
     arm: Arm
     setting: Setting
-    exposure: Exposure = field(default_factory=lambda: Exposure(Route.NONE))
+    memories: Sequence[Memory] = ()  # what the arm lets through
     holds: Holds = field(default_factory=dict)
     shadow: list[Hit] | str | None = None  # what the second agent recalled, or why it failed
 

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from harness.agents import Agent, load_agent
-from harness.core.arms import BUILT_IN, DEFAULT_ARMS, Arm, memory_on
+from harness.core.arms import BUILT_IN, DEFAULT_ARMS, Arm
 from harness.core.episode import Key
 from harness.core.errors import InputError, unknown
 from harness.core.options import JudgeSpec, Options, listed
@@ -114,7 +114,7 @@ def load_arms(specs: Sequence[str]) -> list[Arm]:
     for name, variables in map(split_options, specs):
         if name not in BUILT_IN and not (name and variables):
             raise unknown("arm", name, BUILT_IN)
-        arm = Arm(name, BUILT_IN.get(name, memory_on), variables)
+        arm = Arm(name, variables)
         if arms.setdefault(name, arm) != arm:
             raise InputError(f"the arm {name!r} is given twice, with different variables")
     return list(arms.values())

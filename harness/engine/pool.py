@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ _MOST_HISTORIES_AT_ONCE = 32
 _ACTING_AT_ONCE = 4
 
 
-class Pools:
+class Pools(AbstractContextManager["Pools"]):
     """Leaving the block waits for all the work, and raises the first reason to stop."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -28,9 +29,6 @@ class Pools:
         self.histories = _Pool(min(calls, _MOST_HISTORIES_AT_ONCE), self._fail)
         self.reading = _Pool(calls, self._fail)
         self.acting = _Pool(runtime.options.workers or _ACTING_AT_ONCE, self._fail)
-
-    def __enter__(self) -> "Pools":
-        return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 
+from harness.core.arms import Route
 from harness.core.console import say
 from harness.core.episode import Episode, Grade, notes
 from harness.core.errors import CapReached, EpisodeError, InputError, RunStopped
@@ -17,7 +18,9 @@ from harness.engine.job import Attempt, Job, Log, jobs_left
 from harness.engine.plan import Plan, make_plans
 from harness.engine.pool import Pools
 from harness.engine.runtime import Runtime
-from harness.engine.solvers import Solver, solver_for
+from harness.engine.solvers import acting_solver
+from harness.engine.solvers.reader import Reader
+from harness.engine.solvers.solver import Solver
 from harness.engine.witness import Witness
 from harness.grading.judge import Judge
 from harness.models.model import Ticket
@@ -55,9 +58,8 @@ def _run_plans(plans: Sequence[Plan], runtime: Runtime, ledger: Ledger) -> None:
     if ledger.has_errors:
         _grade_again(runtime, ledger)
     for plan in plans:
-        if any(arm.name == "evidence-removed" for arm in plan.arms):
-            cost = estimate_jobs(jobs_left(plan, runtime, ledger), "evidence-removed")
-            say(f"The evidence-removed arm adds {cost}.")
+        for costly in (arm.name for arm in plan.arms if arm.route is Route.CHANGED_HISTORY):
+            say(f"The {costly} arm adds {estimate_jobs(jobs_left(plan, runtime, ledger), costly)}.")
         if plan.options.until_decided or plan.options.max_tokens:
             with closing(waves(plan, runtime, ledger)) as in_random_order:
                 for jobs, tasks in in_random_order:
@@ -84,7 +86,7 @@ def run_jobs(jobs: Iterable[Job], runtime: Runtime, among: Collection[str] | Non
 
 def _run_job(job: Job, pools: Pools, among: Collection[str] | None) -> None:
     """Memory is used here, in time order. The slow rest of each episode goes to another pool."""
-    solver = solver_for(job.agent)(job)
+    solver = acting_solver(job.agent)(job) if job.agent.acts else Reader(job)
     pool = pools.acting if job.agent.acts else pools.reading
     try:
         for tasks in job.stretches(among):
@@ -106,7 +108,7 @@ def _prepared(solver: Solver, task: Task) -> list[Attempt]:
     attempts = solver.job.attempts(task)
     for attempt in attempts:
         with faults_of(attempt.episode):
-            attempt.exposure = solver.expose(attempt)
+            attempt.memories = attempt.arm.memories(solver.job.case(task))
             solver.prepare(attempt)
     return attempts
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -24,7 +24,7 @@ _MULTILINGUAL_EMBEDDER = "--embedder sentence-transformers/paraphrase-multilingu
 _MULTILINGUAL_READER = "--model hf:ibm-granite/granite-4.0-350m, or better a hosted model"
 
 
-class Runtime:
+class Runtime(AbstractContextManager["Runtime"]):
     """Nothing is loaded or written until it is first used."""
 
     def __init__(
@@ -53,9 +53,6 @@ class Runtime:
             for plan in plans:
                 runtime._check(plan)
             yield runtime
-
-    def __enter__(self) -> "Runtime":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

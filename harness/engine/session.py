@@ -5,7 +5,7 @@ import shutil
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from math import ceil
@@ -16,7 +16,7 @@ from harness.agents import Agent
 from harness.agents.contract import Env
 from harness.core.episode import Hit, Ingest, Write
 from harness.core.errors import EpisodeError, RunStopped
-from harness.core.scenario import Memory, Query, by_session
+from harness.core.scenario import Memory, Query, Task, by_session
 from harness.core.text import digest, fold, folded_mentions
 from harness.engine.blinding import CANARY, Blinding, Recalled
 from harness.engine.faults import Guard, Hung, blamed, reason_of
@@ -61,7 +61,7 @@ class _Instance:
 
 
 @dataclass(eq=False)
-class Session:
+class Session(AbstractContextManager["Session"]):
     """The adapter is built on first use. Whatever it does wrong comes out as an `EpisodeError`."""
 
     runtime: Runtime
@@ -81,11 +81,9 @@ class Session:
         self._live: _Instance | None = None
         self._unwritable: tuple[int, EpisodeError] | None = None  # from that length on
         self._dumped: dict[int, Holdings | None] = {}
+        self._asked: tuple[Task, Recalled | EpisodeError] | None = None
         self._hangs = 0
         self._dump_hangs = False
-
-    def __enter__(self) -> "Session":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -109,27 +107,16 @@ class Session:
         for stop in stops[first : bisect_right(stops, known)]:
             self._write_up_to(stop)
 
-    def recall_at(self, known: int, query: Query) -> Recalled:
-        """What the agent recalls at that point. `Crashed` if it fails where a control does not."""
-
-        def work() -> Recalled:
-            self.advance(known)
-            return self.recall(query)
-
-        control = partial(self._control, query)
-        if self._hangs >= _MOST_HANGS_IN_A_ROW:
-            raise EpisodeError(f"not asked, as recall() hung for {self._hangs} tasks in a row")
-        if self._unwritable and known >= self._unwritable[0]:
-            raise self._unwritable[1].with_traceback(None)
-        try:
-            blamed(partial(self.advance, known), control)
-        except EpisodeError as error:
-            self._unwritable = known, error
-            raise
-        try:
-            return blamed(work, control)
-        finally:
-            self._hangs = 0 if self._live else self._hangs + 1
+    def recall_for(self, task: Task, known: int) -> Recalled:
+        """The agent is asked once for a task, however many arms and settings need the reply."""
+        if not self._asked or self._asked[0] is not task:
+            try:
+                self._asked = task, self._recall_at(known, task.query)
+            except EpisodeError as error:
+                self._asked = task, error
+        if isinstance(reply := self._asked[1], EpisodeError):
+            raise reply
+        return reply
 
     def next_dump(self, known: int) -> int:
         """The first length, from `known` on, at which the agent is asked what it keeps."""
@@ -150,6 +137,7 @@ class Session:
 
     def remember(self, memories: Sequence[Memory]) -> list[Write]:
         """Write a conversation at a time, and return once all of it is searchable."""
+        self._started()  # even for no memories, or memory-off alone would pay for it in its task
         writes = []
         for some in by_session(memories):
             self.call("remember", list(map(self.blinding.hide, some)), read=_require_done)
@@ -181,18 +169,12 @@ class Session:
         timeout: float | None = None,
     ) -> Any:
         """`read` runs under guard too, since a generator runs the adapter's code as it is read."""
-        live = self._instance()
+        live = self._started()
 
         def action() -> Any:
             return read(live.guard.settle(getattr(live.adapter, method)(*arguments)))
 
-        try:
-            if live.adapter is None:
-                live.adapter = live.guard.call("__init__()", partial(self.agent.build, live.env))
-            return live.guard.call(f"{method}()", action, timeout)
-        except Hung:
-            self.close()  # its thread is lost
-            raise
+        return self._guarded(f"{method}()", action, timeout)
 
     def close(self) -> None:
         """By now the results stand, and a failure to clean up does not change them."""
@@ -206,6 +188,28 @@ class Session:
                 live.env.stores.close()
             shutil.rmtree(live.env.scratch, ignore_errors=True)
 
+    def _recall_at(self, known: int, query: Query) -> Recalled:
+        """What the agent recalls at that point. `Crashed` if it fails where a control does not."""
+
+        def work() -> Recalled:
+            self.advance(known)
+            return self.recall(query)
+
+        control = partial(self._control, query)
+        if self._hangs >= _MOST_HANGS_IN_A_ROW:
+            raise EpisodeError(f"not asked, as recall() hung for {self._hangs} tasks in a row")
+        if self._unwritable and known >= self._unwritable[0]:
+            raise self._unwritable[1].with_traceback(None)
+        try:
+            blamed(partial(self.advance, known), control)
+        except EpisodeError as error:
+            self._unwritable = known, error
+            raise
+        try:
+            return blamed(work, control)
+        finally:
+            self._hangs = 0 if self._live else self._hangs + 1
+
     def _instance(self) -> _Instance:
         if self._live is None:
             runtime, agent = self.runtime, self.agent
@@ -214,6 +218,19 @@ class Session:
             guard = Guard(env, runtime.options.timeout, runtime.stopping)
             self._live = _Instance(env, guard, Blinding(self.salt, agent.reads_files))
         return self._live
+
+    def _started(self) -> _Instance:
+        live = self._instance()
+        if live.adapter is None:
+            live.adapter = self._guarded("__init__()", partial(self.agent.build, live.env))
+        return live
+
+    def _guarded(self, name: str, action: Callable[[], Any], timeout: float | None = None) -> Any:
+        try:
+            return self._instance().guard.call(name, action, timeout)
+        except Hung:
+            self.close()  # its thread is lost
+            raise
 
     def _write_up_to(self, stop: int) -> None:
         live = self._instance()

@@ -15,6 +15,9 @@ _FOREIGN_SHARE_OF_A_TEXT = 0.2
 _FOREIGN_SHARE_OF_MEMORIES = 0.05  # a stray turn in another script is counted, not refused
 _UNREADABLE_SHARE = 0.05
 _SAMPLE_CHARS = 4000
+_NAMED = 5
+_DONORS = 32
+_DONOR_MEMORIES = 100
 
 
 class ForeignText:
@@ -51,11 +54,6 @@ class ForeignText:
         if foreign and len(self._sample) < _SAMPLE_CHARS:
             self._sample += text[:_SAMPLE_CHARS] + "\n"
         return foreign
-
-
-_NAMED = 5
-_DONORS = 32
-_DONOR_MEMORIES = 100
 
 
 @dataclass

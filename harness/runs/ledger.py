@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from harness.core.arms import Arm
 from harness.core.console import Progress, say
 from harness.core.episode import Episode, Ingest, Key, Outcome
 from harness.core.errors import InputError
@@ -16,8 +17,6 @@ from harness.plugins.scopes import pinned_imports
 from harness.plugins.sources import packages_in
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import Manifest
-
-_ARMS_WITHOUT_RECALL = ("memory-off", "oracle", "full-context", "stale")
 
 
 class LiveManifest(Protocol):
@@ -51,7 +50,7 @@ class _Showing:
             self.timed_out |= "--timeout" in (episode.reason or "")
         elif episode.status not in ("error", "skipped") or episode.answer is not None:
             self.gave_results = True
-            self.worked |= acts or episode.arm not in _ARMS_WITHOUT_RECALL
+            self.worked |= acts or Arm(episode.arm).route.recalls
 
 
 class Ledger:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from pydantic import Field
 
+from harness.core.arms import Arm, Route
 from harness.core.episode import Record
 from harness.core.scenario import DEFAULT_BUDGET
 from harness.core.secrets import redact
@@ -117,7 +118,8 @@ class Manifest(Record):
     @property
     def samples(self) -> bool:
         """Whether `settings.sample` has any effect."""
-        return any("evidence-removed" in agent.arms for agent in self.agents.values())
+        arms = (Arm(name) for agent in self.agents.values() for name in agent.arms)
+        return any(arm.route is Route.CHANGED_HISTORY for arm in arms)
 
     def differences(self, other: "Manifest") -> list[str]:
         """Every way, beyond which agents and arms were run, in which `other` differs."""

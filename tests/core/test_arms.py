@@ -1,6 +1,39 @@
+import pytest
 from scripted import KeepEverything, code, episodes, lockers, run
 
-from harness.core.arms import BUILT_IN
+from harness.core import arms as arms_module
+from harness.core.arms import BUILT_IN, Route, arm
+from harness.core.errors import InputError
+
+
+@pytest.fixture
+def new_arm():
+    def five_newest(case):
+        return case.history[-5:]
+
+    yield lambda route: arm(route)(five_newest)
+    del BUILT_IN["five-newest"], arms_module._ROUTES["five-newest"]
+
+
+def test_a_new_arm_that_never_asks_the_agent_lets_it_be_mended(tmp_path, new_arm):
+    def adapter(broken):
+        class Mine(KeepEverything):
+            def recall(self, query):
+                return 1 / 0 if broken else super().recall(query)
+
+        return Mine
+
+    new_arm(Route.SHOWN)
+    options = {"suite": lockers(1, 1), "arms": ["memory-on", "five-newest"]}
+    assert [run(tmp_path, agents=adapter(b), **options).errors for b in (True, False)] == [1, 0]
+
+
+def test_a_new_arm_that_writes_anew_shows_its_cost_and_keeps_its_sample(tmp_path, new_arm, capsys):
+    new_arm(Route.CHANGED_HISTORY)
+    run(tmp_path, arms="five-newest", sample=2)
+    assert "The five-newest arm adds" in capsys.readouterr().err
+    with pytest.raises(InputError, match="sample"):
+        run(tmp_path, arms="five-newest", sample=3)
 
 
 def moved_lockers():
@@ -16,14 +49,14 @@ def test_each_arm_shows_what_it_should(tmp_path):
     run(tmp_path, moved_lockers(), agents=KeepEverything, arms=list(BUILT_IN))
     arms = {e.arm: e for e in episodes(tmp_path, task="site0/q1")}
 
-    def shown(arm):
-        return [id_ for hit in arms[arm].hits for id_ in hit.sources]
+    def shown(name):
+        return [id_ for hit in arms[name].hits for id_ in hit.sources]
 
     everything = ["old", "gold-0", "gold-1", "gold-2", "gold-3"]
     assert shown("memory-on") == shown("full-context") == everything
     assert shown("evidence-removed") == [id_ for id_ in everything if id_ != "gold-1"]
     assert (shown("oracle"), shown("stale"), shown("memory-off")) == (["gold-1"], ["old"], [])
-    assert [arm for arm, episode in arms.items() if episode.grade.passed] == ["oracle"]
+    assert [name for name, episode in arms.items() if episode.grade.passed] == ["oracle"]
     placebo, real = arms["placebo"], arms["memory-on"]
     assert "L0x" not in placebo.prompt.rpartition("Question")[0]
     assert placebo.retrieval.injected_tokens == real.retrieval.injected_tokens

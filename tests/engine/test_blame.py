@@ -1,5 +1,6 @@
 """Nothing leaves the pairs because of what memory did, and no service's fault is a fail."""
 
+import time
 import urllib.error
 
 import pytest
@@ -111,3 +112,44 @@ def test_a_crash_stays_a_fail_when_the_judge_fails_on_it(tmp_path):
     run(tmp_path, lockers(1, 2), agents=Chokes, judge=lambda task, answer: answer[0] == "k")
     [crashed] = episodes(tmp_path, status="crashed")
     assert crashed.grade.passed is False
+
+
+def test_a_dump_that_hangs_does_not_cost_an_acting_agent_its_memory(tmp_path):
+    class Actor(Lookup):
+        def dump(self):
+            time.sleep(1)
+            return self.kept
+
+        def act(self, query, trial):
+            return " ".join(memory.text for memory in self.kept) or "unknown"
+
+    report = run(tmp_path, lockers(1, 1), agents=Actor, timeout=0.3)
+    assert report.agents["Actor"].utility.delta_pp == 100
+
+
+def test_an_acting_agent_is_built_before_its_task_in_either_arm(tmp_path):
+    class Warms:
+        def __init__(self, env):
+            env.model("Are you there?")
+
+        def remember(self, memories):
+            pass
+
+        def act(self, query, trial):
+            return "unknown"
+
+    run(tmp_path, lockers(1, 1), agents=Warms)
+    assert [episode.answer_usage.calls for episode in episodes(tmp_path)] == [0, 0]
+
+
+def test_an_acting_agent_that_never_starts_loses_no_task_without_memory(tmp_path):
+    class Stuck(Lookup):
+        def __init__(self, env):
+            time.sleep(1)
+
+        def act(self, query, trial):
+            return "PORT-8443"
+
+    task = write_task(tmp_path / "task", timeout_sec=30)
+    arms = arms_of(task, Stuck, tmp_path / "out", timeout=0.2)
+    assert [episode.status for episode in arms.values()] == ["error", "error"]

@@ -1,14 +1,18 @@
-"""The ways in which a task gets its answer."""
+"""The ways in which a task gets its answer: the reader, or an agent that acts."""
+
+from typing import TYPE_CHECKING
 
 from harness.agents import Agent
-from harness.engine.solvers.acting import Acting, OwnCode
-from harness.engine.solvers.command import Command
-from harness.engine.solvers.reader import Reader
-from harness.engine.solvers.solver import Solver as Solver
-from harness.engine.solvers.tool_loop import ToolLoop
 
-ACTING: dict[str, type[Acting]] = {"own": OwnCode, "tool-loop": ToolLoop, "command": Command}
+if TYPE_CHECKING:
+    from harness.engine.solvers.acting import Acting
 
 
-def solver_for(agent: Agent) -> type[Solver]:
-    return ACTING[agent.solver] if agent.acts else Reader
+def acting_solver(agent: Agent) -> "type[Acting]":
+    # Imported here, so that a tool which needs only the reader loads none of them.
+    from harness.engine.solvers.acting import OwnCode
+    from harness.engine.solvers.command import Command
+    from harness.engine.solvers.tool_loop import ToolLoop
+
+    solvers: dict[str, type[Acting]] = {"own": OwnCode, "tool-loop": ToolLoop, "command": Command}
+    return solvers[agent.solver]

@@ -133,11 +133,7 @@ class Acting(Solver):
         return question + self.job.plan.suite.answer_tokens
 
     def solve(self, attempt: Attempt) -> None:
-        episode, route, memories = (
-            attempt.episode,
-            attempt.exposure.route,
-            attempt.exposure.memories,
-        )
+        episode, route, memories = attempt.episode, attempt.arm.route, attempt.memories
         task = episode.spec
         history = self.job.case(task).history
         if route is Route.SHOWN_LIKE_RECALL:
@@ -172,7 +168,9 @@ class Acting(Solver):
             with self.job.fresh(attempt, memories, folder / "agent") as session:
                 session.log = session.log if logged else None
                 session.advance(len(memories))
-                attempt.holds = self._holds(session, task.gold.markers) if task.gold.markers else {}
+                if task.gold.markers:
+                    attempt.holds = self._holds(session, task.gold.markers)
+                    session.advance(len(memories))  # anew, if the dump hung and the memory is lost
                 trial = trial_of(session, task, folder / "work")
                 trial.variables, trial.k = attempt.arm.variables, attempt.setting.k
                 trial.budget = _budget(attempt)

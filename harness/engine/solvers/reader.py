@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from harness.core.arms import Exposure, NotApplicable, Route
+from harness.core.arms import Arm, NotApplicable, Route
 from harness.core.episode import Hit, Recall, notes
 from harness.core.errors import Crashed
 from harness.core.scenario import Memory, Task, spell_date
@@ -11,7 +11,8 @@ from harness.core.text import digest, estimate_tokens, fold, mentions
 from harness.engine.budget import ASSUMED_ROOM, Budget, fill, fit, inject
 from harness.engine.faults import reason_of
 from harness.engine.job import Attempt, Job
-from harness.engine.solvers.solver import Solver, note_shadow, query_of
+from harness.engine.session import Session
+from harness.engine.solvers.solver import Solver, note_shadow
 from harness.grading import KEYLESS
 from harness.grading.evidence import Evidence
 from harness.grading.markers import trace_markers
@@ -65,23 +66,14 @@ class Reader(Solver):
         super().__init__(job)
         backend = None if job.plan.options.retrieval_only else job.runtime.backend
         self.template = Template(backend, job.plan.suite.answer_tokens)
+        # The last of each is kept, for the other settings of a sweep.
         self._evidence: tuple[Task, Evidence] | None = None
-
-    def expose(self, attempt: Attempt) -> Exposure:
-        task, backend = attempt.episode.spec, self.template.backend
-        if attempt.arm.variables:
-            raise NotApplicable("the arm sets variables, which only an agent that acts reads")
-        if backend and task.scripted:
-            raise NotApplicable("a script verifies the task, so it needs an agent that acts")
-        if backend and str(self.job.plan.judge) in KEYLESS and not task.choices:
-            wordings = [" ".join(task.gold.parts) or task.gold.answer or "", *task.gold.aliases]
-            if lacking := min((backend.unreadable(fold(each)) for each in wordings), key=len):
-                raise NotApplicable(f"the reader cannot write the answer: it lacks {lacking}")
-        return super().expose(attempt)
+        self._changed: tuple[tuple[Arm, Task], Session] | None = None
 
     def prepare(self, attempt: Attempt) -> None:
         """Give the episode its recall and its prompt."""
-        episode, route = attempt.episode, attempt.exposure.route
+        self._require_applicable(attempt)
+        episode, route = attempt.episode, attempt.arm.route
         try:
             if route is not Route.NONE:
                 episode.events.append(self._shown(attempt))
@@ -90,16 +82,16 @@ class Reader(Solver):
         except Crashed as crash:
             if route is Route.SHOWN_LIKE_RECALL:
                 raise NotApplicable("the agent's own recall crashed") from None
-            episode.events.append(Recall(kind="recall", query=query_of(episode.spec).text))
+            episode.events.append(Recall(kind="recall", query=episode.spec.query.text))
             episode.status, episode.reason = "crashed", reason_of(crash)
 
     def diagnose(self, attempt: Attempt) -> None:
-        episode, exposure, session = attempt.episode, attempt.exposure, self.job.session
-        if exposure.route is Route.NONE:
+        episode, route, session = attempt.episode, attempt.arm.route, self.job.session
+        if route is Route.NONE:
             return
         task, known = episode.spec, self.job.timeline.known_at(episode.spec)
         dumped_at = session.next_dump(known)
-        tells = exposure.route is Route.OWN_HISTORY and episode.status != "crashed"
+        tells = route is Route.OWN_HISTORY and episode.status != "crashed"
         absent = False if dumped_at == known else None  # what is gone later may have been there
 
         def kept() -> list[Hit] | None:
@@ -118,11 +110,11 @@ class Reader(Solver):
         episode.retrieval = found = self._evidence[1].measure(episode.recalls, recall_at, kept)
         if found.evidence_kept is False:
             found.evidence_kept = absent
-        if exposure.route is Route.SHOWN_NEWEST:
+        if route is Route.SHOWN_NEWEST:
             shown = sum(len(hit.shown) for hit in episode.hits)
-            whole = sum(len(memory.text) for memory in exposure.memories)
+            whole = sum(len(memory.text) for memory in attempt.memories)
             found.metrics["history_fitted"] = shown / whole if whole else 1.0
-        if exposure.route in (Route.OWN_HISTORY, Route.CHANGED_HISTORY):
+        if route in (Route.OWN_HISTORY, Route.CHANGED_HISTORY):
             attempt.holds = {marker: holds(marker) for marker in task.gold.markers}
 
     def tokens(self, attempt: Attempt) -> int:
@@ -133,23 +125,34 @@ class Reader(Solver):
         )
 
     def solve(self, attempt: Attempt) -> None:
-        episode, exposure, job = attempt.episode, attempt.exposure, self.job
+        episode, job = attempt.episode, self.job
         if episode.prompt is not None:
             model = job.runtime.model(job.plan.seed, job.repeat)
             reply = model.reply(episode.prompt, self.template.answer_tokens)
             episode.answer, episode.cut_off = reply.text, reply.cut_off
             episode.answer_usage = model.usage
             episode.unreadable = model.backend.unreadable(episode.prompt)
-        forgets = job.agent.keeps_nothing and exposure.route is Route.OWN_HISTORY
-        given = () if forgets else exposure.memories
+        forgets = job.agent.keeps_nothing and attempt.arm.route is Route.OWN_HISTORY
+        given = () if forgets else attempt.memories
         episode.markers = trace_markers(
             episode.spec.gold, given, episode.events, episode.answer or "", False, attempt.holds
         )
 
+    def _require_applicable(self, attempt: Attempt) -> None:
+        task, backend = attempt.episode.spec, self.template.backend
+        if attempt.arm.variables:
+            raise NotApplicable("the arm sets variables, which only an agent that acts reads")
+        if backend and task.scripted:
+            raise NotApplicable("a script verifies the task, so it needs an agent that acts")
+        if backend and str(self.job.plan.judge) in KEYLESS and not task.choices:
+            wordings = [" ".join(task.gold.parts) or task.gold.answer or "", *task.gold.aliases]
+            if lacking := min((backend.unreadable(fold(each)) for each in wordings), key=len):
+                raise NotApplicable(f"the reader cannot write the answer: it lacks {lacking}")
+
     def _shown(self, attempt: Attempt) -> Recall:
         """The memory that the arm's route leads into the prompt."""
         job, task, setting = self.job, attempt.episode.spec, attempt.setting
-        route, memories = attempt.exposure.route, attempt.exposure.memories
+        route, memories = attempt.arm.route, attempt.memories
         tokens = None if route is Route.SHOWN_NEWEST else setting.budget
         budget = self.template.budget(task, tokens, memories)
         if route is Route.SHOWN:
@@ -159,11 +162,13 @@ class Reader(Solver):
         pinned = [] if job.agent.keeps_nothing else job.timeline.pinned(task)
         if route is Route.CHANGED_HISTORY:
             pinned = [memory for memory in pinned if memory in memories]
-            with job.fresh(attempt, memories) as session:
-                recalled = self._recall(attempt.arm.name, session, attempt)
+            if not self._changed or self._changed[0] != (attempt.arm, task):
+                self._changed = (attempt.arm, task), job.fresh(attempt, memories)
+            with self._changed[1] as session:
+                recalled = session.recall_for(task, len(memories))
         else:
-            recalled = self._recall("own", job.session, attempt)
-        recall = inject(query_of(task).text, list(map(Hit.of, pinned)), recalled, setting.k, budget)
+            recalled = job.session.recall_for(task, job.timeline.known_at(task))
+        recall = inject(task.query.text, list(map(Hit.of, pinned)), recalled, setting.k, budget)
         if route is Route.SHOWN_LIKE_RECALL:
             others = (Hit.of(memory).model_copy(update={"sources": []}) for memory in memories)
             return fill(others, replace(budget, tokens=recall.injected_tokens))

@@ -18,6 +18,8 @@ from harness.engine.solvers.acting import Acting, Replies, Trial
 from harness.engine.solvers.events import plain_arguments
 
 _DEFAULT_MAX_STEPS = 40
+_PAGE_CHARACTERS = 20_000
+_MOST_LISTED = 500
 _INSTRUCTIONS = (
     "You work for a user in a project folder, through the tools you are given. Paths are relative "
     "to that folder. Notes from earlier work may bear on the request: search your memory before "
@@ -120,10 +122,6 @@ class _Chat:
             if getattr(error, "errno", None) == errno.ENOSPC:
                 raise  # the harness's fault, not the model's
             return f"Error: {getattr(error, 'strerror', None) or error}."
-
-
-_PAGE_CHARACTERS = 20_000
-_MOST_LISTED = 500
 
 
 class FileTools:
