@@ -6,11 +6,9 @@ from collections.abc import Sequence
 
 from harness.core.arms import DEFAULT_ARMS
 from harness.core.options import Options, listed
-from harness.core.scenario import Suite
+from harness.core.scenario import VERIFIER, Suite
 from harness.reports.wording import order
 from harness.runs.manifest import AgentEntry, Manifest
-
-_SCRIPT = "verify.sh"  # as a grade's judge
 
 
 def commands(manifest: Manifest, judges: Sequence[str]) -> list[str]:
@@ -20,7 +18,7 @@ def commands(manifest: Manifest, judges: Sequence[str]) -> list[str]:
     """
     settings, suite = manifest.settings, manifest.suite.spec
     judge = manifest.judge_spec or settings.judge
-    if list(judges) == [_SCRIPT] and judge == Suite.judge:
+    if list(judges) == [VERIFIER] and judge == Suite.judge:
         judge = None  # it was neither chosen nor asked
     if manifest.imported:
         options = [*_option("judge", [judge]), *_option("seed", [settings.seed or None])]

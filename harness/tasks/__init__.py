@@ -44,7 +44,8 @@ def describe_suites() -> dict[str, str]:
         for name in kind.NAMES:
             source = Path(kind.__path__[0], f"{name}.py").read_bytes()
             line = (ast.get_docstring(ast.parse(source)) or name).splitlines()[0]
-            described[name] = line if kind is generated else f"{line} Downloads, or {name}:PATH."
+            how = "Downloads, or" if re.search(rb"(?m)^SOURCE\b", source) else "Write"
+            described[name] = line if kind is generated else f"{line} {how} {name}:PATH."
     return described
 
 
@@ -107,6 +108,8 @@ def _named(name: str, options: Mapping[str, str], seed: int) -> Suite:
         return checked(_call(module.load, options, seed=seed), name)
     if prefix in benchmarks.PREFIXES:
         module = import_module(f"{benchmarks.__name__}.{benchmarks.PREFIXES[prefix]}")
+        if not colon and not hasattr(module, "SOURCE"):
+            raise InputError(f"{prefix} has no download: write {prefix}:PATH")
         file = _existing(path) if colon else None
         return checked(_call(module.load, options, path=file, seed=seed), path or name)
     if os.path.lexists(name) or (not colon and re.search(r"[./\\]", name)):

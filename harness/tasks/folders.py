@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt
 
 from harness.core import limits
 from harness.core.errors import InputError, unknown
-from harness.core.scenario import MemoryFile, Scenario, Suite, TaskFolder
+from harness.core.scenario import VERIFIER, MemoryFile, Scenario, Suite, TaskFolder
 from harness.core.text import digest, fold, mentions
 from harness.tasks.checks import check_each
 from harness.tasks.dates import Inferred, inferred, is_time, read_time, time_key
@@ -30,7 +30,7 @@ SCOPES = ("project", "global")
 _DECISIVE_KEYS = {"activation": "activation", "createdat": "created_at", "updatedat": "updated_at"}
 _ONE_SLIP_AWAY = 0.85
 _SUFFIXES = (".md", ".markdown")
-_PARTS = ("task.toml", "verify.sh", "memory", "workdir")
+_PARTS = ("task.toml", VERIFIER, "memory", "workdir")
 _OWN_FOLDER = re.compile(r"""dirname\W+0\b|\$\{0%|BASH_SOURCE""")
 _PATH_STEP = re.compile(r"""(?:[)}"]|\$\w+)/(\w[\w.-]*)""")  # as in $(...)/name and $HERE/name
 
@@ -82,7 +82,7 @@ def _scenario(folder: Path) -> tuple[Scenario, Locate]:
     _refuse_misnamed_parts(folder)
     document = _read_toml(inside(folder / "task.toml", folder, folder))
     written = document.read_as(TaskFile)
-    scripted = os.path.lexists(folder / "verify.sh")
+    scripted = os.path.lexists(folder / VERIFIER)
     if scripted and written.answer:
         raise InputError(f"{document.locate(('answer',))}: give an answer or a verify.sh, not both")
     if not (scripted or written.answer or written.no_solution):
@@ -213,7 +213,7 @@ def _memory_named(name: str, ids: list[str], where: str) -> str:
 
 
 def _read_verifier(folder: Path) -> str:
-    path = folder / "verify.sh"
+    path = folder / VERIFIER
     script = read_text(inside(path, folder, folder))
     if not script.strip():
         raise InputError(f"{path}: it is empty, so every episode would pass")

@@ -13,7 +13,7 @@ from harness.core.options import ModelSpec, Options
 from harness.core.text import rank
 from harness.engine.pool import in_order
 from harness.engine.runtime import Runtime
-from harness.engine.solvers.reader import PROMPT_HASH, Prompt
+from harness.engine.solvers.reader import PROMPT_HASH, Template
 from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Bullets, Section, table
 from harness.reports.markdown import document_markdown
@@ -126,12 +126,13 @@ def explain(
             raise InputError(
                 f"the judge is not the one that graded {run}. Name it with --judge, or rescore"
             )
-        prompt, seed = Prompt(runtime.backend, settings.answer_tokens), manifest.agents[agent].seed
+        template = Template(runtime.backend, settings.answer_tokens)
+        seed = manifest.agents[agent].seed
 
         def replay(episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
             reader = runtime.model(settings.seed if seed is None else seed)
             try:
-                answer = reader(prompt.text(episode.spec, hits), prompt.answer_tokens)
+                answer = reader(template.text(episode.spec, hits), template.answer_tokens)
                 return answer, grader.grade(episode.spec, answer).passed
             except EpisodeError as error:
                 raise RunStopped(f"cannot explain {episode.task}: {error}") from error

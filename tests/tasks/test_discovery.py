@@ -30,7 +30,8 @@ def test_each_suite_is_described_by_its_file():
 def test_a_new_benchmark_is_one_file(cli, tmp_path):
     shutil.copytree(Path(harness.__file__).parent, tmp_path / "harness")
     (tmp_path / "harness/tasks/benchmarks/quiz.py").write_text(QUIZ)
-    assert "one question about a port" in cli("list").stdout
-    result = cli("run", "quiz", "--agent", KEEP, "--retrieval-only", "--out", "out")
+    assert "one question about a port. Write quiz:PATH" in cli("list").stdout
+    assert "quiz has no download: write quiz:PATH" in cli("run", "quiz").stderr
+    result = cli("run", "quiz:.", "--agent", KEEP, "--retrieval-only", "--out", "out")
     assert result.returncode == 0, result.stderr
     assert "quiz_score" in (tmp_path / "out" / "episodes.jsonl").read_text()

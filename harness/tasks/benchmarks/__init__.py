@@ -2,8 +2,9 @@
 
 The file's name is the suite's, and the docstring's first line describes it. The module has:
 
-- `load(path, ...)`, which gives the `Suite`. `path` is None unless the user wrote `NAME:PATH`;
-  `fetch` then downloads. It may take the run's `seed`, and its other keywords are its options.
+- `load(path, ...)`, which gives the `Suite`. It may take the run's `seed`, and its other keywords
+  are its options.
+- `SOURCE`, if `fetch` can download it. Only then may a user leave out `:PATH`, and `path` be None.
 - `PROTOCOL`, if it has scores of its own. Their names, like the suite's, are `NAME` or `NAME-...`.
 - `TELLTALE`, if its files can be known by a pattern, to help a user who leaves out `NAME:`.
 """
