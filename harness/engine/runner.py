@@ -1,12 +1,12 @@
 """A run: for each scenario, task and arm, solve, grade and append."""
 
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
 from harness.core.arms import Route
 from harness.core.console import say
-from harness.core.episode import Episode, Grade, notes
-from harness.core.errors import CapReached, EpisodeError, InputError, RunStopped
+from harness.core.episode import Episode
+from harness.core.errors import CapReached, InputError, RunStopped
 from harness.core.options import Options
 from harness.core.scenario import Task
 from harness.core.text import estimate_tokens
@@ -129,23 +129,10 @@ def _finish(solver: Solver, attempt: Attempt, log: Log, ticket: Ticket) -> None:
             with faults_of(episode):
                 solver.solve(attempt)
                 if runtime.judge and not episode.spec.scripted:
-                    grade(runtime.judge, episode)
+                    runtime.judge.grade_episode(episode)
         # An error while the run is being stopped is the stop's doing.
         if not (runtime.stopping.is_set() and episode.status == "error"):
             log.add_episode(episode)
-
-
-def grade(judge: Judge, episode: Episode) -> None:
-    """Grade an answer from the trajectory alone."""
-    recalled = notes(episode.hits) if episode.recalls else None
-    if episode.status in ("limit", "crashed"):  # a fail, to which the judge only adds metrics
-        episode.grade = Grade(passed=False, judge=judge.name)
-        with suppress(EpisodeError):
-            episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
-        episode.grade.passed = False
-    else:
-        episode.grade = judge.grade(episode.spec, episode.answer or "", recalled)
-        episode.status, episode.reason = "answered", None
 
 
 def _grade_again(runtime: Runtime, ledger: Ledger) -> None:
@@ -153,7 +140,7 @@ def _grade_again(runtime: Runtime, ledger: Ledger) -> None:
 
     def regrade(judge: Judge, episode: Episode, ticket: Ticket) -> None:
         with runtime.allowance.spending(ticket, episode), faults_of(episode):
-            grade(judge, episode)
+            judge.grade_episode(episode)
         ledger.add_episode(episode)
 
     with Pools(runtime) as pools:

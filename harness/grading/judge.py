@@ -6,6 +6,7 @@ import re
 import reprlib
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -13,7 +14,7 @@ from numbers import Real
 from statistics import fmean
 from typing import TypeAlias
 
-from harness.core.episode import Grade
+from harness.core.episode import Episode, Grade, notes
 from harness.core.errors import EpisodeError, InputError, JudgeError, Ungradable
 from harness.core.scenario import Task
 from harness.core.secrets import redact
@@ -81,6 +82,18 @@ class Judge:
                 return
         if reason:
             raise InputError(f"the judge {self.name} can grade none of these tasks: {reason}")
+
+    def grade_episode(self, episode: Episode) -> None:
+        """Grade an answer from the trajectory alone."""
+        recalled = notes(episode.hits) if episode.recalls else None
+        if episode.status in ("limit", "crashed"):  # a fail, to which the judge only adds metrics
+            episode.grade = Grade(passed=False, judge=self.name)
+            with suppress(EpisodeError):
+                episode.grade = self.grade(episode.spec, episode.answer or "", recalled)
+            episode.grade.passed = False
+        else:
+            episode.grade = self.grade(episode.spec, episode.answer or "", recalled)
+            episode.status, episode.reason = "answered", None
 
     def grade(self, task: Task, answer: str, recalled: str | None = None) -> Grade:
         """`recalled` feeds a benchmark's scorers alone, and never the verdict on the answer."""

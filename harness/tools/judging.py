@@ -9,7 +9,6 @@ from harness.core.errors import RunStopped
 from harness.core.scenario import Frozen, Task
 from harness.engine.faults import faults_of
 from harness.engine.pool import in_order
-from harness.engine.runner import grade
 from harness.engine.runtime import Runtime
 from harness.grading.judge import Judge
 from harness.reports.stats import wilson
@@ -33,7 +32,7 @@ def graded(
         had_grade, unfinished = bool(episode.grade), episode.status in ("limit", "crashed")
         if episode.judgeable or (unfinished and not episode.spec.scripted):
             with faults_of(episode):
-                grade(judge, episode)
+                judge.grade_episode(episode)
         if in_place and had_grade and not episode.grade:
             raise RunStopped(
                 f"{judge.name} gave no grade on {episode.task}: "

@@ -58,9 +58,6 @@ class Template:
         return Budget(tokens, backend.counter(tokens / (free or 1)))
 
 
-Prompt = Template
-
-
 class Reader(Solver):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
