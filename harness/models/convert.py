@@ -1,4 +1,4 @@
-"""Converting a model for CTranslate2, and checking that it still gives what transformers gives.
+"""Converting a model, and checking that it still gives what transformers gives.
 
 Runs as a process of its own, `python -m`, so that its memory and imports end with it.
 """
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ctranslate2.converters import TransformersConverter
 
-from harness.models import ctranslate, pytorch
+from harness.models import native, pytorch
 from harness.models.batching import PromptIds
 from harness.models.snapshot import Snapshot
 from harness.models.tokenizer import Tokenizer
@@ -39,7 +39,10 @@ def convert(role: str, folder: Path, target: Path) -> None:
     """Fill `target` with the converted model, or with the reason why there is none."""
     reference, candidate, jobs, agree = _trial(role, folder)
     try:
-        _Converter(str(folder)).convert(str(target), force=True)
+        if candidate is native.OnnxClassifier:
+            reference(folder, "cpu").export(target / native.ONNX_FILE)
+        else:
+            _Converter(str(folder)).convert(str(target), force=True)
         results = candidate(folder, target).run(jobs)
         if not all(map(agree, results, reference(folder, "cpu").run(jobs))):
             raise ValueError("its results differ from those of transformers")
@@ -48,19 +51,20 @@ def convert(role: str, folder: Path, target: Path) -> None:
     except Exception as error:
         for file in target.iterdir():
             file.unlink()
-        (target / ctranslate.REFUSAL).write_text(str(error).partition(" (supported")[0], "utf-8")
+        (target / native.REFUSAL).write_text(str(error).partition(" (supported")[0], "utf-8")
 
 
 def _trial(role: str, folder: Path) -> tuple[Any, Any, list[Any], Callable[[Any, Any], bool]]:
     tokenizer = Tokenizer(Snapshot(str(folder), "", folder, on_hub=False))
     if role == "generator":
         prompts = [PromptIds(tokenizer.encode(text).ids, _PROBE_TOKENS) for text in _PROBES]
-        return pytorch.TorchGenerator, ctranslate.CTranslateGenerator, prompts, np.array_equal
+        return pytorch.TorchGenerator, native.CTranslateGenerator, prompts, np.array_equal
     if role == "embedder":
         texts = [tokenizer.joined((_PREFIX, text)) for text in _PROBES]
-        return pytorch.TorchEmbedder, ctranslate.CTranslateEmbedder, texts, _same_direction
+        return pytorch.TorchEmbedder, native.CTranslateEmbedder, texts, _same_direction
     pairs = [tokenizer.paired((text, "Who?")) for text in _PROBES]
-    return pytorch.TorchClassifier, ctranslate.CTranslateClassifier, pairs, _same_logits
+    candidate = native.OnnxClassifier if role == "onnx" else native.CTranslateClassifier
+    return pytorch.TorchClassifier, candidate, pairs, _same_logits
 
 
 def _same_direction(one: Any, other: Any) -> bool:

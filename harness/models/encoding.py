@@ -127,12 +127,17 @@ def _batcher(snapshot: Snapshot, purpose: Purpose) -> Batcher[Encoded, Rows]:
 def _load(snapshot: Snapshot, purpose: Purpose) -> Engine[Encoded, Rows]:
     device, embeds = best_device(), purpose == "embedder"
     snapshot.download()
-    if device == "cpu" and snapshot.config.get("model_type") == "bert":
-        from harness.models import ctranslate
+    if device == "cpu":
+        from harness.models import native
 
-        with suppress(ctranslate.NotConvertible):
-            fast = ctranslate.CTranslateEmbedder if embeds else ctranslate.CTranslateClassifier
-            return fast(snapshot.folder, ctranslate.converted(snapshot, purpose))
+        architecture = snapshot.config.get("model_type")
+        with suppress(native.NotConvertible):
+            if architecture == "bert":
+                fast = native.CTranslateEmbedder if embeds else native.CTranslateClassifier
+                return fast(snapshot.folder, native.converted(snapshot, purpose))
+            if architecture == "deberta-v2" and not embeds:
+                exported = native.converted(snapshot, "onnx")
+                return native.OnnxClassifier(snapshot.folder, exported)
     with loading_into_torch():
         from harness.models.pytorch import TorchClassifier, TorchEmbedder
 

@@ -182,7 +182,7 @@ def _engine(snapshot: Snapshot, options: LocalOptions) -> Engine[PromptIds, list
     if device == "auto":
         device = "cpu" if required and best_device() == "mps" else best_device()
     if required or (options.engine, device, options.precision) == ("auto", "cpu", "float32"):
-        from harness.models.ctranslate import CTranslateGenerator, NotConvertible, converted
+        from harness.models.native import CTranslateGenerator, NotConvertible, converted
 
         try:
             folder = converted(snapshot, "generator")

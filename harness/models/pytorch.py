@@ -76,6 +76,14 @@ class TorchClassifier(_TorchEngine[Encoded, Rows]):
             inputs["token_type_ids"] = _padded([job.type_ids for job in jobs], self._model.device)
         return list(self._model(**inputs).logits.cpu().numpy())
 
+    def export(self, file: Path) -> None:
+        """As ONNX, for batches of any size and length."""
+        example = tuple(_inputs([[1, 2, 3], [1, 2]], self._model).values())
+        axes = {name: {0: "rows", 1: "tokens"} for name in ("ids", "mask")}
+        torch.onnx.export(
+            self._model, example, str(file), input_names=list(axes), dynamic_axes=axes, dynamo=False
+        )
+
 
 class TorchEmbedder(_TorchEngine[Encoded, Rows]):
     def __init__(self, folder: Path, device: str) -> None:

@@ -1,8 +1,9 @@
 """Chroma, embedded or as a server, through its public client."""
 
-import shutil
-from collections.abc import Callable, Iterable
-from contextlib import chdir, nullcontext
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, chdir, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +13,7 @@ from harness.core.errors import InputError, ServiceError
 from harness.core.secrets import keys_in, redact
 from harness.models.backend import Daemons
 from harness.models.faults import diagnose
-from harness.stores.index import ExactIndex, Index, Vectors
-
-# Starting Chroma takes half a second, and comparing a query with this many vectors 0.1 ms.
-MOST_WITHOUT_CHROMA = 1000
+from harness.stores.index import Vectors
 
 _HNSW = {
     "space": "cosine",
@@ -28,41 +26,22 @@ _VECTORS_IN_A_CALL = 1000  # Chroma limits their number, and a server a request'
 _SECONDS_TO_ANSWER = 120
 _SECONDS_TO_GREET = 5
 
+# A database holds on to 2.5 MB for each deleted collection until it ends, and starting one costs
+# more than filling a small store. So each serves a few collections and ends with the last of them.
+_COLLECTIONS_IN_A_DATABASE = 8
+_VACANCIES: list["_Database"] = []
+_TAKING_A_VACANCY = threading.Lock()
+
 
 class ChromaIndex:
-    """Chroma, embedded in this process. It starts once the index has outgrown exact search."""
+    """One collection of a Chroma that is embedded in this process."""
 
     def __init__(self, name: str, scratch: Path) -> None:
-        self._start_chroma = partial(_Collection, name, scratch)
-        self._index: Index = ExactIndex(name, scratch)
-
-    def add(self, ids: list[str], vectors: Vectors) -> None:
-        small = self._index
-        if isinstance(small, ExactIndex) and len(small.ids) + len(ids) > MOST_WITHOUT_CHROMA:
-            self._index = self._start_chroma()
-            self._index.add(small.ids, small.vectors)
-        self._index.add(ids, vectors)
-
-    def remove(self, ids: list[str]) -> None:
-        self._index.remove(ids)
-
-    def search(self, vector: Vectors, k: int) -> Iterable[str]:
-        return self._index.search(vector, k)
-
-    def close(self) -> None:
-        self._index.close()
-
-
-class _Collection:
-    """The one collection of a database in the scratch folder.
-
-    Chroma has only one database in memory for the whole process, users' adapters included, and it
-    keeps 2.5 MB for each deleted collection.
-    """
-
-    def __init__(self, name: str, scratch: Path) -> None:
-        self._folder = scratch.absolute() / "chroma"
-        self._client = _chromadb().PersistentClient(self._folder, _settings())
+        with _TAKING_A_VACANCY:
+            if not _VACANCIES:
+                _VACANCIES.extend([_Database()] * _COLLECTIONS_IN_A_DATABASE)
+            self._database = _VACANCIES.pop()
+        self._client = self._database.client
         self._create(name, _HNSW | {"sync_threshold": _NEVER})
 
     def add(self, ids: list[str], vectors: Vectors) -> None:
@@ -77,8 +56,8 @@ class _Collection:
         return list(self._call(self._collection.query, vector, n_results=k, include=[])["ids"][0])
 
     def close(self) -> None:
-        self._client.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._client.delete_collection(self._collection.name)
+        del self._database
 
     def _create(self, name: str, hnsw: dict[str, object]) -> None:
         create = partial(self._client.create_collection, embedding_function=None)
@@ -88,7 +67,7 @@ class _Collection:
         return method(*arguments, **named)
 
 
-class ChromaServerIndex(_Collection):
+class ChromaServerIndex(ChromaIndex):
     """One new collection on a Chroma server. No other is read or changed."""
 
     def __init__(self, name: str, scratch: Path, url: str) -> None:
@@ -102,6 +81,16 @@ class ChromaServerIndex(_Collection):
 
     def _call(self, method: Callable[..., Any], *arguments: object, **named: object) -> Any:
         return _in_time(self._url, partial(method, *arguments, **named), _SECONDS_TO_ANSWER)
+
+
+class _Database:
+    """In a temporary folder: the one in memory is the whole process's, users' adapters included."""
+
+    def __init__(self) -> None:
+        ending = ExitStack()
+        weakref.finalize(self, ending.close)
+        folder = ending.enter_context(TemporaryDirectory(prefix="harness-chroma-"))
+        self.client = ending.enter_context(_chromadb().PersistentClient(folder, _settings()))
 
 
 def check_server(url: str) -> None:

@@ -11,8 +11,8 @@ from harness.grading.entailment import MODEL as ENTAILMENT
 from harness.models.batching import Batcher
 from harness.models.convert import convert
 from harness.models.cross_encoder import CrossEncoder
-from harness.models.ctranslate import REFUSAL, CTranslateEmbedder
 from harness.models.embedder import Embedder
+from harness.models.native import ONNX_FILE, REFUSAL, CTranslateEmbedder, converted
 from harness.models.snapshot import find_snapshot
 
 E5 = "intfloat/e5-small-v2"
@@ -161,6 +161,10 @@ def test_logits_equal_those_of_transformers(name):
     scorer = CrossEncoder(name, Cache())
     assert scorer.scores(pairs) == pytest.approx(np.array(expected), abs=1e-4)
     assert scorer.labels == list(model.config.id2label.values())
+
+
+def test_the_entailment_model_passes_the_check_of_its_export():
+    assert (converted(find_snapshot(ENTAILMENT), "onnx") / ONNX_FILE).exists()
 
 
 def test_a_long_pair_is_refused_and_its_passages_fit():

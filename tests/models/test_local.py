@@ -10,8 +10,8 @@ from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
 from harness.models.batching import PromptIds
-from harness.models.ctranslate import CTranslateGenerator
 from harness.models.local import _Dialect
+from harness.models.native import CTranslateGenerator
 from harness.models.snapshot import find_snapshot
 from harness.models.tokenizer import find_chat_template, tokenizer_of
 

@@ -9,7 +9,7 @@ from harness.core.options import Options
 from harness.core.scenario import Memory, Query
 from harness.engine.runtime import Runtime
 from harness.engine.session import Session
-from harness.models.ctranslate import CTranslateEmbedder
+from harness.models.native import CTranslateEmbedder
 
 
 class Stuck:

@@ -83,8 +83,6 @@ def server(tmp_path_factory):
 
 @pytest.fixture(params=["chroma", "exact", "server", "own"])
 def spec(request, tmp_path, monkeypatch):
-    # So that Chroma itself is tested, and the move into it.
-    monkeypatch.setattr("harness.stores.chroma.MOST_WITHOUT_CHROMA", 2)
     if request.param == "own":
         monkeypatch.chdir(tmp_path)
         Path("stores").mkdir()

@@ -1,3 +1,4 @@
+import os
 import socket
 import subprocess
 import sys
@@ -12,8 +13,6 @@ from harness.stores import Stores, check_store
 MANY_SMALL_STORES = """
 import pathlib, numpy, psutil
 from harness.stores import check_store, chroma
-
-chroma.MOST_WITHOUT_CHROMA = 0
 
 def use(count):
     for n in range(count):
@@ -32,7 +31,8 @@ print(use(60) - before)
 def test_embedded_chroma_ignores_dot_env_leaves_nothing_and_does_not_grow(tmp_path):
     (tmp_path / ".env").write_text("MIGRATIONS=./db/migrations\nIS_PERSISTENT=true\n")
     command = [sys.executable, "-c", MANY_SMALL_STORES]
-    grown = subprocess.check_output(command, cwd=tmp_path, text=True)
+    variables = os.environ | {"TMPDIR": str(tmp_path)}
+    grown = subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
     assert int(grown) < 56  # 150 MB if one database served them all
     assert [path.name for path in tmp_path.iterdir()] == [".env"]
 
@@ -64,10 +64,9 @@ def test_a_server_that_never_answers_is_given_up(monkeypatch):
         check_store(server.root)
 
 
-def test_a_users_own_chroma_sees_nothing_of_ours(tmp_path, monkeypatch):
+def test_a_users_own_chroma_sees_nothing_of_ours(tmp_path):
     import chromadb
 
-    monkeypatch.setattr("harness.stores.chroma.MOST_WITHOUT_CHROMA", 0)
     store = Stores("chroma", EMBEDDER, "one", tmp_path).open()
     store.add(session(0, "Hi!"))
     store.flush()

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.models.ctranslate import REFUSAL, NotConvertible, converted
+from harness.models.native import REFUSAL, NotConvertible, converted
 from harness.models.snapshot import Snapshot
 
 

@@ -1,4 +1,4 @@
-"""Converted models in CTranslate2, which is faster on a CPU and needs no torch."""
+"""Converted models in CTranslate2 or ONNX Runtime, which are faster on a CPU and need no torch."""
 
 import os
 import shutil
@@ -21,15 +21,18 @@ from harness.core.text import digest
 from harness.models.batching import Encoded, Engine, PromptIds, Rows
 from harness.models.snapshot import Snapshot, files_digest, read_json, stop_ids
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when ONNX Runtime starts
+
 REFUSAL = "refused.txt"
+ONNX_FILE = "model.onnx"
 
 
 class NotConvertible(Exception):
-    """CTranslate2 does not know the architecture, or computes something else."""
+    """The converter does not know the architecture, or computes something else."""
 
 
 def converted(snapshot: Snapshot, role: str) -> Path:
-    """The model in CTranslate2's format. It is made once, and again if it is damaged."""
+    """The converted model. It is made once, and again if it is damaged."""
     key = digest(snapshot.revision, role, version("ctranslate2"))[:16]
     folder = cache_folder() / "models" / f"{Path(snapshot.name).name}-{key}"
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -149,6 +152,28 @@ class CTranslateClassifier(_Bert):
 
     def run(self, jobs: Sequence[Encoded]) -> list[Rows]:
         return list(np.asarray(self._forward(jobs).pooler_output) @ self._weight.T + self._bias)
+
+
+class OnnxClassifier(Engine[Encoded, Rows]):
+    """For DeBERTa, which CTranslate2 does not know."""
+
+    batch_tokens = 1024
+
+    def __init__(self, folder: Path, converted: Path) -> None:
+        import onnxruntime  # type: ignore[import-untyped]
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = _cores()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._model = onnxruntime.InferenceSession(
+            converted / ONNX_FILE, options, ["CPUExecutionProvider"]
+        )
+
+    def run(self, jobs: Sequence[Encoded]) -> list[Rows]:
+        ids, mask = np.zeros((2, len(jobs), max(job.tokens for job in jobs)), np.int64)
+        for row, job in enumerate(jobs):
+            ids[row, : job.tokens], mask[row, : job.tokens] = job.ids, 1
+        return list(self._model.run(None, {"ids": ids, "mask": mask})[0])
 
 
 def _threads(device: str = "cpu") -> dict[str, int]:
