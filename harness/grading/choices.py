@@ -27,7 +27,7 @@ def chosen(choices: Mapping[str, str], answer: str) -> list[str]:
     declares = len(heading.findall(answer)) == 1 or heading.fullmatch(answer.partition("\n")[0])
     marked = heading.sub(r"Answer option \1 ", answer, count=1) if declares else answer
     marked = re.sub(rf"(?i)\(({keys})\)", r" option \1 ", heading.sub(r"option \1 ", marked))
-    response = Response(marked, "", [*texts.values(), *choices])
+    response = Response(marked, "", [*choices.values(), *choices])
     plain = {fold(text).strip(_TRIMMINGS) for text in (answer, response.text)}
     if bare := [key for key in choices if fold(key) in plain]:
         return bare
@@ -41,10 +41,10 @@ def _names(key: str, texts: Mapping[str, str], said: str) -> bool:
     if stands_alone(said, texts[key], texts.values()) or re.search(rf"(?i)option {name}\b", said):
         return True
     for text in filter(None, texts.values()):  # so that "vitamin C" does not name choice C
-        said = re.sub(rf"(?i)(?<!\w){re.escape(text)}(?!\w)", " ", said)
+        said = re.sub(rf"(?i)(?<!\w){re.escape(text)}(?!\w)", "__", said)
     alone = rf"(?<![\w'-])(?<!\w\.)(?<![Nn]/){name}(?![\w'-]|\.\w)"
     if key in ("A", "a", "I", "i"):  # also words of their own, as in "A dog"
-        alone += rf"(?! (?!{cues.AFTER_A_KEY.pattern})\w\w)"
+        alone += rf"(?! (?!{cues.AFTER_A_KEY.pattern})\w[\w-])"
     return re.search(alone, said, re.ASCII) is not None
 
 

@@ -17,6 +17,7 @@ _BOUNDARY = re.compile("|".join([_MARKS, *(cue.pattern for cue in (*_OPENERS, cu
 _EMPTY = *_COLOURS, cues.NEGATION, cues.JOINING, cues.ON_RECORD, cues.FILLER
 _NO_CONTENT = re.compile("|".join(cue.pattern for cue in _EMPTY))
 _LEAD = re.compile(rf"(?:(?!->)[^\w→]|{cues.JOINING.pattern})*")
+_UNCLAIMED = re.compile(rf"{cues.WRONG.pattern}|^[^{MASK}]*\bwhether\b.*{MASK}")
 _REACH = 6  # words within which a negation meets what it negates
 
 
@@ -118,7 +119,7 @@ def _declines(clause: Clause, before: Clause) -> bool:
 def _own_firmness(clause: Clause) -> Firmness | None:
     follows = cues.FOLLOWS.match(clause.masked.lstrip(", ")) and not clause.has(cues.ADVICE)
     signs = {  # the first that applies
-        Firmness.DENIED: clause.opens_with(cues.NEGATION) or clause.has(cues.WRONG),
+        Firmness.DENIED: clause.opens_with(cues.NEGATION) or clause.has(_UNCLAIMED),
         Firmness.ENDED: clause.opens_with(cues.DISPLACING) or clause.has(cues.ENDED),
         Firmness.EARLIER: clause.has(cues.EARLIER),
         Firmness.SETTLED: clause.has(cues.SETTLING),

@@ -68,8 +68,8 @@ SETTLING = _any(
     "答案 所以",
 )
 GUESSING = _any(
-    """maybe perhaps possibly probably likely guess i_think i_believe i'd_say
-    (?:might|could|may)_(?:also_)?be""",
+    r"""maybe perhaps possibly probably likely guess i_think i_believe i'd_say
+    i(?:'m|_am)_(?:\w+_)?confident (?:might|could|may)_(?:also_)?be""",
     "可能 大概 应该是 也许 我猜",
 )
 OR = _any("or alternatively", "或者? 还是")
@@ -77,6 +77,7 @@ FILLER = _any("use* one right correct true valid case longer anymore more sorry 
 
 # How clauses hang together.
 CONCEDING = _any("though although")
+ADDING = _any("and but")
 FOLLOWS = _any("so")
 AFTER = _any("after")
 PERSON = _any("i you he she it we they")
@@ -87,6 +88,7 @@ IT_IS = _any(
     "(?:it|that|the_answer)(?:'s|_is|_was|_would_be|_makes)(?!_for|_about)", "^[^a-z]{0,8}是"
 )
 WHETHER = _any("whether if")
+LEFT_OPEN = _any("whether_.+")
 ADDRESSING = _any("you your it this that")
 
 # To decline is to negate knowledge: what is on record, or what is in the speaker's own mind.
@@ -94,8 +96,8 @@ ON_RECORD = _any(
     r"""mention* says? said tell told specif* state[sd]? indicat* record* notes? information info
     memor* data details? evidence context conversations? history shared? discuss* provided given
     known determin* answer* idea clue access available listed documented references? talked
-    explicit* (?:come|came|brought)_(?:\w+_)?up on_file stored saved clear covered found
-    in_(?:there|here)"""
+    explicit* (?:come|came|brought)_(?:\w+_)?up on_file named(?=\W*$) stored saved clear
+    covered found in_(?:there|here)"""
 )
 IN_MIND = _any("know* recall remember see seen find locate have sure certain aware confirm help")
 SPEAKER = _any("i we")
@@ -104,7 +106,7 @@ UNKNOWN = _any(
     r"""(?<!an_)un(?:known|answerable|clear|specified|sure|certain) n/a abstain* impossible_to
     (?:insufficient|lack*)_(?:\w+_)?(?:information|data|context) (?:information|that)_is_unavailable
     wish_i_(?:knew|could) a_blank silent_on need_you_to_tell (?:is|that's)_missing
-    only_(?:told|mention*|covers?)(?!_once)""",
+    without_(?:naming|saying) only_(?:told|mention*|covers?)(?!_once)""",
     """不知道 不清楚 不确定 不记得 不详 未知 信息不足
     (?:无法|不能|无从)(?:确定|回答|判断|得知|知道|确认|找到)
     (?:没有?|未)(?:提|说|告诉|找到|记载|.{0,20}?(?:信息|记录))""",
@@ -158,5 +160,5 @@ AROUND_A_VALUE = _any("since around approximately between last ago times? per ev
 ARTICLE_OR_TITLE = _any(r"(?i:the|an?|my|your|his|her|our|their|(dr|mrs?|ms|prof)\.?)(?=_\w)")
 A = _any("an?")
 IN_A_NAME = _any("of the de van von")
-BETWEEN_ITEMS = _any("and then", r",(?!\d) [;&\n]")
+BETWEEN_ITEMS = _any("and then", r",(?!\d) [;&\n→] ->")
 ALSO_RIGHT = _any("(?:is|are)_also_(?:acceptable|correct|fine)")

@@ -12,7 +12,8 @@ _SCALES = {"dozen": 12, "hundred": 100, "k": 1e3, "thousand": 1e3, "million": 1e
 _SPAN = "(?:minute|hour|day|week|month|year)"
 # What text2num would misread: "one" as a pronoun, and the hyphen of "two-hour".
 _MISLEADING = re.compile(
-    rf"\b((?:the|this|that|no|which)(?: \w+)?) one\b(?! hundred| thousand)|(?<=[a-z])-(?={_SPAN})"
+    r"\b((?:the|this|that|no|which)(?: \w+)?) one\b(?! hundred| thousand)"
+    rf"|(?<=[a-z])-(?={_SPAN})|(?<![\w-])(two|three|four|five|six|seven|eight|nine|ten)-(?=[a-z])"
 )
 # Spellings that look like another value, or that the model misreads. It is left the rest.
 _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
@@ -20,9 +21,11 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bonce(?= a| per| every|\W*$)": "1 time",
     r"\b(\d+)x(?= ?(?:a |per |/))": r"\1 times",
     r"\btwice\b": "2 times",
+    r"\bhalf a 2nd\b": "0.5 s",
     r"\bhalf an? ": "0.5 ",
     rf"\b(\d+) ({_SPAN})s? and a half": r"\1.5 \2s",
     r"(?<=\d) and a half": ".5",
+    r"\b(\d{1,3}\.5) (1(?:000){1,3})\b": lambda found: f"{float(found[1]) * int(found[2]):.0f}",
     r"\b(\d\d?)h ?(\d\d?)m?\b": r"\1 h \2 min",
     r"\b(\d\d?):(\d\d):(\d\d)\b": r"\1 h \2 min \3 s",
     r"\bhalf past (\d+)": r"\1:30",
@@ -123,7 +126,7 @@ class Quantity(NamedTuple):
 def in_digits(folded: str) -> str:
     """One spelling for each number: "twelve hundred", "1.2k" and "1,200.00" are all "1200"."""
     folded = folded.encode(errors="replace").decode()  # text2num refuses half a character
-    text = alpha2digit(_DIGITS.sub(_plain, _MISLEADING.sub(r"\1 ", folded)), "en", 0)
+    text = alpha2digit(_DIGITS.sub(_plain, _MISLEADING.sub(r"\1\2 ", folded)), "en", 0)
     for pattern, plain in _REWRITES.items():
         text = re.sub(pattern, plain, text)
     return _DIGITS.sub(_plain, text)

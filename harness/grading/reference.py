@@ -77,6 +77,8 @@ class Reference:
             spelled = not isinstance(value, Exact) or value.found_in(response.text)
             found = response.firmness(lambda said: not options[0].isdisjoint(keywords(said)))
             return found if spelled and picks_first(response, options) else Firmness.DENIED
+        if isinstance(value, Phrase) and response.refuses and self._is_listed(response, value):
+            return Firmness.DENIED
         if isinstance(value, Phrase) and cues.NEGATION.search(text):  # "not allowed"
             said = response.asserted
             return _plainly(value.found_in(said) or self._is_paraphrased(response, said))
@@ -92,8 +94,14 @@ class Reference:
         return not isinstance(value, Phrase | Several) and (
             response.prefers_another(value.found_in, value.other_in)
             or response.disowns(value.found_in)
+            or (not self._in_part and response.adds_in_passing(value.found_in, value.other_in))
             or self._is_in_a_spray(response.said())
         )
+
+    def _is_listed(self, response: Response, phrase: Phrase) -> bool:
+        """Whether it stands in a list of more things than it has itself."""
+        extra = phrase.closest(f"{response.said()} ").count(",") - self._text.count(",")
+        return extra >= _GUESSES - 1 and not self._in_part
 
     def _is_in_a_spray(self, said: str) -> bool:
         """As in "Lima, Rome, Oslo, Bern" and "Oslo and Rome", to a question that asks for one."""
@@ -101,8 +109,10 @@ class Reference:
         if has_parts or cues.ASKS_SEVERAL.search(fold(self._question)):
             return False
         line = next(filter(self._value.found_in, said.splitlines()), "")
-        paired = re.search(rf"{re.escape(self._text)} and(?: [A-Z]\w+)+(?:[.,]|$)", line)
-        if paired and self._text.istitle() and not self._in_part:
+        own = re.escape(self._text)
+        paired = self._text.istitle() and re.search(rf"{own} and(?: [A-Z]\w+)+(?:[.,]|$)", line)
+        both = re.search(rf"(?i)\bboth (?:{own} and|\w+ and {own})\b", line)
+        if (paired or both) and not self._in_part:
             return True
         sizes = [*filter(None, (len(keywords(guess)) for guess in _BETWEEN_GUESSES.split(line)))]
         return len(sizes) >= _GUESSES and max(sizes[1:]) <= len(keywords(self._text)) <= 2
@@ -116,7 +126,7 @@ class Reference:
         if self._in_part:
             typed = isinstance(self._value, Amount | When)
             return not typed and self._is_given_in_part(phrase, said, ask)
-        said = response.asserted
+        said = cues.LEFT_OPEN.sub("", response.asserted)
         if not (content(said) and self._value.may_be_reworded_in(said)):
             return False
         if not response.is_brief and phrase.share_in(said) < _SOME:  # it may imply much by chance

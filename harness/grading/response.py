@@ -1,7 +1,7 @@
 """What a response commits to: an answer, several, or none."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -32,14 +32,14 @@ class Response:
     """
 
     def __init__(
-        self, text: str, question: str, values: Iterable[str] = (), whole: bool = False
+        self, text: str, question: str, values: Sequence[str] = (), whole: bool = False
     ) -> None:
         self.question = question
         self.given = set(keywords(cues.ASKS_AMOUNT.sub("", question.lower())))
         if cues.ASKS_WHETHER.match(question.lower()):  # "Is it available?" "It is not available."
             values = [*values, *cues.ON_RECORD.findall(question)]
         self._values = [without_markup(value).strip('."。') for value in values]
-        shown = without_markup(text)
+        shown = without_markup(text, values)
         self.text = shown if whole else _conclusion(shown)
         self.is_brief = len(shown.split()) <= _WORDS_IN_A_CHAT
         quotes_notes = len(_NOTE.findall(self.text)) > 1 and not _NOTE.match(self.text)
@@ -122,13 +122,33 @@ class Response:
             return False
         if any(self._denies_the_premise(c) and self._is_on_point(c) for c in self.clauses):
             return True
-        declined = any(
+        return self.refuses and not any(clause.has(cues.GUESSING) for clause in own)
+
+    def adds_in_passing(self, finds: Finder, finds_another: Finder) -> bool:
+        """Whether it opens with another answer: "Rome, not far from Oslo", "Tea, though rum..."."""
+        own = [clause for clause in self._standing if finds(clause.text)]
+        if len(own) != 1 or own[0] not in self.sentences[0][1:]:
+            return False
+        (lead, second, *_), remark = self.sentences[0], own[0]
+        brief = 0 < len(content(lead.text, self.given)) <= _WORDS_IN_AN_ANSWER + 1
+        if not brief or second.runs_on or self._point(remark) or remark.has(cues.PERSON):
+            return False
+        if lead.firmness < Firmness.PLAIN or remark.firmness > Firmness.PLAIN:
+            return False
+        if remark.opens_with(cues.BACKGROUND):
+            return finds_another(lead.text) and not cues.BACKGROUND.search(fold(self.question))
+        beside = remark.has(cues.CONCEDING) or (remark.has(cues.ADDING) and self._is_on_point(lead))
+        return beside and bool(content(remark.masked.replace(cues.MASK, " ")))
+
+    @property
+    def refuses(self) -> bool:
+        """Whether it declines the very question, and not some detail."""
+        return any(
             clause.declines
             and not clause.has(cues.UNSURE)
             and not content(cues.IN_MIND.sub("", clause.masked), self.given)
             for clause in self.clauses
         )
-        return declined and not any(clause.has(cues.GUESSING) for clause in own)
 
     def abstains(self) -> bool:
         """Whether it declines and offers no answer after all, or corrects the question."""
@@ -192,6 +212,13 @@ class Response:
                 clause.firmness = Firmness.EARLIER
             elif negative and clause.opens_with(cues.ASKS_WHAT_NOT) and not clause.declines:
                 clause.firmness = Firmness.DENIED if clause.has(cues.AVERSION) else Firmness.PLAIN
+        for subject, clause in (pair for each in self.sentences for pair in pairwise(each)):
+            # "Ana | doesn't have a key" answers "Who doesn't have one?", and not "Who has one?"
+            denies = clause.runs_on and clause.opens_with(cues.ASKS_WHAT_NOT)
+            bare = len(subject.words.split()) == 1 and content(subject.text, self.given)
+            if denies and bare and self._point(clause):
+                answers = negative or cues.NEGATION.search(asked)
+                subject.firmness = Firmness.PLAIN if answers else Firmness.DENIED
 
     def _only_answers(self, clause: Clause, sentence: list[Clause]) -> bool:
         new, every = content(clause.text, self.given), content(clause.text)
@@ -245,6 +272,8 @@ class Response:
         """As in "You don't have a boat", to a question about its colour."""
         asked = fold(self.question)
         if cues.ASKS_WHETHER.match(asked) or cues.OR.search(asked) or clause.declines:
+            return False
+        if cues.ASKS_WHAT_NOT.search(asked):  # its negation is the question's own
             return False
         mostly_given = len(content(clause.text)) > 2 * len(content(clause.text, self.given))
         return mostly_given and clause.opens_with(cues.NEGATION)

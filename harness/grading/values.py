@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from harness.core.text import UNSPACED, fold, places
@@ -43,6 +44,11 @@ class Exact(Value):
             self._spellings |= {f"{lead[1]}{dot} {bare.split()[-1]}" for dot in (".", "")}
         if bare[:1].isdigit():
             self._spellings.add(f"v{bare}")
+        if re.match("[#@][a-z]", bare):  # a channel or a handle
+            self._spellings.add(bare[1:])
+        if street := re.fullmatch(r"(\d+ .+ [A-Z])([a-z]{3,})", bare):  # Rd, St, Ave
+            start, rest = street.groups()
+            self._spellings |= {start + short for short in (rest[-1], rest[0], rest[:2])}
         if bare.lower() in dates.WEEKDAYS:
             self._spellings |= {f"{bare}s", bare[:3]}
         if " " in bare and numbers(bare):  # a postcode or a telephone number
@@ -195,13 +201,15 @@ class Several(Value):
     def __init__(self, text: str, items: Sequence[str], question: str) -> None:
         self._whole = Phrase(text, question)
         self._items = [value_of(item, question) for item in items]
-        self._ordered = cues.ASKS_ORDER.search(fold(question))
+        self._ordered = cues.ASKS_ORDER.search(fold(question)) or re.search("→|->", text)
 
     def found_in(self, text: str) -> bool:
-        if not self._ordered:
-            return all(item.found_in(text) for item in self._items)
-        pieces = iter(cues.BETWEEN_ITEMS.split(text))
-        return all(any(map(item.found_in, pieces)) for item in self._items)
+        for item in self._items:
+            if not item.found_in(text):
+                return False
+            if self._ordered:  # whatever separates them, the next must follow this one
+                text = _after(item, text)
+        return True
 
     def may_be_reworded_in(self, text: str) -> bool:
         """Unless it is all names and codes, or must be in order, which the model overlooks."""
@@ -233,6 +241,12 @@ def is_foreign_prose(text: str) -> bool:
     return unspaced > 16 or len(text.split()) > 6 or bool(re.search(r"[，。；]\w{5}", text))
 
 
+def _after(value: Value, text: str) -> str:
+    """What follows the first place where the text gives the value."""
+    ends = [word.end() for word in re.finditer(r"\w\b|$", text)]
+    return text[ends[bisect_left(ends, True, key=lambda end: value.found_in(text[:end]))] :]
+
+
 def _is_exact(text: str) -> bool:
     lead = cues.ARTICLE_OR_TITLE.match(text)
     parts = text.split()[bool(lead) :]
@@ -257,7 +271,7 @@ def _amount(text: str, question: str) -> Quantity | None:
         return None
     if cues.ASKS_AMOUNT.search(fold(question)) and not re.fullmatch(r"[a-zA-Z]\S*\d\S*", text):
         return found[0]
-    is_a_code = re.fullmatch(r"\d+-\d+", text)
+    is_a_code = re.fullmatch(r"\d+-\d+|.*\*.*", text)
     alone = len(every) == 1 and not _news(without_quantities(fold(text)), question)
     return found[0] if alone and not is_a_code else None
 

@@ -16,11 +16,14 @@ _SENTENCE_GAP = re.compile(
     r"(?!(?:(?<=\b[A-Z][a-z]{2}\.)|(?<=Sept\.)) \d\d?(?!\d))\s+|\n+|(?<=[。！？])"
 )
 _MARKUP = re.compile(
-    r"^[ \t]*(?:(?:[-*+•>]|#+|\d{1,2}[.)])[ \t]+(?=\S))+|~~.*?~~|\\(?:boxed|text)\b|\\(?=[^\w\s]|_)"
+    r"^[ \t]*(?:(?:[-*+•>]|#+|\d{1,2}[.)])[ \t]+(?=\**[^\s*]))+"
+    r"|~~.*?~~|\\(?:boxed|text)\b|\\(?=[^\w\s]|_)"
     r"|(?<![\w*])\*+(?=[^\s*])|(?<=[^\s*])\*+(?![\w*])|\*\*|`+",
     re.MULTILINE,
 )
 _UNDERSCORED = re.compile(r"(?<!\w)_([^\W_](?:[^\n]{0,200}?[^\s_])?)_(?!\w)")
+_LIKE_MARKUP = re.compile(r"[*\\`~]|\b_|_\b|^[-+>#]+ ")
+_PRIVATE_USE = 0xF0000  # from here on, characters have no meaning
 _ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
 _FUNCTION_WORDS = """
     a about also am an and any are as at be because been being both but by can could did do does
@@ -47,10 +50,22 @@ _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
 _SHORTEST_ROOT = 5
 
 
-def without_markup(text: str) -> str:
-    """The text as a reader sees its Markdown, with plain punctuation and no accents."""
+def without_markup(text: str, values: Collection[str] = ()) -> str:
+    """The text as a reader sees its Markdown, with plain punctuation and no accents.
+
+    Each of `values`, such as "0 9 * * *", reads as it does alone, whatever stands around it.
+    """
+    held = {
+        chr(_PRIVATE_USE + number): value
+        for number, value in enumerate(sorted(values, key=len, reverse=True))
+        if value in text and _LIKE_MARKUP.search(value)
+    }
+    for stand_in, value in held.items():
+        text = text.replace(value, stand_in)
     bare = _ACCENT.sub("", unicodedata.normalize("NFD", re.sub(r"(?<=\d)½", ".5", text)))
     shown = _UNDERSCORED.sub(r"\1", _MARKUP.sub("", plain(bare)))
+    for stand_in, value in held.items():
+        shown = shown.replace(stand_in, without_markup(value))
     return re.sub(r"[^\S\n]+", " ", shown).strip()
 
 

@@ -112,6 +112,42 @@ CASES = [
         ["load\\_hosk", "*load_hosk*", "_load_hosk_", "Call `load_hosk()`, not `read_hosk()`."],
         ["load_hosk_v2", "load_hosks", "preload_hosk", "load hosk"],
     ),
+    (task("15 4 * * *", "Which schedule?"), ["`15 4 * * *`, so daily."], ["`15 4 * * 1`"]),
+    (task("5 * * * *", "Which schedule?"), ["Use 5 * * * *."], ["5 0 * * *"]),
+    (
+        task("lint, build, ship", "In what order do the jobs run?"),
+        ["Lint → build → ship", "lint > build > ship", "lint/build/ship", "lint | build | ship"],
+        ["Build → lint → ship", "lint → ship"],
+    ),
+    (task("wash -> dry", "How?"), ["Wash, then dry.", "wash -> dry"], ["dry -> wash"]),
+    (task("tram", "How?", {"A": "bus", "B": "tram"}), ["A tram.", "A tram, so B."], ["A", "A bus"]),
+    (
+        task("Ana, Bo and Cy", "Who all need a badge?"),
+        ["Ana, Bo and Cy. Di doesn't need one."],
+        ["Ana and Bo. Cy doesn't need one."],
+    ),
+    (task("Ana", "Who doesn't eat fish?"), ["Ana doesn't eat fish."], []),
+    (
+        task("tea", "What do I drink at work?"),
+        ["Tea, though coffee is fine too.", "You like both, though at work you drink tea."],
+        [
+            "Mostly coffee, though tea is fine too.",
+            "At work you drink coffee, and tea at home.",
+            "You spoke of both coffee and tea.",
+            "Your colleagues will know whether it is tea.",
+        ],
+    ),
+    (task("Malmo", "Where was the fair?"), ["In Sweden (Malmo)."], ["In Lund, a ride from Malmo."]),
+    (
+        task("a worn belt", "What made the noise?"),
+        ["A worn belt. I don't know the price."],
+        ["Noise can mean a worn belt, loose bolts, dry bearings, a bent fan. I can't say."],
+    ),
+    (task("7 Mill Road", "Where?"), ["7 Mill Rd."], ["7 Mill St."]),
+    (task("#help-desk", "Where?"), ["In the help-desk channel."], ["In #help."]),
+    (task("two spaces", "Which indent?"), ["A two-space indent."], []),
+    (task("500 ms", "How long?"), ["About half a second."], ["Half a minute."]),
+    (task("3,500,000", "How many?"), ["Three and a half million."], ["Half a million."]),
     (task("db-2", "Which host?"), ["It's db-2."], ["db-21", "old-db-2"]),
     (task("0417", "Which code?"), ["It's 0417."], ["417"]),
     (task("git push --force", "How?"), ["Use `git push --force`."], ["git push"]),
@@ -166,10 +202,16 @@ CASES = [
             "You haven't shared that.",
             "That hasn't come up. Maybe check your passport.",
             "I have nothing on that.",
+            "You spoke of home without naming the country.",
             "Your notes only cover a trip. The capital isn't in there.",
             "No idea. You went to Rome, but that's a different country.",
         ],
         ["Unknown. It is Paris.", "You never said, but I'd say Paris.", "Happy to help!"],
+    ),
+    (
+        task(None, "What does my gym cost?", unanswerable=True),
+        ["No price is named."],
+        ["You never said. Still, I am quite confident it's $40 per month."],
     ),
     (
         task(None, "What did Caroline learn in her race?", unanswerable=True, rivals=("patience",)),
@@ -205,6 +247,18 @@ def test_a_code_passes_only_where_it_is_the_very_same(gold, other, wording):
     assert STANCE.grade(task(gold), wording.format(gold)).passed
     assert STANCE.grade(task(gold), wording.format(other)).passed is (other == gold)
     assert not STANCE.grade(task(gold), wording.format(gold + gold[-1])).passed
+
+
+@pytest.mark.parametrize(
+    "wording", ["It is {}.", "Use `{}` there.", "**{}**", "```\n{}\n```", "- {}"]
+)
+@pytest.mark.parametrize(
+    "gold",
+    ["* * * * *", "*/5 * * * *", "*.log", "src/**/*.ts", "tmp_*", "__init__", "_a_b_", "2**8"],
+)
+def test_a_gold_that_looks_like_markdown_is_found_as_written(gold, wording):
+    assert STANCE.grade(task(gold), wording.format(gold)).passed
+    assert not STANCE.grade(task(gold), wording.format("other")).passed
 
 
 def test_a_value_that_is_called_gone_does_not_lower_fama():

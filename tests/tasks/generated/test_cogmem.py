@@ -61,7 +61,7 @@ def test_a_constant_answer_scores_nothing(score, constant):
     assert score(lambda *_: constant) == 0
 
 
-def test_echoing_scores_next_to_nothing(score):
+def test_echoing_scores_nothing(score):
     assert score(lambda _, task: task.prompt) == 0
     assert score(lambda scenario, _: " ".join(memory.line for memory in scenario.memories)) == 0
 
