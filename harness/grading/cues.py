@@ -68,7 +68,8 @@ SETTLING = _any(
     "答案 所以",
 )
 GUESSING = _any(
-    r"""maybe perhaps possibly probably likely guess i_think i_believe i'd_say
+    r"""maybe perhaps possibly probably likely guess i_think i_believe i'd_say almost_certainly
+    presumably (?:my|best|i'd)_bet i(?:'d)?_(?:assume|suspect|imagine|reckon)
     i(?:'m|_am)_(?:\w+_)?confident (?:might|could|may)_(?:also_)?be""",
     "可能 大概 应该是 也许 我猜",
 )
@@ -77,6 +78,7 @@ FILLER = _any("use* one right correct true valid case longer anymore more sorry 
 
 # How clauses hang together.
 CONCEDING = _any("though although")
+ALSO = _any("also too as_well similar_to")
 ADDING = _any("and but")
 FOLLOWS = _any("so")
 AFTER = _any("after")
@@ -101,6 +103,7 @@ ON_RECORD = _any(
 )
 IN_MIND = _any("know* recall remember see seen find locate have sure certain aware confirm help")
 SPEAKER = _any("i we")
+LACKING = _any("missing only_(?:know|have|see) all_i_(?:know|have)")
 UNSURE = _any("sure certain")
 UNKNOWN = _any(
     r"""(?<!an_)un(?:known|answerable|clear|specified|sure|certain) n/a abstain* impossible_to
@@ -144,6 +147,7 @@ WARNING_OFF = _any("avoid* dislikes? skip* without steer*_clear")
 
 # What a question asks for, and how a gold words it.
 ASKS_WHETHER = _any("am is are was were do does did would will has have had can could should")
+ASKS_WHO = _any("who")
 ASKS_WHEN = _any("^when (?:what|which)_year")
 ASKS_AMOUNT = _any("how_(?:many|much|long|often|old|far) what_(?:time|percent*) total average")
 AS_ANSWERED = {"I": "you", "me": "you", "my": "your", "any": ""}

@@ -13,7 +13,8 @@ _SPAN = "(?:minute|hour|day|week|month|year)"
 # What text2num would misread: "one" as a pronoun, and the hyphen of "two-hour".
 _MISLEADING = re.compile(
     r"\b((?:the|this|that|no|which)(?: \w+)?) one\b(?! hundred| thousand)"
-    rf"|(?<=[a-z])-(?={_SPAN})|(?<![\w-])(two|three|four|five|six|seven|eight|nine|ten)-(?=[a-z])"
+    rf"|(?<=[a-z])-(?={_SPAN})"
+    r"|(?<![\w-])(first|second|third|two|three|four|five|six|seven|eight|nine|ten)-(?=[a-z])"
 )
 # Spellings that look like another value, or that the model misreads. It is left the rest.
 _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
@@ -31,6 +32,7 @@ _REWRITES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bhalf past (\d+)": r"\1:30",
     r"\bquarter past (\d+)": r"\1:15",
     r"\bquarter to (\d\d?)\b": lambda found: f"{(int(found[1]) - 2) % 12 + 1}:45",
+    r"\bpounds per square inch\b": "psi",
     r"\bnoon\b": "12 pm",
     r"(?<=\d)(?: o'clock)? in the morning|(?<![a-z])a\.m\b\.?": "am",
     r"(?<=\d)(?: o'clock)? (?:in the (?:afternoon|evening)|at night)|(?<![a-z])p\.m\b\.?": "pm",
@@ -53,6 +55,7 @@ _UNITS = {
     "lb,pound,£,gbp=453.59237",  # a homonym
     "volume": "ml,milliliter,millilitre=1 l,liter,litre=1000 gallon=3785.41",
     "bytes": "kb=1e3 mb,mib,megabyte=1e6 gb,gib,gigabyte=1e9 tb,terabyte=1e12",
+    "pressure": "psi=1",
     "celsius": "°c=1",
     "fahrenheit": "°f=1",
     "percent": "%,percent=1",
@@ -104,6 +107,8 @@ class Quantity(NamedTuple):
         if self.bound not in ("", wanted.bound) or self.until != wanted.until:
             return False
         if self.per and wanted.per not in ("", self.per):
+            return False
+        if self.noun == "times" and wanted.measure == "time":  # six times an hour is not six hours
             return False
         for digits, spelled in ((self, wanted), (wanted, self)):
             if ":" in digits.written and spelled.measure == "time":  # 48:30, in minutes or hours

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from harness.core.scenario import Task
-from harness.core.text import fold
+from harness.core.text import fold, mentions
 from harness.grading import cues
 from harness.grading.choices import claim_of, options_in, picks_first, says_yes, side_of
 from harness.grading.clauses import Firmness, content
@@ -25,7 +25,9 @@ _SUBJECTS = [
 ]
 _ASIDE = re.compile(r" \((or )?([^()]*)\)")
 _BETWEEN_GUESSES = re.compile(rf"{cues.BETWEEN_ITEMS.pattern}|/|(?<=\d) (?=\d)")
+_UNIT = re.compile(r"^([\d.,]+) (?!dozen|hundred|thousand|[mb]illion)[a-z/]+$")
 _GUESSES = 4
+_WORDS_IN_A_SENTENCE = 6
 _STEPS = 3
 _WORDS_IN_A_TERM = 3
 # Shares of a phrase's keywords.
@@ -34,6 +36,7 @@ _MOST = 0.6
 _LIKELY = 0.5
 _SOME = 0.4
 _A_PART = 0.3
+_UNLIKELY = 0.1  # a chance, by the model
 
 
 def wordings(task: Task, scoring: Scoring) -> list[str]:
@@ -67,7 +70,7 @@ class Reference:
     def firmness(self, response: Response) -> Firmness:
         """How firmly the response gives this as its one answer."""
         text, value = fold(self._text).strip(" .!"), self._value
-        if fold(response.text).strip(" .!") == text:
+        if fold(response.text).strip(" .!") in (text, _UNIT.sub(r"\1", text)):
             return Firmness.PLAIN
         if cues.YES_OR_NO.fullmatch(text) or (
             says_yes(text) is not None and claim_of(self._question)
@@ -85,7 +88,19 @@ class Reference:
         found = response.firmness(value.found_in)
         if found < Firmness.EARLIER:
             return _plainly(not found and self._is_paraphrased(response, response.said()))
-        return Firmness.DENIED if self._is_one_of_several(response) else found
+        spoiled = self._is_one_of_several(response) or self._only_shares_words(response)
+        return Firmness.DENIED if spoiled else found
+
+    def _only_shares_words(self, response: Response) -> bool:
+        """Whether it has the words of a gold that is a sentence, and says something else."""
+        is_long = len(self._text.split()) >= _WORDS_IN_A_SENTENCE
+        if not (self._model and isinstance(self._value, Phrase) and is_long and response.is_brief):
+            return False
+        if self._in_part or mentions(response.text, self._text.rstrip(".")):
+            return False
+        readings = dict.fromkeys([response.said(), response.text])
+        ask = partial(self._model.agreement, self._question)
+        return all(ask(text, self._text) < _UNLIKELY for text in readings)
 
     def _is_one_of_several(self, response: Response) -> bool:
         value = self._value
@@ -100,7 +115,8 @@ class Reference:
 
     def _is_listed(self, response: Response, phrase: Phrase) -> bool:
         """Whether it stands in a list of more things than it has itself."""
-        extra = phrase.closest(f"{response.said()} ").count(",") - self._text.count(",")
+        line = phrase.closest(f"{response.said()} ")
+        extra = line.count(",") + line.count(" or ") - self._text.count(",")
         return extra >= _GUESSES - 1 and not self._in_part
 
     def _is_in_a_spray(self, said: str) -> bool:
@@ -138,7 +154,9 @@ class Reference:
         # "A blue Volvo" shortens "a blue Volvo estate"; "a blue Saab" does not.
         enough = len(phrase.wanted) > _WORDS_IN_A_TERM or phrase.share_of_all(said) >= _NEARLY_ALL
         most = isinstance(self._value, Phrase) and phrase.share_in(said) >= _MOST and enough
-        return most and ask(best, self._text, "contradiction") < _LIKELY
+        if not most or self._only_shares_words(response):
+            return False
+        return ask(best, self._text, "contradiction") < _LIKELY
 
     def _is_given_in_part(self, phrase: Phrase, said: str, ask: Callable[..., float]) -> bool:
         """Where a part will do, so would any vague answer, unless shared words vouch for it."""

@@ -8,7 +8,7 @@ from itertools import pairwise
 from harness.core.text import fold, mentions, places
 from harness.grading import cues
 from harness.grading.clauses import Clause, Firmness, clauses, content
-from harness.grading.words import keywords, names, sentences, without_markup
+from harness.grading.words import keywords, names, numbers, sentences, without_markup
 
 Finder = Callable[[str], bool]  # whether a text holds some value
 
@@ -102,11 +102,13 @@ class Response:
             return False
         firmness, point = max(clause.firmness for clause in own), max(map(self._point, own))
         gone = firmness <= Firmness.PAST
+        # In "38 psi at the front and 34 psi at the back", the unit is nothing new.
+        known = self.given.union(*(keywords(clause.text) for clause in own if not point))
 
         def beats_it(clause: Clause) -> bool:
             changes = clause.opens_with(cues.CHANGING) or (gone and clause.has(cues.CURRENT))
             firmer, lead = clause.firmness > firmness, self._point(clause) - point
-            brief = len(content(clause.text, self.given)) <= _WORDS_IN_AN_ANSWER + changes
+            brief = len(content(clause.text, known)) <= _WORDS_IN_AN_ANSWER + changes
             if not brief or clause.firmness < firmness:
                 return False
             if changes or clause in self._answers:
@@ -127,6 +129,11 @@ class Response:
     def adds_in_passing(self, finds: Finder, finds_another: Finder) -> bool:
         """Whether it opens with another answer: "Rome, not far from Oslo", "Tea, though rum..."."""
         own = [clause for clause in self._standing if finds(clause.text)]
+        if len(own) == 1 and own[0].has(cues.ALSO) and not self._point(own[0]):
+            opening = self.clauses[0]  # "Rome. You liked Oslo too."
+            is_another = opening not in own and finds_another(f"It is {opening.text}")
+            if is_another and opening in self._answers and not opening.has(cues.YES):
+                return True
         if len(own) != 1 or own[0] not in self.sentences[0][1:]:
             return False
         (lead, second, *_), remark = self.sentences[0], own[0]
@@ -155,7 +162,7 @@ class Response:
         if self._corrects_a_name:
             return True
         refusals = [c for c in self.clauses if c.declines or self._denies_the_premise(c)]
-        if not refusals or self._are_afterthoughts(refusals):
+        if self._are_afterthoughts(refusals) if refusals else not self._lacks_the_number():
             return False
         guesses = [c for c in self._standing if c.has(cues.GUESSING) or c.has(cues.ADVICE)]
         return not any(
@@ -237,12 +244,19 @@ class Response:
         bare = len(clause.words.split()) == 1 or clause.text.istitle()
         return clause is first and alone and bare and "!" not in clause.text
 
+    def _lacks_the_number(self) -> bool:
+        """Whether it asks back or owns to a gap, and has no number where one is asked for."""
+        asked, text = fold(self.question), self.text.lower()
+        asks_back = any(s.endswith("?") and cues.ASKS_AMOUNT.match(s) for s in sentences(text))
+        owns_up = asks_back or cues.LACKING.search(text)
+        return bool(owns_up and cues.ASKS_AMOUNT.search(asked)) and numbers(text) <= numbers(asked)
+
     def _are_afterthoughts(self, refusals: list[Clause]) -> bool:
         """Whether the first sentence answers, and leaves open nothing that they take up."""
         opening = "".join(clause.text for clause in self.sentences[0]).lower()
         left_open = self.given.difference(keywords(opening))
         return (
-            2 * len(left_open) < len(self.given)
+            2 * len(left_open) < len(self.given) + (bool(numbers(opening)) and not self.refuses)
             and self._offers(opening)
             and not (cues.ON_RECORD.search(opening) or cues.ELSEWHERE.search(opening))
             and not any(c in self.sentences[0] or left_open & {*keywords(c.text)} for c in refusals)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from harness.core.text import UNSPACED, fold, places
+from harness.core.text import UNSPACED, fold, mentions, places
 from harness.grading import cues, dates
 from harness.grading.quantities import Quantity, quantities, without_quantities
 from harness.grading.words import keywords, names, news, numbers, share_of, without_markup, words
@@ -54,6 +54,10 @@ class Exact(Value):
         if " " in bare and numbers(bare):  # a postcode or a telephone number
             self._spellings |= {bare.replace(" ", ""), "({}) {}".format(*bare.split(" ", 1))}
         self._given = set(keywords(question))
+        first, *surname = text.split() or [""]
+        is_a_person = len(surname) == 1 and text.istitle() and cues.ASKS_WHO.match(fold(question))
+        shared = any(mentions(other, first) for other in (question, *others) if other != text)
+        self._first_name = first if is_a_person and not (lead or shared) else ""
         longer = (other for other in others if len(words(other)) > len(words(text)))
         self._longer = [re.escape(other) for other in longer if self._is_spelled_in(other)]
 
@@ -62,7 +66,7 @@ class Exact(Value):
             text = re.sub(other, "|", text, flags=re.IGNORECASE)
         if named := re.fullmatch(r"([a-zA-Z]+) [\d.]+", self._text):  # Apache License, Version 2.0
             text = re.sub(rf"(?i)({named[1]})(?: [a-z]+,?)? (?:version |v)?(?=\d)", r"\1 ", text)
-        return self._is_spelled_in(text) or self._is_inflected_in(text)
+        return self._is_spelled_in(text) or self._is_inflected_in(text) or self._is_called_in(text)
 
     def other_in(self, text: str) -> bool:
         if numbers(self._text):
@@ -80,6 +84,13 @@ class Exact(Value):
             for spelling in self._spellings
             for start, end in places(folded, spelling)
         )
+
+    def _is_called_in(self, text: str) -> bool:
+        """By first name, where the text offers no other name."""
+        name = self._first_name
+        if not (name and re.search(rf"\b{re.escape(name)}(?![\w'-]| [A-Z])", text)):
+            return False
+        return not any(self.other_in(line.replace(name, "it")) for line in text.splitlines())
 
     def _is_inflected_in(self, text: str) -> bool:
         """As "dancing" is in "by dance", while "Daniel" is not in "Daniels"."""

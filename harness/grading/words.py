@@ -13,7 +13,7 @@ from harness.grading.quantities import cardinal
 _WORD = re.compile(rf"[{UNSPACED}]|(?:\B-)?\d+(?:[.:]\d+)*|[^\W\d_{UNSPACED}]+(?:'[a-z]+|\+\+|#)?")
 _SENTENCE_GAP = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)"
-    r"(?!(?:(?<=\b[A-Z][a-z]{2}\.)|(?<=Sept\.)) \d\d?(?!\d))\s+|\n+|(?<=[。！？])"
+    r"(?!(?:(?<=\b[A-Z][a-z]{2}\.)|(?<=Sept\.)) (?:\d\d?|\d{4})(?!\d))\s+|\n+|(?<=[。！？])"
 )
 _MARKUP = re.compile(
     r"^[ \t]*(?:(?:[-*+•>]|#+|\d{1,2}[.)])[ \t]+(?=\**[^\s*]))+"
