@@ -45,7 +45,7 @@ def test_the_wheel_runs_the_guides_adapter_and_touches_only_what_it_should(
 ):
     site, empty, home = (tmp_path / name for name in ("site", "empty", "home"))
     zipfile.ZipFile(wheel).extractall(site)
-    guide = (ROOT / "docs" / "adapters.md").read_text()
+    guide = (ROOT / "docs" / "agents.md").read_text()
     name, adapter = re.search(r'```python title="(.+?)"\n(.*?)```', guide, re.DOTALL).groups()
     assert len(adapter.splitlines()) <= 15
     (empty / name).parent.mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""Intervals and p-values. The manual's page on statistics explains each choice."""
+"""Intervals and p-values. docs/reports.md explains each choice."""
 
 import math
 from collections.abc import Sequence
