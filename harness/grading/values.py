@@ -157,6 +157,8 @@ class When(Value):
 
     def found_in(self, text: str) -> bool:
         """In the first sentence with a date, or the last. Those in between are background."""
+        if (bare := re.fullmatch(r"(?i)(?:in )?(\d{4})", self._text)) and bare[1] not in text:
+            return False  # a day and a month would borrow the gold's year
         year = dates.year_in(f"{self._text} {text} {self._question}")
         wanted = list(dates.periods(self._text, year))
         given = set(dates.periods(self._question, year)).difference(wanted)

@@ -47,6 +47,7 @@ _IRREGULAR = """
 """
 _UNIMPORTANT = frozenset(f"{_FUNCTION_WORDS} {_LIGHT_WORDS}".split())
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
+_SHORT = 500  # characters
 _SHORTEST_ROOT = 5
 
 
@@ -113,8 +114,16 @@ def sentences(text: str) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
+    # A question, its gold and a short answer are each read many times over.
+    return (_split_short if len(text) <= _SHORT else _split_any)(text)
+
+
+def _split_any(text: str) -> list[str]:
     found = _WORD.findall(cardinal(fold(text)).replace(":00", ""))
     return ["not" if word.endswith("n't") else word.partition("'")[0] for word in found]
+
+
+_split_short = lru_cache(maxsize=1024)(_split_any)
 
 
 @lru_cache(maxsize=1 << 16)

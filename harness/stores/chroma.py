@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from harness.cache import cache_folder
 from harness.core.errors import InputError, ServiceError
 from harness.core.secrets import keys_in, redact
 from harness.models.backend import Daemons
@@ -89,7 +90,7 @@ class _Database:
     def __init__(self) -> None:
         ending = ExitStack()
         weakref.finalize(self, ending.close)
-        folder = ending.enter_context(TemporaryDirectory(prefix="harness-chroma-"))
+        folder = ending.enter_context(_temporary_folder())
         self.client = ending.enter_context(_chromadb().PersistentClient(folder, _settings()))
 
 
@@ -110,9 +111,15 @@ def import_before_threads_start() -> None:
 @cache
 def _chromadb() -> Any:
     # The import reads ./.env, and fails on a line such as MIGRATIONS=./db that is not meant for it.
-    with TemporaryDirectory() as empty, chdir(empty) if Path(".env").exists() else nullcontext():
+    with _temporary_folder() as empty, chdir(empty) if Path(".env").exists() else nullcontext():
         import chromadb
     return chromadb
+
+
+def _temporary_folder() -> TemporaryDirectory[str]:
+    """In the cache, the only place beside the run folder where a run writes."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return TemporaryDirectory(prefix="chroma-", dir=cache_folder(), ignore_cleanup_errors=True)
 
 
 def _settings() -> Any:

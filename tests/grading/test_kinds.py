@@ -19,6 +19,7 @@ SYNC = task("every four hours", "How often does the sync run?")
 DELAY = task("The supplier sent the wrong glass to the site.", "Why is the build late?")
 
 CASES = [
+    (task("2014", "What year did we move?"), "On 3 May 2014.", "You moved on 3 May."),
     (KIT, "A second-hand bike and a tent.", "A second-hand bike."),
     (LEASE, "It ends in Oct. 2031.", "It ends in Oct. 2032."),
     (SPEED, "1400", "1200"),
