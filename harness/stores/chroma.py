@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from harness.cache import cache_folder
 from harness.core.errors import InputError, ServiceError
 from harness.core.secrets import keys_in, redact
@@ -24,6 +26,7 @@ _HNSW = {
 }
 _NEVER = 10**9  # vectors between two saves of an index that nobody will open again
 _VECTORS_IN_A_CALL = 1000  # Chroma limits their number, and a server a request's bytes too
+_WORTH_A_WRITE = 32  # vectors
 _SECONDS_TO_ANSWER = 120
 _SECONDS_TO_GREET = 5
 
@@ -46,15 +49,24 @@ class ChromaIndex:
         self._create(name, _HNSW | {"sync_threshold": _NEVER})
 
     def add(self, ids: list[str], vectors: Vectors) -> None:
-        for part in _parts(ids):
-            self._call(self._collection.add, ids[part], vectors[part])
+        """Each write is a transaction of some milliseconds, so later small ones are gathered."""
+        self._gathered.update(zip(ids, vectors, strict=True))
+        if len(self._gathered) >= self._worth_a_write:
+            ids, vectors = list(self._gathered), np.array(list(self._gathered.values()))
+            for part in _parts(ids):
+                self._call(self._collection.add, ids[part], vectors[part])
+            self._gathered, self._worth_a_write = {}, _WORTH_A_WRITE
 
     def remove(self, ids: list[str]) -> None:
-        for part in _parts(ids):
-            self._call(self._collection.delete, ids[part])
+        written = [id_ for id_ in ids if self._gathered.pop(id_, None) is None]
+        for part in _parts(written):
+            self._call(self._collection.delete, written[part])
 
     def search(self, vector: Vectors, k: int) -> list[str]:
-        return list(self._call(self._collection.query, vector, n_results=k, include=[])["ids"][0])
+        found = self._call(self._collection.query, vector, n_results=k, include=["distances"])
+        distances = dict(zip(found["ids"][0], found["distances"][0], strict=True))
+        distances |= {id_: 1 - float(other @ vector) for id_, other in self._gathered.items()}
+        return sorted(distances, key=distances.__getitem__)[:k]
 
     def close(self) -> None:
         self._client.delete_collection(self._collection.name)
@@ -63,6 +75,8 @@ class ChromaIndex:
     def _create(self, name: str, hnsw: dict[str, object]) -> None:
         create = partial(self._client.create_collection, embedding_function=None)
         self._collection = self._call(create, name, configuration={"hnsw": hnsw})
+        self._gathered: dict[str, Vectors] = {}
+        self._worth_a_write = 1
 
     def _call(self, method: Callable[..., Any], *arguments: object, **named: object) -> Any:
         return method(*arguments, **named)

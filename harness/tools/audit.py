@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from random import Random
 from statistics import fmean
 
 import numpy as np
@@ -32,6 +33,7 @@ _FINDINGS = {
     "k_covers_history": "k covers the whole history, so retrieval cannot miss",
 }
 
+_MOST_REPEATED = 1000  # tasks; a whole history is slow to grade
 _REPEATABLE_MEMORIES = 200
 _CHANCE_FLIPS = 0.05  # of tasks, each way
 _POWER = 0.8
@@ -126,7 +128,7 @@ def _audit(suite: Suite, runtime: Runtime, judge: Judge, k: int) -> Audit:
         "constant": [(task, constant) for task in judged],
         "abstaining": [(task, "unknown") for task in judged],
         "echoing": [(task, task.question) for task in judged],
-        "repeat everything": everything,
+        "repeat everything": Random(0).sample(everything, min(len(everything), _MOST_REPEATED)),
     }
     graded = {name: grade_answers(runtime, judge, pairs) for name, pairs in answers.items()}
     return Audit(
