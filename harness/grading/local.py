@@ -1,9 +1,10 @@
 """The `local` judge, and `stance`, which is the same reading without the model."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from harness.cache import Cache
-from harness.core.scenario import Task
+from harness.core.scenario import Gold, Task
 from harness.core.text import mentions
 from harness.grading import cues, entailment
 from harness.grading.clauses import Firmness
@@ -20,11 +21,18 @@ class StanceVoter(KeylessVoter):
     name = "stance"
     _model: Entailment | None = None
 
+    def __init__(self) -> None:
+        # Agents and arms often give one answer to a task, as all do without memory.
+        self._read_once = lru_cache(maxsize=1024)(self._read)
+
     def decides(self, check: Check) -> bool:
         return super().decides(check) or subject_of(check.text) != check.text
 
     def check(self, task: Task, answer: str, checks: Sequence[Check]) -> Ballot:
-        gold = task.gold
+        return self._read_once(task.prompt, task.gold, answer, tuple(checks))
+
+    def _read(self, prompt: str, gold: Gold, answer: str, checks: Sequence[Check]) -> Ballot:
+        task = Task(id="", prompt=prompt, gold=gold)
         right = [*gold.parts] or wordings(task, checks[0].scoring)
         values = [*right, *gold.stale, *gold.rivals, *(v for c in gold.criteria for v in c.values)]
         response = Response(answer, task.prompt, values, whole=bool(gold.criteria))
@@ -87,6 +95,7 @@ class LocalVoter(StanceVoter, Rater):
     _model: Entailment
 
     def __init__(self, cache: Cache) -> None:
+        super().__init__()
         self._model = Entailment(cache)
 
     def identity(self) -> dict[str, str]:
