@@ -40,6 +40,9 @@ _TAKING_A_VACANCY = threading.Lock()
 class ChromaIndex:
     """One collection of a Chroma that is embedded in this process."""
 
+    _gathered: dict[str, Vectors]  # not written yet
+    _worth_a_write: int
+
     def __init__(self, name: str, scratch: Path) -> None:
         with _TAKING_A_VACANCY:
             if not _VACANCIES:
@@ -75,7 +78,7 @@ class ChromaIndex:
     def _create(self, name: str, hnsw: dict[str, object]) -> None:
         create = partial(self._client.create_collection, embedding_function=None)
         self._collection = self._call(create, name, configuration={"hnsw": hnsw})
-        self._gathered: dict[str, Vectors] = {}
+        self._gathered = {}
         self._worth_a_write = 1
 
     def _call(self, method: Callable[..., Any], *arguments: object, **named: object) -> Any:
