@@ -24,6 +24,7 @@ _LARGEST_READ_WHOLE = 2**26
 _LARGEST_SCRIPT = 2**20
 _MOST_IN_A_FOLDER = 200
 _PATH_LIKE = re.compile(r"""(["']?)([\w./-]+)""")
+_READS_A_VARIABLE = ("environ", "environ.get", "environ.setdefault", "getenv")
 _TASK_FOLDER = re.compile(r"/harness-\w{8}/")  # the temporary one in which an episode acts
 
 _imported: dict[str, tuple[object, str]] = {}  # by file: its module's spec, and its first digest
@@ -141,7 +142,10 @@ class Sources:
             self._follow(_parsed(file), file, ())
 
     def _follow(self, tree: ast.AST, file: Path, folders: Sequence[str]) -> None:
-        """Add all that the code imports, even in a method that has not run yet."""
+        """Add the code's imports and environment variables, even where it has not run yet."""
+        if scopes.is_users_file(str(file)):
+            for name in _variables_read(tree):
+                self.digests[f"variable {name}"] = _keyless_digest(f"{name}={os.getenv(name)}")
         for level, name in _imports(tree):
             top, beside = name.partition(".")[0], str(file.parent)
             if level:
@@ -223,11 +227,16 @@ def _file_digest(path: Path) -> str:
         status = path.stat()
         if status.st_size > _LARGEST_READ_WHOLE:  # such as a model's weights
             return digest(status.st_size, status.st_mtime_ns)
-        if ".env" in (path.name, path.suffix):  # a new key continues a run
-            return digest(ascii(redact(path.read_text(errors="replace"))))
+        if ".env" in (path.name, path.suffix):
+            return _keyless_digest(path.read_text(errors="replace"))
         return hashlib.blake2b(path.read_bytes(), digest_size=16).hexdigest()
     except OSError:
         return "unreadable"
+
+
+def _keyless_digest(settings: str) -> str:
+    """A new key continues a run."""
+    return digest(ascii(redact(settings)))
 
 
 def _refuse_if_stale(name: str) -> None:
@@ -280,6 +289,17 @@ def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
             case ast.Call(func=called, args=[ast.Constant(value=str(name)), *_]):
                 if ast.unparse(called).endswith(("import_module", "__import__")) and name[:1] > ".":
                     yield 0, name
+
+
+def _variables_read(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case (
+                ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
+                | ast.Subscript(value=reader, slice=ast.Constant(value=str(name)), ctx=ast.Load())
+            ):
+                if ast.unparse(reader).endswith(_READS_A_VARIABLE):
+                    yield name
 
 
 def _module_files(root: str, name: str) -> Iterator[Path]:

@@ -355,3 +355,20 @@ def test_a_built_in_agent_may_move_but_the_tool_loop_may_not_change(cli):
         loop = copy / "engine/solvers/tool_loop.py"
         loop.write_text(loop.read_text().replace("reply briefly", "reply at length"))
         assert "source (the tool loop)" in cli(*command, **there).stderr
+
+
+@pytest.mark.parametrize(
+    "read", ["os.environ['DEPTH']", "os.environ.get('DEPTH', '')", "getenv('DEPTH')"]
+)
+def test_a_changed_environment_variable_is_refused_by_name_but_a_new_key_is_not(read, monkeypatch):
+    top = "import os\nfrom os import getenv\nos.environ['MY_API_KEY']"
+    write({"a.py": adapter(top, f"return [{read}]")})
+    options = {"agents": "a.py:Mine", "retrieval_only": True}
+    monkeypatch.setenv("DEPTH", "3")
+    for key in ("first-key-0123", "second-key-4567"):
+        monkeypatch.setenv("MY_API_KEY", key)
+        run("out", SUITE, **options)
+    assert recalled("out") == {"3"}
+    monkeypatch.setenv("DEPTH", "4")
+    with pytest.raises(InputError, match="variable DEPTH"):
+        run("out", SUITE, **options)

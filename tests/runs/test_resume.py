@@ -34,7 +34,7 @@ class Flaky:
 
     def __call__(self, prompt):
         self.prompts.append(prompt)
-        return 1 / 0 if os.environ.get("OUTAGE") and "L1x0?" in prompt else reader(prompt)
+        return 1 / 0 if Path("outage").exists() and "L1x0?" in prompt else reader(prompt)
 
 
 def contents(folder):
@@ -64,9 +64,10 @@ def assert_same_run(folder, clean):
 
 def test_resume_retries_errors_and_never_wrong_answers(tmp_path, monkeypatch):
     options = {"agents": KeepEverything, "k": 2}
-    monkeypatch.setenv("OUTAGE", "1")
+    monkeypatch.chdir(tmp_path)
+    Path("outage").touch()
     assert run(tmp_path / "run", model=Flaky(), **options).errors == 2
-    monkeypatch.delenv("OUTAGE")
+    Path("outage").unlink()
     mended = Flaky()
     run(tmp_path / "run", model=mended, **options)
     assert len(mended.prompts) == 2
