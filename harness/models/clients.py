@@ -15,7 +15,6 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 from pydantic_core import from_json
-from urllib3.exceptions import HTTPError
 
 from harness.models.backend import Json, Request
 from harness.models.endpoint import Endpoint, Explain
@@ -127,7 +126,7 @@ class OpenAIClient:
             whole=whole,
         )
 
-    def _post(self, body: Json, explain: Explain | None) -> bytearray:
+    def _post(self, body: Json, explain: Explain | None) -> bytes:
         body, path = dict(body), f"{self._endpoint.path}/chat/completions"
         if self._wants_the_new_name and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
@@ -211,7 +210,7 @@ class Ollama:
         with self._lock:
             if self._may_be_ollama and not self.recognised:
                 self._may_be_ollama = False
-                with suppress(Fault, HTTPError, OSError, *_NOT_OLLAMAS_ANSWER):
+                with suppress(Fault, *_NOT_OLLAMAS_ANSWER):
                     greeting = self._ask("version", timeout=_SECONDS_TO_GREET)
                     self.recognised = set(greeting) == {"version"}
             if self.recognised and not self._asked:

@@ -14,6 +14,7 @@ from enum import Enum, auto
 from itertools import count
 from typing import Any, TypeVar
 
+import pycurl
 from pydantic import ValidationError
 
 from harness.core.errors import ModelError
@@ -31,7 +32,9 @@ _MOST_SEARCHED = 4000
 _NO_CONNECTION = "ConnectError|ConnectTimeout|ConnectionRefused|NewConnection|NameResolution"
 _BAD_TEMPERATURE = "the model does not take this temperature; add ?temperature=default"
 _BAD_OPTION = "the model does not take one of the options"
-_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+_NOT_TLS = re.compile("wrong.version.number|record.layer.failure", re.IGNORECASE)
+_PLAIN_HTTP = "the service does not speak HTTPS; try http://"
+_TIMED_OUT = "no reply came in time; raise the option timeout=SECONDS"
 
 
 class FaultKind(Enum):
@@ -234,19 +237,43 @@ def diagnose(error: Exception) -> Fault:
     described = f"{type(error).__name__}: {error}"
     if tls := next((cause for cause in chain if isinstance(cause, ssl.SSLError)), None):
         if isinstance(tls, ssl.SSLCertVerificationError):
-            advice = "name the file of its authority in SSL_CERT_FILE"
-            said = f"the service's certificate is not trusted ({tls.verify_message}); {advice}"
-            return Fault(FaultKind.EVERY_REQUEST, said)
-        if tls.reason in _NOT_TLS:
-            return Fault(FaultKind.EVERY_REQUEST, "the service does not speak HTTPS; try http://")
+            return _untrusted(tls.verify_message)
+        if _NOT_TLS.search(str(tls)):
+            return Fault(FaultKind.EVERY_REQUEST, _PLAIN_HTTP)
     if any(_named(cause, _NO_CONNECTION) for cause in chain):
-        return Fault(FaultKind.UNREACHABLE, f"cannot connect to the service ({described})")
+        return _unreachable(described)
     if any(_named(cause, "Timeout") for cause in chain):
-        return Fault(FaultKind.OVERLOAD, "no reply came in time; raise the option timeout=SECONDS")
+        return Fault(FaultKind.OVERLOAD, _TIMED_OUT)
     if isinstance(error, ValidationError):
         described = first_problem(error)
-    broken = Fault(FaultKind.PASSING, f"the reply was broken or cut short ({described})")
-    return _from_wording(described, f"({described})") or broken
+    return _from_wording(described, f"({described})") or _broken(described)
+
+
+def from_transfer(code: int, said: str, sent: bool) -> Fault:
+    """What an error of libcurl means, before the request was `sent` or after."""
+    if code in (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE):
+        return _untrusted(said)
+    if _NOT_TLS.search(said):
+        return Fault(FaultKind.EVERY_REQUEST, _PLAIN_HTTP)
+    if not sent:
+        return _unreachable(said)
+    if code == pycurl.E_OPERATION_TIMEDOUT:
+        return Fault(FaultKind.OVERLOAD, _TIMED_OUT)
+    return _broken("the connection dropped" if code == pycurl.E_ABORTED_BY_CALLBACK else said)
+
+
+def _untrusted(why: str) -> Fault:
+    advice = "name the file of its authority in SSL_CERT_FILE"
+    said = f"the service's certificate is not trusted ({why}); {advice}"
+    return Fault(FaultKind.EVERY_REQUEST, said)
+
+
+def _unreachable(why: str) -> Fault:
+    return Fault(FaultKind.UNREACHABLE, f"cannot connect to the service ({why})")
+
+
+def _broken(why: str) -> Fault:
+    return Fault(FaultKind.PASSING, f"the reply was broken or cut short ({why})")
 
 
 def from_status(status: int, said: str, headers: Mapping[str, str]) -> Fault:

@@ -13,7 +13,6 @@ from math import ceil
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
-from urllib3.exceptions import HTTPError
 
 from harness.core.errors import ModelError, RunStopped
 from harness.core.secrets import hide, redact
@@ -121,7 +120,7 @@ class HostedBackend(Backend):
     def room(self, max_tokens: int, material: Iterable[str] = ()) -> int | None:
         window = self._provider.window
         if self._ollama and _may_overflow(material):
-            with suppress(Fault, HTTPError, OSError):  # the call will ask again, and report it
+            with suppress(Fault):  # the call will ask again, and report it
                 self._ollama.ask_window()
             window = self._window(self._ollama)
         if (window := window or self._provider.published_window()) is None:

@@ -1,20 +1,29 @@
 """Gateways, proxies and certificates."""
 
 import datetime
+import json
+import os
+import select
+import signal
 import socket
 import ssl
+import subprocess
+import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from hosted_rig import connect, in_turn  # noqa: F401
-from loopback import Loopback, Response, error
+from loopback import DISCONNECT, HANG, Loopback, Response, completion, error
 
-from harness.core.errors import InputError, ModelError, RunStopped
+from harness.core.errors import ModelError, RunStopped
 from harness.models.chat import chat_model_for
+from harness.models.endpoint import Endpoint
+from harness.models.faults import Fault, from_status
 
 # ruff: noqa: F811
 
@@ -69,12 +78,23 @@ def test_an_error_beside_half_an_answer_is_tried_again(connect):
         assert connect(server.spec())("capital") == "Paris"
 
 
+class SaysParis(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        body = json.dumps(completion("Paris").body).encode()
+        self.send_response(200)
+        self.send_header("content-length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+
 @pytest.fixture
 def self_signed(tmp_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name = x509.Name.from_rfc4514_string("CN=127.0.0.1")
+    name = x509.Name.from_rfc4514_string("CN=localhost")
     tomorrow = now + datetime.timedelta(1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, tomorrow)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
     pem, plainly = serialization.Encoding.PEM, serialization.NoEncryption()
     (tmp_path / "pem").write_bytes(
         builder.sign(key, hashes.SHA256()).public_bytes(pem)
@@ -83,15 +103,11 @@ def self_signed(tmp_path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "pem")
 
-    def serve():
-        with suppress(OSError):
-            while True:
-                with listener.accept()[0] as caller, suppress(ssl.SSLError):
-                    context.wrap_socket(caller, server_side=True).close()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield f"https://127.0.0.1:{listener.getsockname()[1]}/v1"
+    with HTTPServer(("127.0.0.1", 0), SaysParis) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"https://localhost:{server.server_port}/v1"
+        server.shutdown()
 
 
 def test_an_untrusted_certificate_stops_the_run_at_the_first_try(connect, ask, self_signed):
@@ -99,6 +115,79 @@ def test_an_untrusted_certificate_stops_the_run_at_the_first_try(connect, ask, s
     with pytest.raises(RunStopped, match=r"not trusted.*SSL_CERT_FILE"):
         ask(model)
     assert model.backend.setbacks == 1
+
+
+def test_a_named_certificate_is_trusted_for_its_own_host(
+    connect, self_signed, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "pem"))
+    assert connect(f"openai:m?base_url={self_signed}")("capital") == "Paris"
+    with pytest.raises(RunStopped, match="not trusted"):
+        connect(f"openai:m?base_url={self_signed.replace('localhost', '127.0.0.1')}")("capital")
+
+
+def test_a_file_that_holds_no_certificates_is_named(connect, self_signed, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent"))
+    with pytest.raises(RunStopped, match=r"absent.*SSL_CERT_FILE"):
+        connect(f"openai:m?base_url={self_signed}")("capital")
+
+
+def test_https_to_a_plain_server_is_told_so(connect):
+    def refuse():
+        with listener.accept()[0] as caller:
+            caller.recv(4096)
+            caller.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, daemon=True).start()
+        with pytest.raises(RunStopped, match="does not speak HTTPS"):
+            connect(f"openai:m?base_url=https://127.0.0.1:{listener.getsockname()[1]}")("capital")
+
+
+def test_a_request_is_sent_once_when_a_kept_connection_drops():
+    with (
+        Loopback(in_turn("first", DISCONNECT, "third")) as server,
+        closing(Endpoint(server.url, "", 5, from_status)) as endpoint,
+    ):
+        endpoint.send("POST", "/v1", {})
+        with pytest.raises(Fault, match="connection dropped"):
+            endpoint.send("POST", "/v1", {})
+        assert len(server.requests) == 2
+        assert b"third" in endpoint.send("POST", "/v1", {})
+
+
+def test_a_line_break_cannot_add_a_header():
+    with Loopback() as server, pytest.raises(ValueError, match="control character"):
+        Endpoint(server.url, "", 5, from_status).send("POST", "/v1", {}, headers={"a": "b\r\nc: d"})
+    assert not server.requests
+
+
+def test_ctrl_c_ends_a_request_of_the_main_thread():
+    def interrupt(_):
+        os.kill(os.getpid(), signal.SIGINT)
+        return HANG
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with Loopback(interrupt) as server, pytest.raises(KeyboardInterrupt):
+            Endpoint(server.url, "", 600, from_status).send("POST", "/v1", {})
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def test_many_calls_at_once_outgrow_a_low_limit_of_open_files():
+    program = """
+import resource, sys
+from harness.models import open_backend
+from harness.models.backend import Request
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1024))
+backend = open_backend(sys.argv[1], 128)
+for call in [backend.submit(Request(str(n), 1)) for n in range(128)]:
+    call.result()
+"""
+    with Loopback(delay=0.5) as server:
+        subprocess.run([sys.executable, "-c", program, server.spec(retries=0)], check=True)
+    assert len(server.requests) == 128
 
 
 @pytest.fixture
@@ -119,7 +208,28 @@ def test_a_proxy_is_used_however_it_is_written(connect, proxied, variable, schem
         assert connect(server.spec())("a") == "direct"
 
 
-def test_a_socks_proxy_is_refused_by_name(connect, proxied):
-    with Loopback() as server, pytest.raises(InputError, match=r"all_proxy.*no_proxy"):
-        proxied("all_proxy", server.root.replace("http", "socks5"))
-        connect(server.spec())
+def test_a_proxy_gets_its_login(connect, proxied):
+    with Loopback("direct") as server, Loopback("by proxy") as proxy:
+        proxied("http_proxy", proxy.root.replace("//", "//ola:p%40ss@"))
+        assert connect(server.spec())("a") == "by proxy"
+    assert proxy.requests[0].headers["proxy-authorization"] == "Basic b2xhOnBAc3M="
+
+
+def test_a_socks_proxy_is_used(connect, proxied):
+    def pass_on():
+        with listener.accept()[0] as caller, suppress(OSError):
+            caller.recv(64)
+            caller.sendall(b"\5\0")  # no login
+            ports.append(int.from_bytes(caller.recv(64)[-2:]))
+            with socket.create_connection(("127.0.0.1", ports[0])) as target:
+                caller.sendall(b"\5\0\0\1" + bytes(6))
+                other = {caller: target, target: caller}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(4096):
+                    other[ready].sendall(data)
+
+    ports = []
+    with Loopback("Paris") as server, socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=pass_on, daemon=True).start()
+        proxied("all_proxy", f"socks5://127.0.0.1:{listener.getsockname()[1]}")
+        assert connect(server.spec())("capital") == "Paris"
+    assert [f"http://127.0.0.1:{port}" for port in ports] == [server.root]

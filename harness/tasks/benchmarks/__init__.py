@@ -19,7 +19,7 @@ from http import HTTPStatus
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from harness.core import limits
 from harness.core.console import Progress, say
@@ -84,7 +84,6 @@ def leaves(value: object, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
 def fetch(source: Source) -> Path:
     """The data's path in the cache. It appears there whole, or not at all."""
     from filelock import FileLock
-    from urllib3.exceptions import HTTPError
 
     from harness.cache import cache_folder
 
@@ -100,7 +99,7 @@ def fetch(source: Source) -> Path:
                     if source.folder:
                         data = _unpack(data, source.folder, Path(scratch, "unpacked"))
                     data.rename(cached / name)
-    except (HTTPError, zipfile.BadZipFile, OSError, ValueError) as error:
+    except (zipfile.BadZipFile, OSError, ValueError) as error:
         raise InputError(
             f"cannot download {source.url}: {error}. With a copy, write {source.name}:PATH"
         ) from None
@@ -108,26 +107,40 @@ def fetch(source: Source) -> Path:
 
 
 def _download(source: Source, target: Path) -> Path:
-    from urllib3 import Retry
+    import pycurl
 
-    from harness.models.endpoint import connections
+    from harness.models.endpoint import curl_options, new_curl
 
     say(f"{source.name}: downloading {source.url}")
-    redirects_only = Retry(total=None, connect=0, read=0, other=0, redirect=10)
-    with connections(source.url).request(
-        "GET", source.url, preload_content=False, timeout=_TIMEOUT_SEC, retries=redirects_only
-    ) as response:
-        if response.status != HTTPStatus.OK:
-            raise ValueError(f"the server answered {response.status}")
-        if response.headers.get("content-type", "").startswith("text/html"):
-            raise ValueError("the server sent a web page, such as a proxy's login")
-        size = int(response.headers.get("content-length", 0))
-        progress = Progress(f"{source.name}, MB", size // _MEGABYTE or None)
-        with target.open("wb") as file:
-            for chunk in response.stream(_MEGABYTE):
-                file.write(chunk)
-                limits.enforce(file.tell(), limits.DOWNLOAD_BYTES, "bytes", source.url)
-                progress.advance()
+    progress = Progress(f"{source.name}, MB")
+
+    def advance(size: int, received: int, *_: int) -> None:
+        progress.total = size // _MEGABYTE or None
+        progress.advance(received // _MEGABYTE - progress.done)
+
+    with target.open("wb") as file:
+        options = curl_options(source.url) | {
+            pycurl.URL: source.url,
+            pycurl.FOLLOWLOCATION: True,
+            pycurl.WRITEDATA: file,
+            pycurl.MAXFILESIZE_LARGE: limits.DOWNLOAD_BYTES,
+            pycurl.CONNECTTIMEOUT: _TIMEOUT_SEC,
+            pycurl.LOW_SPEED_TIME: _TIMEOUT_SEC,
+            pycurl.LOW_SPEED_LIMIT: 1,  # byte a second
+            pycurl.XFERINFOFUNCTION: advance,
+            pycurl.NOPROGRESS: False,
+        }
+        try:
+            (curl := new_curl(options)).perform()
+        except pycurl.error as error:
+            code, said = cast(tuple[int, str], error.args)
+            if code == pycurl.E_FILESIZE_EXCEEDED:
+                said = f"it is over the limit of {limits.DOWNLOAD_BYTES:,} bytes"
+            raise ValueError(f"it did not complete ({said})") from None
+    if (status := curl.getinfo(pycurl.RESPONSE_CODE)) != HTTPStatus.OK:
+        raise ValueError(f"the server answered {status}")
+    if (curl.getinfo(pycurl.CONTENT_TYPE) or "").startswith("text/html"):
+        raise ValueError("the server sent a web page, such as a proxy's login")
     return target
 
 
