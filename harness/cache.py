@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _KEYS_IN_A_QUERY = 500
 _SECONDS_BETWEEN_LAZY_WRITES = 1
+_MARKS = 2**21
 
 
 def cache_folder() -> Path:
@@ -116,6 +117,24 @@ class Cache:
         self._disconnect()
         for suffix in ("", "-wal", "-shm"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+
+
+class OwnCache(Cache):
+    """One that nothing else writes to. If it is new, most misses need not wait for its writes."""
+
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(path)
+        # Keys share these marks, so that memory stays flat. A shared one only costs a query.
+        self._may_hold = bytearray([bool(path and path.exists())]) * _MARKS
+
+    def get(self, keys: Sequence[str]) -> dict[str, bytes]:
+        likely = [key for key in keys if self._may_hold[hash(key) % _MARKS]]
+        return super().get(likely) if likely else {}
+
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        for key in entries:
+            self._may_hold[hash(key) % _MARKS] = True
+        super().put(entries)
 
 
 def _open(location: str) -> sqlite3.Connection:

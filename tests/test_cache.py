@@ -2,7 +2,7 @@ import sqlite3
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from harness.cache import Cache
+from harness.cache import Cache, OwnCache
 
 
 def test_a_damaged_entry_or_file_is_a_miss(tmp_path):
@@ -44,3 +44,14 @@ def test_a_put_larger_than_one_statement_is_whole_and_committed(tmp_path):
     assert reader.get(list(entries)) == entries
     writer.close()
     reader.close()
+
+
+def test_an_own_cache_finds_what_it_and_an_earlier_one_wrote(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cache._MARKS", 7)  # so that keys share them
+    path, keys = tmp_path / "calls.sqlite", [str(n) for n in range(40)]
+    first = OwnCache(path)
+    assert first.get(keys) == {} and not path.exists()
+    first.put(written := dict.fromkeys(keys[:3], b"x"))
+    assert first.get(keys) == written
+    first.close()
+    assert OwnCache(path).get(keys) == written

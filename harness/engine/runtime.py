@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from harness.agents import Agent
 from harness.agents.contract import Env
-from harness.cache import Cache, cache_folder
+from harness.cache import Cache, OwnCache, cache_folder
 from harness.core.errors import InputError
 from harness.core.options import JudgeSpec, ModelSpec, Options, listed
 from harness.engine.plan import Plan
@@ -48,7 +48,7 @@ class Runtime(AbstractContextManager["Runtime"]):
         self.stopping = threading.Event()
         self.folder = folder
         self.spent_by_workers: dict[object, int] = {}
-        self.own_cache = own_cache or Cache(folder and folder / "calls.sqlite")
+        self.own_cache = own_cache or OwnCache(folder and folder / "calls.sqlite")
         self._used: set[str] = set()
         self._opened: list[Calls] = []
         self._until_run_ends = ExitStack()
