@@ -14,7 +14,6 @@ from enum import Enum, auto
 from itertools import count
 from typing import Any, TypeVar
 
-import pycurl
 from pydantic import ValidationError
 
 from harness.core.errors import ModelError
@@ -251,6 +250,8 @@ def diagnose(error: Exception) -> Fault:
 
 def from_transfer(code: int, said: str, sent: bool) -> Fault:
     """What an error of libcurl means, before the request was `sent` or after."""
+    import pycurl  # which a run with a local model never loads
+
     if code in (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CACERT_BADFILE):
         return _untrusted(said)
     if _NOT_TLS.search(said):
