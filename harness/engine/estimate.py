@@ -11,6 +11,7 @@ from harness.core.errors import InputError
 from harness.core.options import Options
 from harness.core.stream import taught, with_histories
 from harness.core.text import estimate_tokens
+from harness.engine.early_stop import require_random_sample
 from harness.engine.job import Attempt, Collected, Job, jobs_left
 from harness.engine.plan import make_plans
 from harness.engine.runtime import Runtime
@@ -51,7 +52,9 @@ def estimate_run(options: Options) -> Estimate:
     with Runtime.for_plans(plans) as runtime:
         if (folder := RunFolder(plans[0].out)).manifest_path.exists() and not options.overwrite:
             try:
-                log.settled = Ledger(folder, Witness(plans, runtime)).settled
+                ledger = Ledger(folder, Witness(plans, runtime))
+                require_random_sample(plans[0], ledger)
+                log.settled = ledger.settled
             except InputError as refusal:
                 say(f"{refusal}\nThis estimate is for a new folder.")
         return estimate_jobs(job for plan in plans for job in jobs_left(plan, runtime, log))

@@ -13,7 +13,7 @@ from harness.core.options import Options
 from harness.core.scenario import Task
 from harness.core.text import estimate_tokens
 from harness.engine.canary import plant_canaries
-from harness.engine.early_stop import waves
+from harness.engine.early_stop import require_random_sample, waves
 from harness.engine.estimate import estimate_jobs
 from harness.engine.faults import faults_of
 from harness.engine.job import Attempt, Job, Log, jobs_left
@@ -34,9 +34,10 @@ from harness.runs.ledger import Ledger
 
 def run(options: Options) -> Report:
     plans = make_plans(options)  # one for each seed
+    check = partial(require_random_sample, plans[0])
     with (
         Runtime.for_plans(plans) as runtime,
-        Ledger.open(plans[0].out, Witness(plans, runtime), options.overwrite) as ledger,
+        Ledger.open(plans[0].out, Witness(plans, runtime), options.overwrite, check) as ledger,
     ):
         finished_before = len(ledger.passed)
         try:

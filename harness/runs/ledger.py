@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,13 +79,19 @@ class Ledger:
     @classmethod
     @contextmanager
     def open(
-        cls, path: Path, run: Manifest | LiveManifest, overwrite: bool = False
+        cls,
+        path: Path,
+        run: Manifest | LiveManifest,
+        overwrite: bool = False,
+        check: Callable[["Ledger"], None] = lambda ledger: None,
     ) -> Iterator["Ledger"]:
+        """`check` may refuse what the folder holds, before anything in it is changed."""
         folder = RunFolder(path.absolute())
         with folder.locked(), pinned_imports(), changes_as_state(), ExitStack() as stack:
             if overwrite and folder.manifest_path.exists():
                 say(f"The old run is now in {folder.set_aside()}")
             ledger = cls(folder, run)
+            check(ledger)
             stack.callback(shutil.rmtree, folder.path / "scratch", ignore_errors=True)
             ledger._begin(stack)
             yield ledger
@@ -93,6 +99,11 @@ class Ledger:
     @property
     def has_errors(self) -> bool:
         return bool(self._failed)
+
+    @property
+    def logged(self) -> set[Key]:
+        """Every episode that has run, even to an error."""
+        return self.passed.keys() | self._failed
 
     def expect(self, episodes: int) -> None:
         self._progress = Progress("Episodes", episodes)

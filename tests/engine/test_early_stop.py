@@ -62,6 +62,56 @@ def test_a_finished_run_is_not_said_to_have_stopped_early(tmp_path):
     assert run(tmp_path, lockers(10, 6), until_decided=True) == whole
 
 
+def keep_episodes(folder, lines):
+    """What a kill would have left."""
+    journal = folder / "episodes.jsonl"
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:lines]))
+
+
+@pytest.mark.parametrize("rule", ["until_decided", "find_best"])
+def test_a_stop_rule_refuses_tasks_that_ran_in_the_order_of_the_suite(tmp_path, rule):
+    options = {"suite": lockers(10, 10), "agents": [Lookup, knowing(1)], "judge": "match"}
+    whole = run(tmp_path, **options)
+    keep_episodes(tmp_path, 100)
+    before = [(tmp_path / name).read_bytes() for name in ("manifest.json", "episodes.jsonl")]
+    for agents in (options["agents"], [knowing(2), knowing(9)]):
+        with pytest.raises(InputError, match="not a random sample"):
+            run(tmp_path, **options | {rule: True, "agents": agents})
+    assert [(tmp_path / n).read_bytes() for n in ("manifest.json", "episodes.jsonl")] == before
+    assert harness.estimate(**options, model=reader, out=tmp_path, **{rule: True}).episodes == 400
+    assert run(tmp_path, **options) == whole
+
+
+def test_a_stop_rule_first_fills_the_wave_that_an_earlier_run_broke_off(tmp_path):
+    options = {"suite": lockers(10, 10), "judge": "match"}
+    run(tmp_path / "run", max_tokens=10**9, **options)
+    keep_episodes(tmp_path / "run", 2 * 50)
+    assert run(tmp_path / "run", until_decided=True, **options).stopped == "decided"
+    run(tmp_path / "drawn", limit=60, **options)
+    ran, drawn = ([each.key for each in episodes(tmp_path / name)] for name in ("run", "drawn"))
+    assert ran == drawn
+
+
+def test_a_search_for_the_best_that_was_killed_ends_as_an_unbroken_one(tmp_path):
+    options = {"suite": lockers(10, 20), "agents": FIELD, "judge": "match", "find_best": True}
+    unbroken = run(tmp_path, **options)
+    keep_episodes(tmp_path, len(episodes(tmp_path)) - 15)
+    assert run(tmp_path, **options) == unbroken
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sign_that_is_called_settled_is_the_sign_of_the_reported_interval(tmp_path, seed):
+    suite = lockers(20, 10)
+    for scenario in suite:
+        scenario["tasks"][5:] = [
+            {"id": f"u{n}", "prompt": f"Who owns bike {n}?", "answer": None} for n in range(5)
+        ]
+    options = {"agents": knowing(1), "judge": "match", "seed": seed, "until_decided": True}
+    report = run(tmp_path, suite, **options)
+    assert report.stopped == "decided"
+    assert report.agents["Knows1"].utility.ci95_pp[0] > 0
+
+
 def test_an_agent_is_closed_after_its_last_task(tmp_path):
     alive, counts = set(), []
 
