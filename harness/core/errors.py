@@ -56,15 +56,20 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}. {hint}")
 
 
+def causes(error: BaseException | None) -> list[BaseException]:
+    """An exception and all that led to it."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
+
+
 def comes_from_outside(error: BaseException | None) -> bool:
     """Whether the machine, the network or a server's reply is behind an exception."""
-    causes: list[BaseException] = []
-    while error and error not in causes:
-        causes.append(error)
-        error = error.__cause__ or error.__context__
     return any(
         isinstance(cause, OSError | MemoryError)
         or hasattr(cause, "response")
         or hasattr(cause, "status_code")
-        for cause in causes
+        for cause in causes(error)
     )

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from harness.core.errors import ModelError
+from harness.core.errors import ModelError, causes
 from harness.core.secrets import redact
 
 T = TypeVar("T")
@@ -225,7 +225,7 @@ def diagnose(error: Exception) -> Fault:
         return error
     if type(error) is ValueError and error.args and isinstance(error.args[0], dict):
         return from_error_in_reply(error.args[0])  # as LangChain's clients pass it on
-    chain = list(_causes(error))
+    chain = causes(error)
     for cause in chain:
         if status := _status(cause):
             response: Any = getattr(cause, "response", None)
@@ -348,12 +348,6 @@ def _quote(status: int, said: str) -> str:
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         said = json.loads(said)["error"]["message"]
     return f"(HTTP {status}: {said})"
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 def _status(error: BaseException) -> int | None:
