@@ -12,7 +12,7 @@ import numpy as np
 from ctranslate2.converters import TransformersConverter
 
 from harness.models import native, pytorch, quantize
-from harness.models.batching import PromptIds
+from harness.models.inference import PromptIds
 from harness.models.snapshot import Snapshot
 from harness.models.tokenizer import Tokenizer, find_chat_template
 

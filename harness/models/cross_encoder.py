@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from harness.core.errors import InputError, ModelError
-from harness.models.batching import Encoded, Rows, Texts
 from harness.models.encoding import Encoder
+from harness.models.inference import Encoded, Rows, Texts
 from harness.models.snapshot import Snapshot
 
 _USUAL_LIMIT = 512

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.models.batching import Engine, PromptIds, Rows
+from harness.models.inference import Engine, PromptIds, Rows
 from harness.models.native import ONNX_FILE, onnx_session
 from harness.models.snapshot import stop_ids
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from harness.cache import Cache
 from harness.core.errors import RunStopped
-from harness.models.batching import Rows
 from harness.models.encoding import Encoder
+from harness.models.inference import Rows
 from harness.models.snapshot import read_json
 
 _E5 = re.compile(r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)

@@ -12,9 +12,9 @@ from pydantic import PositiveInt
 
 from harness.core.errors import InputError, ModelError
 from harness.models.backend import Backend, Reply, Request
-from harness.models.batching import (
+from harness.models.batching import Batcher
+from harness.models.inference import (
     LARGEST_WHOLE,
-    Batcher,
     Engine,
     PromptIds,
     best_device,

@@ -18,7 +18,7 @@ from filelock import FileLock
 from harness.cache import cache_folder
 from harness.core.console import say
 from harness.core.text import digest
-from harness.models.batching import LARGEST_WHOLE, Encoded, Engine, PromptIds, Rows
+from harness.models.inference import LARGEST_WHOLE, Encoded, Engine, PromptIds, Rows
 from harness.models.snapshot import Snapshot, files_digest, read_json, stop_ids
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when ONNX Runtime starts

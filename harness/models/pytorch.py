@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from harness.models.batching import Encoded, Engine, Job, PromptIds, Result, Rows
+from harness.models.inference import Encoded, Engine, Job, PromptIds, Result, Rows
 from harness.models.snapshot import read_json, stop_ids
 
 _SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}

@@ -26,8 +26,8 @@ from onnx import TensorProto, helper
 from scipy.linalg import hadamard
 from torch.nn.utils.parametrize import register_parametrization
 
-from harness.models.batching import LARGEST_WHOLE, PromptIds
 from harness.models.decoder import OnnxGenerator
+from harness.models.inference import LARGEST_WHOLE, PromptIds
 from harness.models.native import ONNX_FILE
 from harness.models.pytorch import load
 

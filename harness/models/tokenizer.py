@@ -10,7 +10,7 @@ from typing import NoReturn
 import tokenizers
 
 from harness.core.errors import InputError
-from harness.models.batching import Encoded, Texts
+from harness.models.inference import Encoded, Texts
 from harness.models.reasoning import left_open, marks_reasoning
 from harness.models.snapshot import Snapshot, read_json
 

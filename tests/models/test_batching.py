@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.core.errors import ModelError, RunStopped
-from harness.models.batching import Batcher, Engine
+from harness.models.batching import Batcher
+from harness.models.inference import Engine
 
 
 @dataclass(frozen=True)

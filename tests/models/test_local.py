@@ -9,8 +9,8 @@ import pytest
 from harness.core.errors import InputError, ModelError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
-from harness.models.batching import PromptIds
 from harness.models.decoder import OnnxGenerator
+from harness.models.inference import PromptIds
 from harness.models.local import _checked_engine, _Dialect
 from harness.models.native import CTranslateGenerator
 from harness.models.snapshot import find_snapshot
@@ -208,7 +208,7 @@ backend.identity(), backend.room(8), backend.count_tokens("a"), backend.unreadab
 assert "ctranslate2" not in sys.modules
 backend.submit(Request("Hello", 2)).result()
 Embedder(DEFAULT_EMBEDDER, Cache()).documents(["Hello"])
-from harness.models.batching import best_device
+from harness.models.inference import best_device
 assert best_device() != "cpu" or not {{"torch", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,8 +10,8 @@ import pytest
 from harness.core.errors import InputError, RunStopped
 from harness.models import open_backend
 from harness.models.backend import Request
-from harness.models.batching import PromptIds
 from harness.models.decoder import OnnxGenerator
+from harness.models.inference import PromptIds
 from harness.models.local import QUANTIZED_FAMILIES
 from harness.models.snapshot import find_snapshot
 
