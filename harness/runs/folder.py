@@ -20,11 +20,12 @@ from harness.runs.manifest import FORMAT, Manifest
 
 R = TypeVar("R", bound=BaseModel)
 
-_OVERWRITTEN = (
-    *("manifest.json", "episodes.jsonl", "ingests.jsonl", "report.md", "report.json"),
-    *("plots", "scratch", "streams", "texts"),
-)
 _SAMPLE_FILE = "sample.json"
+_OWN_FILES = (
+    *("manifest.json", "episodes.jsonl", "ingests.jsonl", "report.md", "report.json"),
+    *("plots", "scratch", "streams", "texts", _SAMPLE_FILE),
+)
+_REPLIES = [f"calls.sqlite{suffix}" for suffix in ("", "-wal", "-shm", ".lock")]
 _LONGEST_IN_A_LINE = 100_000  # characters
 _PIECE = 20_000  # prompts that start alike share all their pieces but the last
 
@@ -72,10 +73,14 @@ class RunFolder:
         return list(latest.values())
 
     def require_unused(self) -> None:
-        """Refuse to start a run where it would overwrite or delete something."""
-        for path in (self.path / name for name in _OVERWRITTEN):
+        """Refuse to start a run where it would overwrite, delete or misread something."""
+        for path in (self.path / name for name in _OWN_FILES):
             if path.is_dir() or (path.exists() and path.stat().st_size):
                 raise InputError(f"{path} is in the way of a new run. Choose another --out")
+
+    def discard_replies(self) -> None:
+        for name in _REPLIES:
+            (self.path / name).unlink(missing_ok=True)
 
     def set_aside(self) -> Path:
         """Move the run to a new folder beside this one. Files that are not the run's stay."""
@@ -83,8 +88,7 @@ class RunFolder:
         here = self.path.resolve()
         names = (here.with_name(f"{here.name}.{number}") for number in count(1))
         aside = next(name for name in names if not os.path.lexists(name))
-        parts = {here / name for name in (*_OVERWRITTEN, _SAMPLE_FILE, "report.html")}
-        parts = {path for path in parts if path.exists()} | set(here.glob("calls.sqlite*"))
+        parts = filter(Path.exists, map(here.joinpath, (*_OWN_FILES, *_REPLIES, "report.html")))
         with _writing(aside):
             aside.mkdir()
             for path in sorted(parts, key=lambda path: path.name == self.manifest_path.name):

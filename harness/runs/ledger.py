@@ -183,8 +183,7 @@ class Ledger:
         episodes, ingests, dropped = self.folder.episodes, self.folder.ingests, self._dropped
         if not self.folder.manifest_path.exists():
             # Nothing says any longer which experiment these replies belong to.
-            for path in self.folder.path.glob("calls.sqlite*"):
-                path.unlink()
+            self.folder.discard_replies()
         if dropped:
             episodes.replace(e for e in self.folder.latest_episodes() if e.agent not in dropped)
             ingests.replace(i for i in ingests.read(Ingest) if not dropped.issuperset(i.agents))

@@ -236,7 +236,7 @@ def test_a_dry_run_counts_nothing_of_a_folder_that_it_could_not_continue(tmp_pat
     assert harness.estimate(**options, model=lambda prompt: "other").episodes == 24
 
 
-@pytest.mark.parametrize("name", ["scratch/notes.txt", "report.md", "manifest.json"])
+@pytest.mark.parametrize("name", ["scratch/notes.txt", "report.md", "manifest.json", "sample.json"])
 def test_a_folder_that_is_not_ours_keeps_its_files(tmp_path, name):
     theirs = tmp_path / name
     theirs.parent.mkdir(exist_ok=True)
@@ -244,6 +244,16 @@ def test_a_folder_that_is_not_ours_keeps_its_files(tmp_path, name):
     with pytest.raises(InputError, match=name.partition("/")[0]):
         run(tmp_path)
     assert theirs.read_text() == "{}"
+    assert not (tmp_path / "episodes.jsonl").exists()
+
+
+def test_a_backup_of_the_replies_is_neither_deleted_nor_set_aside(tmp_path):
+    (out := tmp_path / "run").mkdir()
+    (backup := out / "calls.sqlite.bak").write_text("mine")
+    for overwrite in (False, True):
+        run(out, overwrite=overwrite)
+        assert backup.read_text() == "mine"
+    assert (tmp_path / "run.1" / "calls.sqlite").exists()
 
 
 def test_ingests_of_a_run_without_results_are_not_counted_in_the_next(tmp_path):
