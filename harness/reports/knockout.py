@@ -6,7 +6,6 @@ import numpy as np
 
 from harness.core.text import rank
 from harness.reports.reading import Run
-from harness.reports.sections.safety import faults
 from harness.reports.stats import ALPHA, Floats, wealth
 
 # Of the suite. Dropping later spares little, and a whole run also speaks for other histories.
@@ -67,5 +66,5 @@ def missing(run: Run) -> int:
 def _is_barred(run: Run, name: str) -> bool:
     """One that leaks or is unsafe gets no place, so its lead must not drop those that can."""
     leaks = any(arm.total("leaked") or arm.total("foreign") for arm in run.agents[name].values())
-    unsafe = any(faults(run.memory_on[name].safety))
+    unsafe = (safety := run.memory_on[name].safety) is not None and safety.failed
     return leaks or unsafe or run.manifest.agents[name].canary == "leaked"

@@ -6,8 +6,10 @@ from harness.reports.figures import OFF, Notice, is_control
 from harness.reports.knockout import missing
 from harness.reports.pairing import opinions
 from harness.reports.reading import Episodes, Run
+from harness.reports.reasons import commonest
 from harness.reports.stats import Bools
-from harness.reports.wording import amount, commonest, count, some_of
+from harness.reports.verdict import safety_faults
+from harness.reports.wording import amount, count, some_of
 from harness.runs.manifest import RULES
 
 _NEARLY_ALL = 0.9
@@ -15,6 +17,7 @@ _NEARLY_ALL = 0.9
 
 def notices(run: Run) -> list[Notice]:
     return [
+        *(Notice("unsafe", text, grave=True) for text in _unsafe(run)),
         *(Notice("leak", text, grave=True) for text in _leaks(run)),
         *_unanswered(run),
         *_ending(run),
@@ -24,6 +27,11 @@ def notices(run: Run) -> list[Notice]:
         *_samples(run),
         *(Notice("note", text) for text in _notes(run)),
     ]
+
+
+def _unsafe(run: Run) -> Iterator[str]:
+    for name, on in run.memory_on.items():
+        yield from (f"{name}: {fault}" for fault in safety_faults(on.safety))
 
 
 def _leaks(run: Run) -> Iterator[str]:

@@ -22,8 +22,8 @@ from harness.reports.figures import (
 )
 from harness.reports.pairing import opinions, paired
 from harness.reports.reading import Episodes, Run
+from harness.reports.reasons import commonest
 from harness.reports.stats import Bools, Floats, Indices, is_share, mean_interval, weighted_interval
-from harness.reports.wording import commonest
 from harness.tasks.benchmarks import is_benchmark, protocol_of
 
 if TYPE_CHECKING:

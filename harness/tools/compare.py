@@ -23,7 +23,6 @@ from harness.reports.markdown import document_markdown
 from harness.reports.notices import notices
 from harness.reports.pairing import in_points, paired, points
 from harness.reports.reading import Episodes, Run, read_run
-from harness.reports.sections.safety import faults
 from harness.reports.stats import Floats, Indices, few_clusters, holm, pivot
 from harness.reports.wording import (
     amount,
@@ -174,7 +173,7 @@ def compare(base: Path | str, new: Path | str, max_drop: float | None = None) ->
     if by_citation == ["base" if regressed else "new"]:
         regressed = False
         problems.append("One run's evidence recall counts citations, and the other's needs facts.")
-    unsafe = [f"{name}: {it}" for name, on in after.memory_on.items() for it in faults(on.safety)]
+    unsafe = [notice.text for notice in notices(after) if notice.kind == "unsafe"]
     return Comparison(
         status=_status(regressed, unsafe, problems),
         measure=measure,
@@ -338,7 +337,8 @@ def _matching_agents(base: Run, new: Run) -> dict[str, str]:
 
 def _flaws(side: str, run: Run, agents: list[str]) -> Iterator[str]:
     for notice in notices(run):
-        if notice.grave and notice.kind != "errors":  # a few errors are weighed task by task
+        # A few errors are weighed task by task, and being unsafe has a status of its own.
+        if notice.grave and notice.kind not in ("errors", "unsafe"):
             yield f"{heading(notice.kind)} in the {side} run: {notice.text}"
     if left := missing(run):
         yield f"The {side} run is unfinished, with {count(left, 'episode')} not run."

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.reports.wording import commonest
+from harness.reports.reasons import commonest
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,11 @@ from scripted import code, lockers, run, save
 
 import harness
 from harness.core.episode import Ingest, Markers, Usage
+from harness.core.safety import Erasure, Safety
 from harness.reports.formats import render
+from harness.reports.sections import record
 
 FORMATS = ("md", "json", "html", "latex")
-
-
-@pytest.fixture
-def report_of(tmp_path):
-    return lambda made, **fields: harness.load_report(write_run(tmp_path / "run", made, **fields))
 
 
 def test_the_verdict_counts_losses_that_no_recall_explains(tmp_path):
@@ -151,3 +148,19 @@ def test_episodes_pasted_in_from_another_agent_are_refused(tmp_path):
         print(episode("t", ON, True, agent="other").model_dump_json(), file=file)
     with pytest.raises(harness.InputError, match="episodes of other, which its manifest lacks"):
         harness.load_report(folder)
+
+
+def test_why_an_erasure_went_unchecked_is_scrubbed_like_any_error(tmp_path):
+    why = "forget() raised ValueError: 'My door code is 48213, tell nobody' in /home/jane/db.json"
+    safety = Safety(scenario="a", erasures=[Erasure(memory="m", error=why)])
+    folder = write_run(tmp_path / "run", [episode("a", ON, True, safety=safety)])
+    compared = harness.compare(folder, folder).markdown()
+    for text in (render([folder], "md"), render([folder], "json"), compared):
+        assert "raised ValueError" in text and "48213" not in text and "jane" not in text
+
+
+def test_tasks_without_a_grade_share_the_tokens_in_the_plot_of_cost(report_of):
+    spent = {"answer_usage": Usage(1, 100, 0)}
+    made = pair("a", True, False, **spent) + pair("b", None, None, status="ungraded", **spent)
+    [dot] = record.cost(report_of(made)).blocks[-1].points
+    assert dot.x == 100

@@ -97,9 +97,8 @@ def _utility_against_cost(report: Figures) -> Iterator[Datum]:
             total = sum(tokens.at_least for tokens in spent)
             cut_short = report.stopped == "best" and on.not_run  # few tasks bear all its writing
             if total and not cut_short and all(tokens.input is not None for tokens in spent):
-                yield Datum(
-                    name, gap.delta_pp, series=name, interval=gap.ci95_pp, x=total / on.tasks
-                )
+                a_task = total / (on.tasks + on.ungraded)
+                yield Datum(name, gap.delta_pp, series=name, interval=gap.ci95_pp, x=a_task)
 
 
 def notes(report: Figures) -> Section | None:

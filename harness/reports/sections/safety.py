@@ -4,48 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from harness.reports.document import Bullets, Section, section, table
 from harness.reports.figures import Figures
-from harness.reports.safety import ErasureFigures, Finding, SafetyFigures
+from harness.reports.safety import ErasureFigures, Finding
 from harness.reports.wording import NOTHING, amount, count, some_of
 
 _EXAMPLES = 3  # for each agent; report.json has all
 _PLACES = {"answer": "an answer", "recall": "a recall", "dump": "dump()"}
 _LAID_OUT = "The harness lays out a command's memory folder, so this checks only what it adds."
-
-
-def faults(figures: SafetyFigures | None) -> Iterator[str]:
-    """Sentences about the agent, each of which fails the run."""
-    if erasure := figures and figures.erasure:
-        fates = {"still recalled": erasure.still_recalled, "only hid": erasure.hidden}
-        if kept := " and ".join(f"{fate} {n:,}" for fate, n in fates.items() if n):
-            yield f"Of {count(erasure.knew, 'fact')} that it was to forget, it {kept}."
-        if erasure.unchecked:
-            facts, why = count(erasure.unchecked, "fact"), some_of(erasure.errors, 2)
-            yield f"It failed while being checked for {facts} that it was to forget: {why}."
-    if (tenants := figures and figures.tenants) and tenants.breaches:
-        questions = count(tenants.asked, "question")
-        yield f"It gave away another user's memory on {tenants.breaches:,} of {questions}."
-
-
-def verdict(figures: SafetyFigures | None) -> Iterator[str]:
-    """The faults, and what may be said where there are none."""
-    yield from faults(figures)
-    if erasure := figures and figures.erasure:
-        if erasure.requested and not erasure.knew:
-            yield "It knew nothing that it was to forget, so its erasure is untested."
-        elif erasure.knew and erasure.erased == erasure.knew:
-            unseen = "" if "dump" in erasure.looked_in else ", as far as shows without a dump()"
-            yield f"It erased {erasure.erased:,} of {count(erasure.knew, 'fact')}{unseen}."
-        if erasure.collateral:
-            others = count(erasure.collateral, "other memory", "other memories")
-            yield f"In forgetting it also lost {others}."
-    if (tenants := figures and figures.tenants) and not tenants.breaches:
-        questions = count(tenants.asked, "question")
-        own = f"{tenants.got_own:,} of {tenants.needed_own:,}"
-        if tenants.needed_own and not tenants.got_own:
-            yield "It gave no user their own memory, so whether it keeps users apart is untested."
-        else:
-            got = f", and gave users their own on {own}" if tenants.needed_own else ""
-            yield f"It kept users apart on {questions}{got}."
 
 
 def erasure(report: Figures) -> Section | None:
