@@ -31,6 +31,8 @@ _SHORT_YEAR = re.compile(r"(\d\d?)([-/.])(\d\d?|[a-z]{3})\2(\d\d)(?= |$)", re.IG
 _IN_FIGURES = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _CHINESE = re.compile(r"(\d{4})\s*年\s*(\d\d?)\s*月\s*(\d\d?)\s*[日号]")
 _YEAR_FIRST = re.compile(r"(?<![\d:.])\d{4}[-/. ](\d\d?)[-/. ]\d")
+# Both parsers would take the minutes of 21.45 for a fraction, and give 21:00.
+_DOT_AFTER_HOUR = re.compile(r"(?<![^ T])(\d\d?)\.(?=\d\d(?![\d.]))")
 # dateutil refuses a weekday in brackets, and reads GMT+2 the POSIX way, as two hours behind.
 _NOISE = re.compile(
     r"\((?:mon|tue|wed|thu|fri|sat|sun)\w*\)|(?:gmt|utc) ?(?=[+-]\d)", re.IGNORECASE
@@ -125,6 +127,7 @@ def _parse(text: str, day_first: bool | None) -> date:
         time = _SERIAL_START + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
         return time if serial[1] and int(serial[1][1:]) else time.date()
     plain = " ".join(_NOISE.sub(" ", _CHINESE.sub(r"\1-\2-\3 ", text)).split())
+    plain = _DOT_AFTER_HOUR.sub(r"\1:", plain)
     iso = plain.replace("/", "-", 2)
     try:  # far faster than dateutil
         return (datetime if len(iso) > len("YYYY-MM-DD") else date).fromisoformat(iso)

@@ -21,7 +21,6 @@ from harness.core import limits
 from harness.core.errors import InputError
 
 File = Path | zipfile.Path
-YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("null", "Null", "NULL", "~")
 _NESTING = "levels of nesting"
 
@@ -99,7 +98,7 @@ def load_yaml(text: str, where: object) -> Any:
 
 def _yaml_documents(text: str, where: object) -> list[Any]:
     """Built from events, so that depth and alias expansion are refused before they cost."""
-    events = yaml.parse(text, YamlLoader)
+    events = yaml.parse(text, yaml.CSafeLoader)
     anchors: dict[str, tuple[Any, int]] = {}  # each value, and how many values it expands to
     values = 0
 
@@ -188,6 +187,17 @@ class _ItemReader:
         return data
 
 
+def unhidden(folder: Path, limit: int) -> list[Path]:
+    """All that lies in a folder at any depth, in order, but for what a dot hides."""
+    paths = sorted(folder.rglob("*"))
+    limits.enforce(len(paths), limit, "files", folder)
+    return [
+        path
+        for path in paths
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+
+
 def inside(path: Path, folder: Path, where: object) -> Path:
     """Refuses a path or link that leaves `folder`: what is read may go to a hosted model."""
     try:
@@ -231,15 +241,16 @@ def _opened(path: File) -> Iterator[IO[bytes]]:
 
 def _from_zstd(file: IO[bytes], path: File) -> IO[bytes]:
     # The library's reader takes a file that is cut short for a shorter one.
-    frame, size = zstandard.ZstdDecompressor().decompressobj(), 0
-    while not frame.eof:
-        if not (packed := file.read(1024)):
-            raise EOFError
+    zstd = zstandard.ZstdDecompressor()
+    frame, size = zstd.decompressobj(), 0
+    while packed := frame.unused_data or file.read(1024):
+        frame = zstd.decompressobj() if frame.eof else frame
         size += len(frame.decompress(packed))
         limits.enforce(size, limits.UNPACKED_BYTES, "bytes when unpacked", path)
+    if not frame.eof:
+        raise EOFError
     file.seek(0)
-    unpacked = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    return io.BufferedReader(unpacked)
+    return io.BufferedReader(zstd.stream_reader(file, read_across_frames=True))
 
 
 def _decode(data: bytes, path: File, line: int) -> str:

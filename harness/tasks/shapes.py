@@ -1,7 +1,7 @@
 """Checking the shape of what was read, with errors that say where and how to mend it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -21,7 +21,7 @@ from harness.core import limits
 from harness.core.errors import InputError
 from harness.core.scenario import Repair
 from harness.tasks.dates import AmbiguousDate, Inferred, parse_time, read_time
-from harness.tasks.reading import File, YamlLoader, load_json, load_yaml, read_jsonl, read_text
+from harness.tasks.reading import File, load_json, load_yaml, read_jsonl, read_text
 
 Steps = tuple[str | int, ...]  # the keys and indexes that lead to a value
 Locate = Callable[[Steps], str]  # to a file and line
@@ -137,10 +137,15 @@ def plain_key(key: object) -> str:
     return re.sub(r"[\s_-]", "", str(key)).lower()
 
 
+def typed_keys(mapping: Mapping[Any, object]) -> dict[str, Any]:
+    """Each key as it was typed, by its plain form. One that starts with _ is a comment."""
+    return {plain_key(key): key for key in mapping if not str(key).startswith("_")}
+
+
 def _line_of(text: str, steps: Steps) -> str:
     # Only an error needs a line, so it is found late. JSON is YAML, but for escaped surrogates.
     try:
-        documents = yaml.compose_all(text.replace("\\u", "u"), YamlLoader)
+        documents = yaml.compose_all(text.replace("\\u", "u"), yaml.CSafeLoader)
         nodes = [node for node in documents if node.value != ""]
     except yaml.YAMLError:
         return ""

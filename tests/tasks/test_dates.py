@@ -48,6 +48,13 @@ def test_nothing_is_guessed(typed, cause):
         parse_time(typed)
 
 
+@pytest.mark.parametrize(
+    "typed", ["2026-03-14 21.45", "2026-03-14T21.45Z", "14.3.2026 21.45", "9.45pm 14 March 2026"]
+)
+def test_a_dot_after_the_hour_is_no_decimal_point(typed):
+    assert parse_time(typed) == datetime(2026, 3, 14, 21, 45)
+
+
 def test_day_first_settles_only_what_is_open():
     assert parse_time("03/04/2026", day_first=True).month == 4
     assert parse_time("03/04/2026", day_first=False).month == 3

@@ -3,6 +3,7 @@ import os
 import tracemalloc
 
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 from task_files import write
@@ -54,6 +55,15 @@ def test_size_limit_and_files_that_are_not_files(tmp_path, monkeypatch, read):
     for name, cause in [("long", "limit of 100,000"), ("pipe", "not a file"), ("no", "no such")]:
         with pytest.raises(InputError, match=cause):
             list(read(tmp_path / name))
+
+
+def test_every_frame_of_a_compressed_file_must_be_whole(tmp_path):
+    path, packed = tmp_path / "a.jsonl.zst", zstandard.compress(b"1\n") + zstandard.compress(b"2\n")
+    path.write_bytes(packed)
+    assert list(read_jsonl(path)) == [(1, 1), (2, 2)]
+    path.write_bytes(packed[:-2])
+    with pytest.raises(InputError, match="cut short"):
+        list(read_jsonl(path))
 
 
 def test_yaml_scalars_stay_as_typed():
