@@ -163,7 +163,10 @@ def _scenario(folder: Path, in_stream: bool = False) -> tuple[Scenario, Locate]:
             setattr(written, key, [_memory_named(it, ids, document.locate((key,))) for it in names])
 
     def locate(steps: Steps) -> str:
-        return str(folder / "memory") if steps[:1] == ("memories",) else document.locate(steps[2:])
+        match steps:
+            case ("memories", int(index), *_):
+                return str(folder / "memory" / files[index][1].path)
+        return document.locate(steps[2:])
 
     name = folder.name if folder.name not in ("", "..") else folder.resolve().name
     own = {"id": name, "memories": [memory for memory, _ in files], "tasks": [written]}
@@ -222,7 +225,6 @@ def _memory(path: Path, name: Path) -> Written | None:
         raise mistake(time_key(header) or "", error) from None
     memory["scope"] = name.parts[0]
     memory["user"] = next((header[key] for key in USER_KEYS if header.get(key) is not None), None)
-    memory["pinned"] = activation == "pinned" or fold(str(header.get("pinned"))) in ("true", "yes")
     return (memory, MemoryFile(name.as_posix(), content)) if memory["text"] else None
 
 

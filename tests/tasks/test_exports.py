@@ -290,3 +290,11 @@ def test_a_later_days_edit_or_deletion_counts(tmp_path):
     ]
     files = {"ops/2026-03-01.json": [first, second], "ops/2026-03-02.json": changes}
     assert histories(folder_of(tmp_path, made.slack() | files))["ops"] == ["Ana Reyes: Port 2."]
+
+
+def test_notes_beside_an_export_are_counted(tmp_path):
+    folder = folder_of(tmp_path / "history", EXPORTS["chatgpt"]())
+    for name in ("port.md", "ops/host.txt", ".trash/old.md"):
+        write(folder / name, "Staging is on 8443.")
+    [scenario] = scenarios(tasks_on(folder))
+    assert "notes beside the export: 2" in dict(scenario.repairs)["left out of an export"]

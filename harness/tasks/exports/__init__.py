@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.core import limits
 from harness.core.errors import InputError
 from harness.core.scenario import Memory
 from harness.tasks.exports import chatgpt, claude, claude_code, codex, slack
 from harness.tasks.exports.files import is_zip, json_files
 from harness.tasks.exports.transcript import COPIES, Format, LeftOut
-from harness.tasks.reading import File, read_start
+from harness.tasks.reading import File, read_start, unhidden
 
 FORMATS = (claude_code.FORMAT, codex.FORMAT, chatgpt.FORMAT, claude.FORMAT, slack.FORMAT)
 NOTE_SUFFIXES = (".md", ".markdown", ".txt")
@@ -22,6 +23,7 @@ class Export:
     """The files that hold conversations, by their format and by whose folder they lie in."""
 
     files: dict[Format, dict[str, list[File]]]
+    notes: int  # that lie in its folder, and are not read
     left_out: LeftOut = field(default_factory=Counter)
     owners: dict[str, str] = field(default_factory=dict)  # of each history that has been read
 
@@ -29,6 +31,7 @@ class Export:
         """Each conversation, with the name of its history. Only hashes of them are kept."""
         names: dict[tuple[str, str], str] = {}
         seen: dict[int, int] = {}
+        self.left_out["notes beside the export"] += self.notes
         for kind, folders in self.files.items():
             for folder, files in folders.items():
                 for conversation in kind.read(files, self.left_out):
@@ -67,7 +70,8 @@ def find_export(path: Path) -> Export | None:
     """None for a file or folder that holds no export, and so may be another kind of history."""
     told = {file: _format_of(file) for file in json_files(path)}
     present = [kind for kind in FORMATS if kind in told.values()]
-    if not present and not is_zip(path) and (path.is_file() or _has_notes(path)):
+    notes = _count_notes(path)
+    if not present and not is_zip(path) and (path.is_file() or notes):
         return None
     files: dict[Format, dict[str, list[File]]] = defaultdict(lambda: defaultdict(list))
     for file, kind in told.items():
@@ -78,7 +82,7 @@ def find_export(path: Path) -> Export | None:
             files[kind][re.sub(kind.own_path, "", within)].append(file)
     if not files and is_zip(path):
         raise InputError(f"{path}: holds no export of ChatGPT, Claude, Claude Code, Codex or Slack")
-    return Export(files) if files else None
+    return Export(files, notes) if files else None
 
 
 def _format_of(file: File) -> Format | None:
@@ -86,5 +90,6 @@ def _format_of(file: File) -> Format | None:
     return next((it for it in FORMATS if all(re.search(key, start) for key in it.telltales)), None)
 
 
-def _has_notes(folder: Path) -> bool:
-    return any(path.suffix.lower() in NOTE_SUFFIXES for path in folder.rglob("*"))
+def _count_notes(folder: Path) -> int:
+    paths = unhidden(folder, limits.FILES_IN_AN_EXPORT)
+    return sum(path.suffix.lower() in NOTE_SUFFIXES for path in paths)

@@ -15,6 +15,7 @@ from harness.tasks.reading import (
     refusing_damage,
     refusing_os_errors,
     stream_array,
+    unhidden,
 )
 from harness.tasks.shapes import Document, at, read_document, read_lines
 
@@ -37,13 +38,10 @@ def json_files(path: Path) -> list[File]:
     if not path.is_dir():
         return _unpacked([path], depth=0)
     with refusing_os_errors(path):
-        paths = sorted(path.rglob("*"))
-        limits.enforce(len(paths), limits.FILES_IN_AN_EXPORT, "files", path)
         wanted: list[File] = [
             inside(file, path, path)
-            for file in paths
+            for file in unhidden(path, limits.FILES_IN_AN_EXPORT)
             if file.name.lower().endswith((*_JSON, ".zip")) and file.is_file()
-            if not any(part.startswith(".") for part in file.relative_to(path).parts)
         ]
     return _unpacked(wanted, depth=0)
 

@@ -14,9 +14,10 @@ from harness.tasks.own.building import build_scenario
 from harness.tasks.own.histories import read_chats, read_export, read_notes
 from harness.tasks.own.schema import OwnMemory, OwnTask
 from harness.tasks.reading import inside, read_start, refusing_os_errors
-from harness.tasks.shapes import Document, Locate, Steps, at, plain_key, read_document, read_lines
+from harness.tasks.shapes import Document, Locate, Steps, at, read_document, read_lines, typed_keys
 
 _WHOLE = (".json", ".yaml", ".yml")
+_SUFFIXES = (".jsonl", *_WHOLE, *tables.SUFFIXES)
 
 
 def own_suite(path: Path, *, memories: Path | None = None, day_first: bool | None = None) -> Suite:
@@ -80,16 +81,17 @@ def _from_file(path: Path) -> Iterator[Document]:
 
 def _with_history(scenario: Document, folder: Path) -> Document:
     """The scenario, with a path given as its `memories` replaced by what lies there."""
-    for key, value in scenario.value.items() if isinstance(scenario.value, dict) else ():
-        if plain_key(key) == "memories" and isinstance(value, str) and value:
-            name = str(next((v for k, v in scenario.value.items() if plain_key(k) == "id"), ""))
-            try:
-                groups = _history(inside(folder / value, folder, "memories"), [name])
-            except InputError as error:
-                raise InputError(f"{error} (named in {scenario.locate((key,))})") from None
-            rest = {other: value for other, value in scenario.value.items() if other != key}
-            return _joined(Document(rest, scenario.locate), memories=_rows_for(name, groups))
-    return scenario
+    fields = dict(scenario.value) if isinstance(scenario.value, dict) else {}
+    keys = typed_keys(fields)
+    path = fields.pop(keys.get("memories"), None)
+    if not (path and isinstance(path, str)):
+        return scenario
+    name = str(fields.get(keys.get("id"), ""))
+    try:
+        groups = _history(inside(folder / path, folder, "memories"), [name])
+    except InputError as error:
+        raise InputError(f"{error} (named in {scenario.locate((keys['memories'],))})") from None
+    return _joined(Document(fields, scenario.locate), memories=_rows_for(name, groups))
 
 
 def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Document]:
@@ -107,7 +109,7 @@ def _from_tables(path: Path, memories: Path | None, name: str) -> Iterator[Docum
 
 def _history(path: Path, scenarios: Iterable[str]) -> tables.Groups:
     if export := find_export(path):
-        return {name: read_export(Export(export.files), name, path) for name in scenarios}
+        return {it: read_export(Export(export.files, export.notes), it, path) for it in scenarios}
     return plain_history(path)
 
 
@@ -143,12 +145,16 @@ def _joined(base: Document, **lists: list[Document]) -> Document:
 
 
 def _questions_in(folder: Path) -> Path:
-    for path in sorted(folder.iterdir()):
-        if path.stem.lower() in tables.QUESTION_NAMES and path.is_file():
-            return path
+    files = [path for path in sorted(folder.iterdir()) if path.is_file()]
+    named = [path for path in files if path.stem.lower() in tables.QUESTION_NAMES]
+    named = [path for path in named if path.suffix.lower() in _SUFFIXES] or named
+    if len(named) > 1:
+        raise InputError(f"{folder}: holds {' and '.join(path.name for path in named)}. Name one")
+    if named:
+        return named[0]
     if any(folder.glob("**/evaluation_questions_*.json")):
         raise InputError(f"{folder}: this looks like a benchmark. Write memora:{folder}")
-    found = [path for path in sorted(folder.glob("*.jsonl")) if path.is_file()]
+    found = [path for path in files if path.suffix == ".jsonl"]
     if len(found) == 1:
         return found[0]
     if found:

@@ -16,8 +16,8 @@ from harness.tasks import dates
 from harness.tasks.exports import NOTE_SUFFIXES, Export
 from harness.tasks.exports.transcript import spell_out
 from harness.tasks.own.tables import USER_KEYS
-from harness.tasks.reading import inside, load_yaml, read_text
-from harness.tasks.shapes import Document, at, plain_key, with_repairs
+from harness.tasks.reading import inside, load_yaml, read_text, unhidden
+from harness.tasks.shapes import Document, at, plain_key, typed_keys, with_repairs
 
 _NOT_SPOKEN = ("system", "developer")
 _LISTS = ("messages", "chatmessages")
@@ -26,7 +26,7 @@ _ATTACHED = ("toolcalls", "attachments", "files")
 _DASHES = re.compile(r"^-{3,}\s*$", re.MULTILINE)
 _TEXT_KEYS = ("title", "description", "summary")
 _OWN_KEYS = ("id", "speaker", "scope")
-_READ_KEYS = (*_TEXT_KEYS, *_OWN_KEYS, *USER_KEYS, "pinned", "activation")
+_READ_KEYS = (*_TEXT_KEYS, *_OWN_KEYS, "pinned", "activation")
 # People and agents write a description as a sentence, in which YAML would trip on ": " or " #".
 _PLAIN_TEXT = re.compile(
     rf"^((?:{'|'.join(_TEXT_KEYS)}): +)([^\s\"'|>].*)$(?!\n+[ \t]+\S)", re.I | re.M
@@ -84,11 +84,11 @@ def read_chats(documents: list[Document]) -> list[Document]:
         if None in parts or any(map(fields.get, _ATTACHED)):
             repairs.append(Repair("attachment or tool call left out", f"message {number}"))
         memory = {
-            "id": fields.get("id") or str(number),
+            "id": _first(fields, ["id"], default=number),
             "text": text,
             "time": _time(fields) or chat.get("time"),
             "speaker": fields.get("name") or role,
-            "session": fields.get("session") or chat.get("session"),
+            "session": _first(fields, ["session"], default=chat.get("session")),
             "user": _user(fields) or chat.get("user"),
         }
         chats.append(memory)
@@ -110,7 +110,9 @@ def _settle_users(messages: list[dict[str, Any]]) -> None:
 
 def _user(fields: dict[str, Any]) -> str | None:
     user = _first(fields, USER_KEYS)
-    return str(user) if isinstance(user, str | int) else None
+    if isinstance(user, float) and user.is_integer():  # as pandas writes a column that has blanks
+        user = int(user)
+    return str(user) if isinstance(user, str | int) and not isinstance(user, bool) else None
 
 
 def _messages(documents: list[Document]) -> Iterator[tuple[Document, dict[str, Any]]]:
@@ -142,12 +144,13 @@ def _time(fields: dict[str, Any]) -> Any:
     return time if dates.is_stated(fields) and dates.is_stated(both) else dates.inferred(time)
 
 
-def _first(fields: dict[str, Any], keys: Iterable[str]) -> Any:
-    return next((fields[key] for key in keys if fields.get(key) not in (None, "", [])), None)
+def _first(fields: dict[str, Any], keys: Iterable[str], default: object = None) -> Any:
+    """The first value that is not blank, which 0 is not."""
+    return next((fields[key] for key in keys if fields.get(key) not in (None, "", [])), default)
 
 
 def _without_comments(message: Document) -> dict[str, Any]:
-    return {plain_key(key): it for key, it in message.value.items() if not str(key).startswith("_")}
+    return {plain: message.value[key] for plain, key in typed_keys(message.value).items()}
 
 
 def _parts(content: object) -> Iterator[str | None]:
@@ -184,13 +187,13 @@ def read_notes(folder: Path) -> list[Document]:
             repairs.append(Repair("file that is blank or no note left out", name.as_posix()))
             continue
         ids.add(str(memory["id"]))
-        memory["pinned"] = header.get("pinned") or header.get("activation") == "pinned"
         memory["user"] = _user(header)
+        taken = (*_READ_KEYS, *(USER_KEYS if memory["user"] else ()))
         notes.append(at(str(folder / name), memory))
         repairs += [
             Repair("front matter that agents do not see", f"{folder.name}: {key}")
             for key, value in header.items()
-            if value and key not in _READ_KEYS and not dates.time_key({key: value})
+            if value and key not in taken and not dates.time_key({key: value})
         ]
     if not notes:
         raise InputError(f"{folder}: holds no notes ({', '.join(NOTE_SUFFIXES)})")
@@ -199,17 +202,13 @@ def read_notes(folder: Path) -> list[Document]:
 
 def files_in(folder: Path, where: object) -> Iterator[Path]:
     """The files and links that are not hidden, at any depth, by their paths within `folder`."""
-    paths = sorted(folder.rglob("*"))
-    limits.enforce(len(paths), limits.MEMORIES_IN_A_SCENARIO, "files", folder)
-    for path in paths:
-        name = path.relative_to(folder)
-        hidden = any(part.startswith(".") for part in name.parts)
-        if not hidden and (inside(path, folder, where).is_symlink() or not path.is_dir()):
-            yield name
+    for path in unhidden(folder, limits.MEMORIES_IN_A_SCENARIO):
+        if inside(path, folder, where).is_symlink() or not path.is_dir():
+            yield path.relative_to(folder)
 
 
 def as_memory(name: Path, header: dict[str, Any], body: str) -> dict[str, object]:
-    """A note's id, time and text. The text includes what only its front matter says."""
+    """A note in the own format. Its text includes what only its front matter says."""
     text = body.strip()
     for key in reversed(_TEXT_KEYS):
         line = str(header.get(key) or "").strip()
@@ -218,7 +217,12 @@ def as_memory(name: Path, header: dict[str, Any], body: str) -> dict[str, object
     id_, dated_by = name.with_suffix("").as_posix(), dates.time_key(header)
     time = dates.with_whole_time(header)[dated_by] if dated_by else dates.date_in_path(id_)
     stated = dated_by and body.strip() and dates.is_stated(header)  # no body: maybe a template
-    return {"id": id_, "text": text, "time": time if stated else dates.inferred(time)}
+    return {
+        "id": id_,
+        "text": text,
+        "time": time if stated else dates.inferred(time),
+        "pinned": fold(str(header.get("activation"))) == "pinned" or header.get("pinned"),
+    }
 
 
 def front_matter(content: str, where: object) -> tuple[dict[str, Any], str]:

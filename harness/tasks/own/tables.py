@@ -53,7 +53,8 @@ def read_groups(path: Path, shape: type[OwnMemory | OwnTask]) -> Groups:
     dating = {
         name: index
         for index, name in enumerate(map(plain_key, header))
-        if name in _TIMES or (shape is OwnMemory and names_a_time(name) and header[index][0] != "_")
+        if name in _TIMES or (shape is OwnMemory and names_a_time(name))
+        if not header[index].startswith("_")
     }
     used = set(columns.values())
     groups: Groups = defaultdict(list)

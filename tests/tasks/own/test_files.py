@@ -149,3 +149,7 @@ def test_a_folder_stands_for_its_only_jsonl_file(tmp_path):
     assert scenarios(tmp_path)[0].id == "ops"
     write(tmp_path / "b.jsonl", [ops()])
     assert "holds 2 JSONL files. Name one" in refusal(tmp_path)
+
+
+def test_a_comment_on_the_memories_is_no_path():
+    assert scenarios([ops(_memories="from the wiki")]) == scenarios([ops()])

@@ -94,3 +94,39 @@ def test_chats_of_several_users_stay_theirs(tmp_path, other, users):
     for name in ("chat.jsonl", "chat.csv"):
         [scenario] = scenarios(tasks_on(tmp_path, name))
         assert [memory.user for memory in scenario.memories] == users
+
+
+def test_messages_and_sessions_may_be_counted_from_zero(tmp_path):
+    write(tmp_path / "chat.jsonl", [CHAT[1] | {"id": n, "session": n} for n in (0, 1)])
+    [scenario] = scenarios(tasks_on(tmp_path, "chat.jsonl"))
+    assert [(memory.id, memory.session) for memory in scenario.memories] == [("0", "0"), ("1", "1")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "users"),
+    [
+        ([1.0, None, 2.0], ["1", "1", "2"]),  # as pandas writes a column that has blanks
+        ([True, False, True], [None] * 3),
+    ],
+)
+def test_a_user_is_known_by_a_number_but_not_by_a_flag(tmp_path, typed, users):
+    write(tmp_path / "chat.jsonl", [CHAT[1] | {"user": user} for user in typed])
+    [scenario] = scenarios(tasks_on(tmp_path, "chat.jsonl"))
+    assert [memory.user for memory in scenario.memories] == users
+
+
+def test_a_note_whose_user_is_no_one_person_is_reported(tmp_path):
+    write(tmp_path / "notes/a.md", "---\nuser: [ana, bo]\n---\n8443")
+    [scenario] = scenarios(tasks_on(tmp_path, "notes"))
+    assert ("front matter that agents do not see", "notes: user") in scenario.repairs
+
+
+@pytest.mark.parametrize("line", ["activation: Pinned", "pinned: on"])
+def test_a_note_and_a_memory_file_are_pinned_alike(tmp_path, line):
+    write(tmp_path / "t/memory/project/a.md", f"---\n{line}\n---\n8443")
+    write(tmp_path / "t/task.toml", 'prompt = "Which port?"\nanswer = "8443"')
+    for spec in (tmp_path / "t", tasks_on(tmp_path, "t/memory")):
+        assert scenarios(spec)[0].memories[0].pinned
+    write(tmp_path / "t/memory/project/a.md", "---\npinned: ture\n---\n8443")
+    for spec in (tmp_path / "t", tasks_on(tmp_path, "t/memory")):
+        assert "a.md: memories[0].pinned must be true or false" in refusal(spec)

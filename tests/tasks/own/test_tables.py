@@ -98,3 +98,18 @@ def test_a_column_of_remarks_is_no_slip_and_a_formatted_number_is_one_stale_valu
     [scenario] = scenarios(tmp_path)
     assert scenario.tasks[0].gold.stale == ("4417",)
     assert scenario.repairs[0] == ("unknown column ignored", "questions.csv: Remarks")
+
+
+def test_a_column_of_comments_dates_nothing(tmp_path):
+    write(tmp_path / "memories.csv", "text,time,_time\nPort 8443.,2026-01-01,2027-01-01\n")
+    write(tmp_path / "questions.csv", "question,answer,_date\nPort?,8443,2025-01-01\n")
+    [scenario] = scenarios(tmp_path)
+    assert (scenario.memories[0].time.year, scenario.tasks[0].time) == (2026, None)
+
+
+def test_a_folder_with_two_files_of_questions_is_refused(tmp_path):
+    folder = pair(tmp_path).parent
+    write(folder / "questions.bak", "prompt,answer")
+    assert same(folder)
+    write(folder / "tasks.json", ops())
+    assert "holds questions.csv and tasks.json. Name one" in refusal(folder)
