@@ -3,14 +3,11 @@
 A sample is graded in all arms, by a second judge or by a person who fills in a CSV file.
 """
 
-import csv
 import filecmp
 import heapq
-import io
-import re
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,25 +20,16 @@ from harness.core.text import digest
 from harness.engine.runtime import Runtime
 from harness.plugins.definitions import changes_as_state
 from harness.reports.formats import write_report
-from harness.reports.panels import task_parts
 from harness.reports.reading import read_run
 from harness.reports.summary import Report, load_report
-from harness.reports.wording import count, spreadsheet
+from harness.reports.wording import count
 from harness.runs.folder import ArmSample, JudgedSample, RunFolder, save_sample, write_atomically
 from harness.runs.manifest import as_typed
-from harness.tasks.own.tables import read_rows
-from harness.tasks.shapes import plain_key
 from harness.tools.judging import grade_answers, graded
+from harness.tools.labels import KEY_PREFIX, exchange_labels, is_label_file
 
 _NO_RESULT = ("error", "skipped")
 _NOT_FOR_A_JUDGE = (*_NO_RESULT, "limit", "crashed")
-
-# The file that a person labels.
-_KEY, _LABEL = "row", "passes"
-_YES = ("yes", "y", "true", "t", "1", "pass", "passed", "correct", "right", "wahr", "vrai")
-_NO = ("no", "n", "false", "f", "0", "fail", "failed", "incorrect", "wrong", "falsch", "faux")
-_BLANK = ("", "-", "?", "n/a", "na", "nan", "null")
-_WORD = re.compile(r"[^\W\d_]+")
 
 
 class _Draw(NamedTuple):
@@ -67,7 +55,7 @@ def rescore(
         raise InputError(f"{run} is a retrieval-only run: it has no answers to grade")
     if sample is not None:
         return _grade_sample(source, target, judge, sample)
-    if isinstance(judge, Path) or _is_label_file(judge):
+    if isinstance(judge, Path) or is_label_file(judge):
         raise InputError("a file of labels needs --sample N, the number of tasks to label")
     with Runtime(Options()) as runtime:
         grader = runtime.open_judge(judge)
@@ -98,7 +86,7 @@ def rescore(
 def awaits_labels(report: Report, judge: str) -> bool:
     """Until a file has its first label, nothing but that file is written."""
     second_judges = {arm.disagreement.judge for _, _, arm in report.arms if arm.disagreement}
-    return _is_label_file(judge) and Path(judge).name not in second_judges
+    return is_label_file(judge) and Path(judge).name not in second_judges
 
 
 def _grade_sample(
@@ -114,7 +102,7 @@ def _grade_sample(
     if not _holds_the_same(source, target):
         target.require_unused()
     with source.locked():
-        if isinstance(judge, Path) or _is_label_file(judge):
+        if isinstance(judge, Path) or is_label_file(judge):
             sample = _by_person(source, Path(str(judge)), size)
         else:
             with Runtime(Options()) as runtime:
@@ -122,22 +110,30 @@ def _grade_sample(
         if not sample:
             return load_report(source.path)
         if not _holds_the_same(source, target):
-            with target.locked():
-                write_atomically(target.episodes.path, source.episodes.lines())
-                write_atomically(target.ingests.path, source.ingests.lines())
-                target.save_manifest(source.manifest())
+            _copy(source, target)
         save_sample(target, sample)
         return write_report(target.path)
 
 
-def _is_label_file(judge: object) -> bool:
-    return isinstance(judge, str | Path) and Path(judge).suffix.lower() in (".csv", ".tsv")
-
-
 def _holds_the_same(source: RunFolder, target: RunFolder) -> bool:
     """So that a command with --out can be repeated, with more labels or a larger sample."""
-    files = [source.manifest_path.name, source.episodes.path.name]
-    return filecmp.cmpfiles(source.path, target.path, files, shallow=False)[0] == files
+    episodes = [source.episodes.path.name]
+    return (
+        filecmp.cmpfiles(source.path, target.path, episodes, shallow=False)[0] == episodes
+        and target.manifest_path.exists()
+        # Not by its bytes, since an older manifest gains fields when it is saved.
+        and source.manifest().model_dump() == target.manifest().model_dump()
+    )
+
+
+def _copy(source: RunFolder, target: RunFolder) -> None:
+    """The records as they are, and the long texts that their lines refer to."""
+    with target.locked():
+        if (source.path / "texts").exists():
+            shutil.copytree(source.path / "texts", target.path / "texts")
+        write_atomically(target.episodes.path, source.episodes.lines())
+        write_atomically(target.ingests.path, source.ingests.lines())
+        target.save_manifest(source.manifest())
 
 
 def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -> JudgedSample:
@@ -162,8 +158,12 @@ def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -
 
 def _by_person(folder: RunFolder, path: Path, size: int) -> JudgedSample | None:
     draw = _draw(folder, size, lambda task: "")
-    labels = _exchange_labels(path, draw)
-    if left := len(set(map(_key, draw.answers)) - labels.keys()):
+    places = {task: number for number, task in enumerate(draw.tasks)}
+    # Within a task, the order of the digests is a shuffle.
+    in_order = sorted(draw.answers, key=lambda each: (places[each.task], _key(each)))
+    wanted = {_key(each): each for each in in_order}
+    labels = exchange_labels(path, wanted)
+    if left := len(wanted) - len(labels):
         say(
             f"{path} has {count(left, 'row')} to label. From the top down, write yes or no under "
             "'passes'. Then run this command again."
@@ -204,82 +204,6 @@ def _arms(folder: RunFolder, answers: list[Episode], labels: dict[str, bool]) ->
 
 
 def _key(episode: Episode) -> str:
-    """Equal answers to a task share a row. The prefix keeps it from being read as a number."""
+    """Equal answers to a task share a row."""
     task = episode.spec
-    return f"r-{digest(episode.task, task.question, task.gold.answer, episode.answer)[:12]}"
-
-
-def _exchange_labels(path: Path, draw: _Draw) -> dict[str, bool]:
-    """The file's labels, by key. Answers that it lacks are added to it, task after task."""
-    wanted = {_key(episode): episode for episode in draw.answers}
-    places = {task: number for number, task in enumerate(draw.tasks)}
-    header, rows, labels = _read(path) if path.exists() and path.stat().st_size else ([], [], {})
-    if labels and labels.keys().isdisjoint(wanted):
-        raise InputError(f"{path} labels none of this run's sampled answers. Name a new file")
-    # Within a task, the order of the digests is a shuffle.
-    new = sorted(wanted.keys() - labels.keys(), key=lambda key: (places[wanted[key].task], key))
-    if new:
-        _write(path, header, rows, [_row(key, wanted[key]) for key in new])
-    return {key: label for key, label in labels.items() if label is not None and key in wanted}
-
-
-def _row(key: str, episode: Episode) -> dict[str, str]:
-    parts = {
-        heading: " / ".join("".join(text for text, _ in entry.spans) for entry in entries)
-        for heading, entries in task_parts(episode.spec).items()
-    }
-    expected = (parts.get(heading) for heading in ("Right answer", "Criteria"))
-    texts = {
-        "question": parts["Question"],
-        "expected": " / ".join(filter(None, expected)),
-        "also right": " / ".join(episode.spec.gold.aliases),
-        "must not use": " / ".join([*episode.spec.gold.stale, *episode.spec.gold.rivals]),
-        "response": (episode.answer or "").strip() or "(empty)",
-    }
-    return {_KEY: key} | {name: _as_text(text) for name, text in texts.items()} | {_LABEL: ""}
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet would show 0417 as 417 and 3/4 as a date, and the person would grade that."""
-    cell = spreadsheet(text)
-    value = re.search(r"\d|^(true|false)$", cell, re.IGNORECASE) and len(_WORD.findall(cell)) < 2
-    return f"'{cell}" if value and not cell.startswith("'") else cell
-
-
-def _read(path: Path) -> tuple[list[str], list[list[str]], dict[str, bool | None]]:
-    (where, header), *lines = read_rows(path, _KEY)
-    names = list(map(plain_key, header))
-    if names.count(_LABEL) != 1 or names.count(_KEY) != 1:
-        raise InputError(f"{where}: there must be one column {_KEY!r} and one column {_LABEL!r}")
-    rows = [(where, cells) for where, cells in lines if any(cells) and cells != header]
-    labels: dict[str, bool | None] = {}
-    for where, cells in rows:
-        named = dict(zip_longest(names, cells, fillvalue=""))
-        if any(cells[len(names) :]):
-            raise InputError(f"{where}: a cell has no column. Put text with separators in quotes")
-        key = named[_KEY].lstrip("'").lower()
-        if not key.startswith("r-"):
-            continue  # a total or a remark under the table
-        if (label := _label(named[_LABEL], where)) is not None and labels.get(key) == (not label):
-            raise InputError(f"{where}: {key} is labelled both yes and no")
-        labels[key] = labels.get(key) if label is None else label
-    return header, [cells for _, cells in rows], labels
-
-
-def _label(cell: str, where: str) -> bool | None:
-    word = re.sub(r"[.,]0*$", "", cell.lstrip("'").lower())
-    if word not in (*_YES, *_NO, *_BLANK):
-        raise InputError(f"{where}: {_LABEL} is {cell!r}. Write yes or no, or leave it empty")
-    return None if word in _BLANK else word in _YES
-
-
-def _write(path: Path, header: list[str], rows: list[list[str]], new: list[dict[str, str]]) -> None:
-    """The person's own rows and columns stay as they are."""
-    present = set(map(plain_key, header))
-    header = header + [name for name in new[0] if plain_key(name) not in present]
-    added = ({plain_key(name): cell for name, cell in row.items()} for row in new)
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerows([header, *rows])
-    writer.writerows([row.get(plain_key(name), "") for name in header] for row in added)
-    write_atomically(path, [text.getvalue().encode("utf-8-sig")])  # Excel needs the mark
+    return KEY_PREFIX + digest(episode.task, task.question, task.gold.answer, episode.answer)[:12]

@@ -3,6 +3,8 @@
 import csv
 import json
 import random
+import shutil
+from pathlib import Path
 
 import pytest
 from made_runs import OFF, ON, episode, write_run
@@ -202,3 +204,27 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     rows = read_rows(tmp_path / "l.csv")
     assert {row["response"] for row in rows} == set(answers.values())
     assert (rows[0]["question"], rows[0]["expected"]) == ("'@cmd", "'May 3")
+
+
+def test_out_keeps_the_texts_that_are_too_long_for_a_line(tmp_path):
+    made = [episode("a", ON, True, answer="8443", prompt="A long prompt. " * 10_000)]
+    harness.rescore(write_run(tmp_path / "run", made), "match", tmp_path / "checked", sample=1)
+    assert episodes(tmp_path / "checked") == made
+
+
+def test_out_can_be_repeated_on_a_released_folder(tmp_path):
+    released = shutil.copytree(Path(__file__).parents[1] / "runs" / "format-1", tmp_path / "run")
+    for size in (1, 2):
+        harness.rescore(released, "match", tmp_path / "checked", sample=size)
+    assert len(json.loads((tmp_path / "checked" / "sample.json").read_text())["drawn"]) == 2
+
+
+def test_out_refuses_a_folder_with_another_run(folder, tmp_path):
+    other = write_run(tmp_path / "other", episodes(folder)[1:], selected=TASKS)
+    with pytest.raises(InputError, match="in the way"):
+        harness.rescore(folder, "match", other, sample=5)
+
+
+def test_a_tsv_file_has_tabs(folder, tmp_path):
+    harness.rescore(folder, tmp_path / "l.TSV", sample=2)
+    assert (tmp_path / "l.TSV").read_text("utf-8-sig").startswith("row\tquestion\t")
