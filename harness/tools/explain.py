@@ -17,8 +17,11 @@ from harness.engine.runtime import Runtime
 from harness.engine.solvers.reader import Template
 from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Bullets, Section, table
+from harness.reports.figures import ON
 from harness.reports.markdown import document_markdown
 from harness.runs.folder import RunFolder
+from harness.runs.manifest import AgentEntry
+from harness.tools.task_ids import in_the_suite
 
 _ROWS_SHOWN = 10
 
@@ -112,7 +115,7 @@ def explain(
     agent = agent or next(iter(manifest.agents))
     if agent not in manifest.agents:
         raise unknown("agent", agent, manifest.agents)
-    if manifest.agents[agent].acts:
+    if (entry := manifest.agents[agent]).acts:
         raise InputError(f"{agent} answers by itself, so there is no reader to run again")
     if "function" in settings.model_identity and not model:
         raise InputError(f"the reader was a {settings.model}: pass it to harness.explain(model=)")
@@ -123,25 +126,25 @@ def explain(
             raise InputError(f"the reader's prompt has changed since {run} was run")
         if runtime.backend.identity() != settings.model_identity:
             raise InputError(f"the reader is not the one that answered {run}. Name it with --model")
-        if grader.identity() != settings.judge_identity:
+        if (grader.name, grader.identity()) != (settings.judge, settings.judge_identity):
             raise InputError(
                 f"the judge is not the one that graded {run}. Name it with --judge, or rescore"
             )
         template = Template(runtime.backend, settings.answer_tokens, prompt)
-        seed = manifest.agents[agent].seed
+        seed = settings.seed if entry.seed is None else entry.seed
 
         def replay(episode: Episode, hits: Sequence[Hit]) -> tuple[str, bool]:
-            reader = runtime.model(settings.seed if seed is None else seed)
+            reader = runtime.model(seed)
             try:
                 answer = reader(template.text(episode.spec, hits), template.answer_tokens)
                 return answer, grader.grade(episode.spec, answer).passed
             except EpisodeError as error:
                 raise RunStopped(f"cannot explain {episode.task}: {error}") from error
 
-        wanted = (agent, "memory-on", 0)
+        wanted = (agent, ON, 0)
         episodes = (e for e in folder.latest_episodes() if (e.agent, e.arm, e.repeat) == wanted)
         if task is None:
-            return _ledger(runtime, replay, agent, episodes, limit)
+            return _ledger(runtime, replay, agent, entry, episodes, limit)
         for episode in episodes:
             if episode.task == task:
                 return _ablate(replay, episode)[0]
@@ -180,7 +183,12 @@ def _shown(episode: Episode) -> list[Hit]:
 
 
 def _ledger(
-    runtime: Runtime, replay: _Replay, agent: str, episodes: Iterable[Episode], limit: int
+    runtime: Runtime,
+    replay: _Replay,
+    agent: str,
+    entry: AgentEntry,
+    episodes: Iterable[Episode],
+    limit: int,
 ) -> MemoryLedger:
     """Over a seeded sample of `limit` tasks, among those that were shown anything."""
     graded = (episode for episode in episodes if episode.grade and _shown(episode))
@@ -193,22 +201,22 @@ def _ledger(
         progress.advance()
         return episode, explanation.passed, mattered
 
-    entries: dict[tuple[str, ...], Influence] = {}
+    memories: dict[tuple[str, ...], Influence] = {}
     for episode, passed, mattered in in_order(runtime, examine, sample, runtime.backend.workers):
-        scenario = episode.task.removesuffix(f"/{episode.spec.id}")
+        scenario = in_the_suite(episode.task, entry).removesuffix(f"/{episode.spec.id}")
         for place, hit in enumerate(_shown(episode)):
             new = Influence(ids=hit.sources, text=hit.line, scenario=scenario)
-            entry = entries.setdefault((scenario, hit.text, *hit.sources), new)
-            entry.injected += 1
-            entry.helped += place in mattered and passed
-            entry.hurt += place in mattered and not passed
-    every = sorted(entries.values(), key=lambda entry: -entry.injected)
+            memory = memories.setdefault((scenario, hit.text, *hit.sources), new)
+            memory.injected += 1
+            memory.helped += place in mattered and passed
+            memory.hurt += place in mattered and not passed
+    every = sorted(memories.values(), key=lambda each: -each.injected)
     return MemoryLedger(
         agent=agent,
         tasks=len(sample),
-        helped=sorted((e for e in every if e.helped), key=lambda entry: -entry.helped),
-        hurt=sorted((e for e in every if e.hurt), key=lambda entry: -entry.hurt),
-        never_mattered=[entry for entry in every if not (entry.helped or entry.hurt)],
+        helped=sorted((e for e in every if e.helped), key=lambda each: -each.helped),
+        hurt=sorted((e for e in every if e.hurt), key=lambda each: -each.hurt),
+        never_mattered=[each for each in every if not (each.helped or each.hurt)],
     )
 
 

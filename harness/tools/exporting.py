@@ -8,9 +8,11 @@ from typing import Any
 from harness.core.console import say
 from harness.core.episode import Episode
 from harness.core.errors import InputError, unknown
+from harness.reports.figures import ON
 from harness.reports.wording import natural
 from harness.runs.folder import RunFolder
 from harness.tasks.benchmarks import locomo
+from harness.tools.task_ids import in_the_suite
 
 
 def export_answers(
@@ -22,14 +24,16 @@ def export_answers(
     folder = RunFolder(run)
     manifest = folder.manifest()
     agent = _chosen("agent", agent, manifest.agents)
-    arms = manifest.agents[agent].arms
-    arm = _chosen("arm", arm or ("memory-on" if "memory-on" in arms else None), arms)
+    entry = manifest.agents[agent]
+    arm = _chosen("arm", arm or (ON if ON in entry.arms else None), entry.arms)
     answered = [
-        episode.model_copy(update={"events": [], "prompt": None})
+        episode.model_copy(
+            update={"task": in_the_suite(episode.task, entry), "events": [], "prompt": None}
+        )
         for episode in folder.latest_episodes()
         if (episode.agent, episode.arm, episode.repeat) == (agent, arm, repeat)
         # An agent that crashed or ran out of time has failed, and must count there too.
-        and (episode.answer is not None or episode.grade)
+        and (episode.answer is not None or episode.status in ("limit", "crashed"))
     ]
     if not answered:
         raise InputError(f"{run} has no answers of {agent} in {arm}, repeat {repeat}")

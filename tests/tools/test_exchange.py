@@ -4,6 +4,8 @@ import json
 
 import pytest
 from benchmark_files import locomo, longmemeval
+from made_runs import ON, episode, write_run
+from scripted import lockers, run
 from task_files import write
 
 import harness
@@ -121,3 +123,15 @@ def test_the_public_longmemeval_answers_import_as_they_are(tmp_path, shared_data
     spec = f"longmemeval:{folder}/questions-without-histories.json"
     report = harness.import_answers(spec, folder / "answers.jsonl", tmp_path, lambda t, a: bool(a))
     assert passes(report) == {("imported", "memory-on"): (250, 250)}
+
+
+def test_a_crash_is_exported_as_a_fail_even_where_our_judge_had_no_grade(tmp_path):
+    made = [episode("a", ON, True, answer="8443"), episode("b", ON, None, status="crashed")]
+    lines = export_answers(write_run(tmp_path / "run", made), "longmemeval").splitlines()
+    assert json.loads(lines[-1]) == {"question_id": "b", "hypothesis": ""}
+
+
+def test_a_sweep_of_seeds_exports_the_suites_own_ids(tmp_path):
+    run(tmp_path, lockers(1, 1), seed=[0, 1])
+    line = export_answers(tmp_path, "longmemeval", agent="Lookup?seed=1")
+    assert json.loads(line)["question_id"] == "site0/q0"

@@ -146,3 +146,15 @@ def test_an_explanation_names_the_memory_and_its_cost(tmp_path):
     assert re.search(
         r"## Helped most \(1\)\n.*\| site0 \| gold-0: .* \| 1 \| 0 \| 1 \|", ledger, re.S
     )
+
+
+def test_the_ledger_counts_a_memory_over_its_tasks_in_a_sweep_of_seeds(tmp_path):
+    run(tmp_path, lockers(1, 3), agents=KeepEverything, seed=[0, 1])
+    helped = harness.explain(tmp_path, agent="KeepEverything?seed=1", model=reader).helped
+    assert [(entry.scenario, entry.injected) for entry in helped] == [("site0", 3)] * 3
+
+
+def test_one_keyless_judge_does_not_pass_for_another(tmp_path):
+    run(tmp_path, lockers(1, 1), judge="match")
+    with pytest.raises(InputError, match="the judge is not the one"):
+        harness.explain(tmp_path, "site0/q0", model=reader, judge="stance")
