@@ -38,16 +38,20 @@ def render(run_paths: Sequence[Path], format: str) -> str:
 def write_report(run_path: Path | str) -> Report:
     """Write report.md, report.json and the plots that the Markdown links."""
     folder, report = Path(run_path), load_report(run_path)
-    try:
-        (folder / PLOTS).mkdir(exist_ok=True)
-    except OSError as error:
-        raise RunStopped(f"cannot make {folder / PLOTS}: {error.strerror}") from error
     for block in (block for section in outline(report) for block in section.blocks):
         if isinstance(block, Plot):
-            write_atomically(folder / PLOTS / f"{block.name}.svg", [svg(block).encode()])
+            write_plot(folder / PLOTS / f"{block.name}.svg", block)
     write_atomically(folder / "report.json", [report.json().encode()])
     write_atomically(folder / "report.md", [report.markdown().encode()])
     return report
+
+
+def write_plot(path: Path, plot: Plot) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunStopped(f"cannot make {path.parent}: {error.strerror}") from error
+    write_atomically(path, [svg(plot).encode()])
 
 
 def write_page(run_path: Path | str) -> Path:

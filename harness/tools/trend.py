@@ -8,11 +8,11 @@ from urllib.parse import quote
 from harness.core.errors import InputError
 from harness.reports.document import Datum, Plot, table
 from harness.reports.figures import PASS_RATE, RECALL, AgentFigures, Interval, Serialized
+from harness.reports.formats import write_plot
 from harness.reports.markdown import document_markdown
-from harness.reports.page import svg
 from harness.reports.summary import load_report
 from harness.reports.wording import NOTHING, signed, span
-from harness.runs.folder import RunFolder, write_atomically
+from harness.runs.folder import RunFolder
 from harness.runs.manifest import Manifest
 
 _GAIN, _PASSED, _RECALLED = "gain from memory", "pass rate", "evidence recall"
@@ -54,6 +54,7 @@ class Trend(Serialized):
                 "Run": f"{number}. {row.label or row.run}",
                 "Date": f"{row.date:%Y-%m-%d %H:%M}" if row.date else NOTHING,
                 "Commit": row.commit or NOTHING,
+                # The space keeps an agent that is called Note out of that column.
                 **{f"{name} ": str(row.agents.get(name, "none")) for name in agents},
                 "Note": "; ".join(row.notes) or NOTHING,
             }
@@ -75,8 +76,7 @@ class Trend(Serialized):
         )
         if path.suffix.lower() != ".svg":
             raise InputError(f"--plot {path}: the plot is SVG, so end its name with .svg")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, [svg(plot).encode()])
+        write_plot(path, plot)
         return path
 
 
@@ -93,15 +93,14 @@ def trend(*runs: Path | str) -> Trend:
             break
     else:
         raise InputError("these runs share no figure: each needs grades, or each evidence recall")
-    rows, before = [], _held_equal(manifests[0])
+    rows, before = [], manifests[0]
     for run, manifest, report, agents in zip(runs, manifests, reports, points, strict=True):
-        now, stamp = _held_equal(manifest), manifest.stamp
-        notes = [f"another {name}" for name in now if now[name] != before[name]]
+        stamp, notes = manifest.stamp, [f"another {name}" for name in _changed(before, manifest)]
         judges = {it.corrected.judge for it in report.studied.values() if it.corrected}
         notes += [f"corrected by {judge}" for judge in sorted(judges) if measure == _GAIN]
         notes += [f"warning: {kind}" for kind in dict.fromkeys(n.kind for n in report.warnings)]
         rows.append(Row(str(run), stamp.label, stamp.date, stamp.short_commit, agents, notes))
-        before = now
+        before = manifest
     return Trend(measure, rows)
 
 
@@ -116,6 +115,15 @@ def _point(agent: AgentFigures, measure: str) -> Point | None:
     return None
 
 
+def _changed(before: Manifest, after: Manifest) -> list[str]:
+    then, now = _held_equal(before), _held_equal(after)
+    # A run that asked the service nothing does not know which model would have answered.
+    served = {before.model_served, after.model_served} - {None}
+    return [
+        name for name in now if now[name] != then[name] or (name == "model" and len(served) > 1)
+    ]
+
+
 def _held_equal(manifest: Manifest) -> dict[str, object]:
     """A figure means something else once one of these changes."""
     settings = manifest.settings
@@ -125,6 +133,7 @@ def _held_equal(manifest: Manifest) -> dict[str, object]:
         "model": settings.model_identity,
         "writer model": settings.writer_identity,
         "prompt": settings.prompt_hash,
-        "judge": settings.judge_identity,
+        "judge": (settings.judge, settings.judge_identity),
         "feedback": settings.feedback,
+        "way of measuring": manifest.rules,
     }

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_runs import pair, write_run
 from scripted import KeepEverything, episodes, lockers, reader, run, save
 
 import harness
+from harness.core.errors import RunStopped
 from harness.engine.prompt import read_prompt
 from harness.runs.folder import RunFolder
 from harness.tools.trend import trend
@@ -150,6 +152,27 @@ def test_another_seed_is_another_sample_only_under_a_limit(tmp_path):
     for folder, options in zip(folders, settings, strict=True):
         run(folder, **options)
     assert ["another sample" in row.notes for row in trend(*folders).runs] == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "note"),
+    [
+        ({"settings": {"judge": "match"}}, {"settings": {"judge": "stance"}}, "another judge"),
+        ({"model_served": "small-1"}, {"model_served": "small-2"}, "another model"),
+        ({"rules": 0}, {}, "another way of measuring"),
+        ({"model_served": "small-1"}, {}, None),
+    ],
+)
+def test_a_trend_notes_what_changes_the_meaning_of_a_figure(tmp_path, before, after, note):
+    made = pair("a", True, False)
+    folders = write_run(tmp_path / "a", made, **before), write_run(tmp_path / "b", made, **after)
+    assert trend(*folders).runs[1].notes == [note] * bool(note)
+
+
+def test_a_plot_that_cannot_be_written_is_named(tmp_path):
+    folder = write_run(tmp_path / "run", pair("a", True, False))
+    with pytest.raises(RunStopped, match=r"cannot .*manifest\.json"):
+        trend(folder).draw(folder / "manifest.json" / "trend.svg")
 
 
 def test_a_trend_shows_the_corrected_gain_that_the_verdict_has(tmp_path):
