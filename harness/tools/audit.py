@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.core.episode import Episode
 from harness.core.options import JudgeSpec, Options
-from harness.core.scenario import Frozen, Suite, Task, Timeline
+from harness.core.scenario import Frozen, Memory, Suite, Task, Timeline
 from harness.core.stream import CHANGE, ENCOUNTER, FIRST, NO_LESSON, with_histories
 from harness.core.text import digest, fold, mentions
 from harness.engine.runtime import Runtime
@@ -104,7 +104,7 @@ def audit(suite: str | Suite, judge: JudgeSpec | None, k: int | None, seed: int 
 
 def _audit(suite: Suite, runtime: Runtime, judge: Judge, k: int) -> Audit:
     tasks: list[Task] = []
-    everything: list[tuple[Task, str]] = []
+    histories: list[tuple[Task, Sequence[Memory]]] = []
     findings: dict[str, list[str]] = {name: [] for name in _FINDINGS}
     clusters: list[str] = []
     repairs: Counter[str] = Counter()
@@ -118,17 +118,18 @@ def _audit(suite: Suite, runtime: Runtime, judge: Judge, k: int) -> Audit:
             if not (task.gold.unanswerable or judge.cannot_grade(task)):
                 clusters.append(timeline.cluster)
             if 0 < (known := timeline.known_at(task)) <= _REPEATABLE_MEMORIES and has_gold(task):
-                everything.append((task, "\n".join(m.line for m in timeline.memories[:known])))
+                histories.append((task, timeline.memories[:known]))
     judged = list(filter(has_gold, tasks))
     judge.require_gradable(judged)
     golds = Counter(gold_text(task) for task in judged if not task.gold.unanswerable)
     constant = max(filter(None, golds), key=golds.__getitem__, default="")
+    repeated = Random(0).sample(histories, min(len(histories), _MOST_REPEATED))
     answers = {
         "empty": [(task, "") for task in judged],
         "constant": [(task, constant) for task in judged],
         "abstaining": [(task, "unknown") for task in judged],
         "echoing": [(task, task.question) for task in judged],
-        "repeat everything": Random(0).sample(everything, min(len(everything), _MOST_REPEATED)),
+        "repeat everything": [(task, "\n".join(m.line for m in told)) for task, told in repeated],
     }
     graded = grade_kinds(runtime, judge, answers)
     return Audit(

@@ -20,6 +20,7 @@ from harness.reports.document import Block, Table
 from harness.reports.markdown import document_markdown
 from harness.reports.wording import NOTHING, amount, percent
 from harness.tasks import load_suite
+from harness.tools.answers import read_answers
 from harness.tools.judging import Acceptance, Answers, grade_kinds
 
 _RIGHT = ("{}", "The answer is {}.", "From what I remember: {}", "{}, going by my notes.")
@@ -94,10 +95,13 @@ def calibrate(
         opened = [runtime.open_judge(spec) for spec in judges or [loaded.judge]]
         for judge in opened:
             judge.require_gradable(tasks)
-        for judge in opened:
+        names = [judge.name for judge in opened]
+        for number, judge in enumerate(opened, 1):
+            # A model's name does not hold its options, and all lambdas have the same.
+            name = f"{judge.name} #{number}" if names.count(judge.name) > 1 else judge.name
             started = time.perf_counter()
             graded = grade_kinds(runtime, judge, answers)
-            results[judge.name] = JudgeResult(
+            results[name] = JudgeResult(
                 answers_per_second=len(tasks) / (time.perf_counter() - started),
                 answers={kind: Acceptance.of(episodes) for kind, episodes in graded.items()},
                 ungradable=sorted(set(map(judge.cannot_grade, tasks)) - {""}),
@@ -106,8 +110,6 @@ def calibrate(
 
 
 def _supplied(path: Path, suite: Suite, seed: int) -> Answers:
-    from harness.tools.importing import read_answers  # it brings all that writes a run folder
-
     tasks = {s.full_id(task): task for s in suite.scenarios() for task in s.tasks}
     answers = sorted(read_answers(path, suite, tasks), key=lambda each: digest(seed, each.task))
     return [(tasks[each.task], each.answer) for each in answers if each.answer is not None]

@@ -46,3 +46,9 @@ def test_the_command_takes_supplied_answers(cli, tmp_path):
     done = cli("calibrate", "ops.jsonl", "--judge", "match", "--wrong", "wrong.jsonl")
     assert done.returncode == 0, done.stderr
     assert "| match | wrong | 1 of 2 | 50.0% | 9.5% to 90.5% | 0 |" in done.stdout
+
+
+def test_judges_of_one_name_each_keep_their_result():
+    result = calibrate(OPS, [lambda task, answer: True, lambda task, answer: False], {})
+    accepted = {name: each.answers["right"].accepted for name, each in result.judges.items()}
+    assert accepted == {"function <lambda> #1": 4, "function <lambda> #2": 0}

@@ -2,7 +2,7 @@ import pytest
 
 from harness.core.errors import InputError
 from harness.tasks import load_suite
-from harness.tools.importing import read_answers
+from harness.tools.answers import read_answers
 
 
 def read(path):

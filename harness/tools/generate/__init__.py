@@ -51,7 +51,7 @@ class Generated:
         return sum(self.classes.values())
 
     def __str__(self) -> str:
-        histories = "1 history" if self.histories == 1 else f"{self.histories:,} histories"
+        histories = counted(self.histories, "history", "histories")
         lines = [
             f"Wrote {counted(self.tasks, 'task')} on {histories} "
             f"({counted(self.messages, 'message')}) to {self.path}:",
