@@ -7,7 +7,8 @@ from typing import cast
 from harness.cache import Cache
 from harness.core.errors import InputError, unknown
 from harness.core.options import JudgeSpec, ModelSpec
-from harness.grading.judge import Grader, GradingFunction, Judge, Member, is_grader
+from harness.grading.grader import Grader, GradingFunction, is_grader
+from harness.grading.judge import Judge, Member
 from harness.grading.local import LocalVoter, StanceVoter
 from harness.grading.match import MatchVoter
 from harness.grading.voter import Protocols

@@ -1,24 +1,18 @@
 """From an answer to a grade, by the vote of built-in judges, models and a user's own graders."""
 
-import inspect
-import math
 import re
-import reprlib
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
-from numbers import Real
 from statistics import fmean
-from typing import TypeAlias
 
 from harness.core.episode import Episode, Grade, notes
-from harness.core.errors import EpisodeError, InputError, JudgeError, Ungradable
+from harness.core.errors import EpisodeError, InputError, Ungradable
 from harness.core.scenario import Task
 from harness.core.secrets import redact
 from harness.grading.choices import chosen
+from harness.grading.grader import Grader
 from harness.grading.match import uses
 from harness.grading.voter import (
     Ballot,
@@ -35,8 +29,6 @@ from harness.grading.voter import (
     majority,
 )
 from harness.models.reasoning import answer_in
-from harness.plugins.sources import fingerprint
-from harness.plugins.specs import describe, import_object
 
 # Raise this with any change to the rules, so that old and new grades are never mixed.
 RULES_VERSION = "2"
@@ -50,11 +42,8 @@ RESERVED = re.compile(
     r"|cited_flat|recalled_at_(least|most)"
     r"|stale_(used|recalled)|(recall|shadow)_(flat|all|any|session|ran_out|recall|top1).*"
 )
-_IN_A_FILE = re.compile(r"[^?]*\.py(:\w*)?")
 
-
-GradingFunction = Callable[[Task, str], object]
-Member: TypeAlias = "Voter | Grader"
+Member = Voter | Grader
 
 
 class Judge:
@@ -132,7 +121,7 @@ class Judge:
 
         def poll(member: Member) -> Ballot:
             if isinstance(member, Grader):
-                grade = member.grade(task, answer, self._protocol_of(task.gold.scoring).metrics)
+                grade = self._by_grader(task, answer, member)
             else:
                 grade = self._by_checks(task, answer, [member])
             grades.append(grade)
@@ -149,6 +138,15 @@ class Judge:
             stale_used=fmean(stale) > 0.5 if stale else None,
             usage=ballot.usage,
         )
+
+    def _by_grader(self, task: Task, answer: str, grader: Grader) -> Grade:
+        """Its metrics give way to those that reports or the benchmark name alike."""
+        grade, taken = grader.grade(task, answer), self._protocol_of(task.gold.scoring).metrics
+        grade.metrics = {
+            f"own_{name}" if name in taken or RESERVED.fullmatch(name) else name: value
+            for name, value in grade.metrics.items()
+        }
+        return grade
 
     def _by_checks(self, task: Task, answer: str, voters: Sequence[Voter]) -> Grade:
         if task.gold.choice is not None:
@@ -212,77 +210,3 @@ def _unable(voter: Voter, task: Task) -> str:
                 "Use a multilingual model, such as --judge openai:gpt-4o-mini"
             )
     return voter.cannot_grade(task)
-
-
-def is_grader(spec: object) -> bool:
-    """A function of one argument is a model that judges, and not a grader."""
-    if isinstance(spec, str):
-        return bool(_IN_A_FILE.fullmatch(spec))
-    return _takes(spec, 2) and not _takes(spec, 1)
-
-
-class Grader:
-    """Gives a verdict on the whole answer, where a `Voter` gives one on each check."""
-
-    def __init__(self, spec: str | GradingFunction) -> None:
-        if isinstance(spec, str):
-            if spec.endswith(".py"):
-                raise InputError(f"name the function that grades, as {spec}:FUNCTION")
-            self.name, self._function = spec, import_object(spec)
-        else:
-            self.name = f"function {getattr(spec, '__name__', type(spec).__name__)}"
-            self._function = spec
-        if not _takes(self._function, 2) or inspect.iscoroutinefunction(self._function):
-            raise InputError(f"the grader {self.name} must be a plain function(task, answer)")
-        self._fingerprint = fingerprint(self._function)
-        self._one_at_a_time = threading.Lock()  # nothing says that it is safe in threads
-
-    def identity(self) -> dict[str, str]:
-        return {"grader": self.name} | self._fingerprint
-
-    def grade(self, task: Task, answer: str, taken: Sequence[str]) -> Grade:
-        """`taken` are the names of the benchmark's own metrics."""
-        try:
-            with self._one_at_a_time:
-                result = self._function(task.model_copy(deep=True), answer)
-        except (Exception, SystemExit) as error:
-            raise JudgeError(f"the grader {self.name} raised {describe(error)}") from error
-        given = result if isinstance(result, Mapping) else {"passed": result}
-        fields = {str(name): _plain(value) for name, value in given.items()}
-        passed, reason = fields.pop("passed", None), fields.pop("reason", None)
-        if not isinstance(passed, bool):
-            raise JudgeError(
-                f"the grader {self.name} returned {reprlib.repr(result)}. "
-                'Return True or False, or a dict whose "passed" is one of them'
-            )
-        if isinstance(nested := fields.get("metrics"), Mapping):
-            fields |= {"metrics": None} | {str(name): _plain(nested[name]) for name in nested}
-        metrics = {}
-        for name, value in fields.items():
-            if value is not None:
-                ours = name in taken or RESERVED.fullmatch(name)
-                metrics[f"own_{name}" if ours else name] = self._number(name, value)
-        return Grade(
-            passed=passed, judge=self.name, reason=redact(str(reason or "")), metrics=metrics
-        )
-
-    def _number(self, name: str, value: object) -> float:
-        if not (isinstance(value, Real | Decimal) and math.isfinite(value)):
-            raise JudgeError(
-                f"the grader {self.name} returned {reprlib.repr(value)} as {name!r}. "
-                'A metric is a finite number, or None to leave it out; text goes in "reason"'
-            )
-        return float(value)
-
-
-def _plain(value: object) -> object:
-    """NumPy's booleans and numbers as Python's."""
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _takes(function: object, arguments: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(arguments))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -21,7 +21,7 @@ from harness.grading.voter import (
     Scoring,
     statements_of,
 )
-from harness.tasks.benchmarks import Source, fetch
+from harness.tasks.downloads import Source, fetch
 from harness.tasks.shapes import Document, Listed, String, Text, Time, read_document
 
 SOURCE = Source(

@@ -19,7 +19,7 @@ from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite,
 from harness.core.text import digest, mentions
 from harness.grading.match import KeywordVoter
 from harness.grading.voter import Protocol, Scoring
-from harness.tasks.benchmarks import Source, fetch
+from harness.tasks.downloads import Source, fetch
 from harness.tasks.shapes import Document, String, Text, read_lines
 
 SOURCE = Source(

@@ -13,7 +13,7 @@ from pydantic import RootModel
 from harness.core.errors import InputError
 from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite, Task
 from harness.grading.voter import Average, Paper, Protocol, Scoring
-from harness.tasks.benchmarks import Source, fetch
+from harness.tasks.downloads import Source, fetch
 from harness.tasks.porter import porter_stem
 from harness.tasks.shapes import Document, String, Text, Time, read_document
 

@@ -9,7 +9,7 @@ from typing import Literal
 from harness.core.errors import InputError
 from harness.core.scenario import Frozen, Gold, Memory, Repair, Scenario, Suite, Task, Timeline
 from harness.grading.voter import Average, Protocol, Scoring
-from harness.tasks.benchmarks import Source, fetch
+from harness.tasks.downloads import Source, fetch
 from harness.tasks.reading import stream_array
 from harness.tasks.shapes import Document, String, Text, Time, at
 

@@ -12,7 +12,8 @@ from pydantic import AliasPath, Field
 from harness.core.errors import InputError
 from harness.core.scenario import Criterion, Frozen, Gold, Memory, Repair, Scenario, Suite, Task
 from harness.core.text import fold, mentions
-from harness.tasks.benchmarks import Source, fetch, leaves
+from harness.tasks.benchmarks import leaves
+from harness.tasks.downloads import Source, fetch
 from harness.tasks.shapes import String, Text, Time, read_document
 
 SOURCE = Source(
