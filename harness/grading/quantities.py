@@ -167,10 +167,11 @@ def _quantity(found: re.Match[str]) -> Quantity:
     written = (found["sign"] or "") + found["number"]
     count, unit = Decimal(written), (found["currency"] or found["unit"] or "").strip()
     measure, size = _SIZES.get(unit, ("", Decimal(1)))
-    if unit in ("am", "pm") or found["minutes"]:
-        hour = count % 12 + 12 * (unit == "pm") if unit in ("am", "pm") else count
+    has_half = unit in ("am", "pm") and abs(count) < 100
+    if has_half or found["minutes"]:
+        hour = count % 12 + 12 * (unit == "pm") if has_half else count
         # "9:30" may be in the morning, in the evening, or a duration.
-        measure = "clock" if unit in ("am", "pm") or 12 < hour < 24 or written[0] == "0" else ""
+        measure = "clock" if has_half or 12 < hour < 24 or written[0] == "0" else ""
         written = f"{count}:{found['minutes'] or '00'}".removesuffix(":00")
         count, size = 60 * hour + int(found["minutes"] or 0), Decimal(1)
     until, bound = found["until"] or "", found["bound"] or ""

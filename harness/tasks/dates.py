@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta, timezone
 from functools import lru_cache
 from itertools import pairwise
@@ -129,10 +130,10 @@ def _parse(text: str, day_first: bool | None) -> date:
     plain = " ".join(_NOISE.sub(" ", _CHINESE.sub(r"\1-\2-\3 ", text)).split())
     plain = _DOT_AFTER_HOUR.sub(r"\1:", plain)
     iso = plain.replace("/", "-", 2)
-    try:  # far faster than dateutil
-        return (datetime if len(iso) > len("YYYY-MM-DD") else date).fromisoformat(iso)
-    except ValueError:
-        return _parse_spelling(text, _with_century(plain, day_first), day_first)
+    if not iso[:9].isdigit():  # a ninth digit would be taken for the T before the hour
+        with suppress(ValueError):  # far faster than dateutil
+            return (datetime if len(iso) > len("YYYY-MM-DD") else date).fromisoformat(iso)
+    return _parse_spelling(text, _with_century(plain, day_first), day_first)
 
 
 def _with_century(plain: str, day_first: bool | None) -> str:

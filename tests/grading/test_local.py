@@ -11,7 +11,7 @@ from harness.cache import Cache
 from harness.core.scenario import Criterion, EvidenceSet
 from harness.grading.dates import periods
 from harness.grading.entailment import Entailment
-from harness.grading.quantities import in_digits
+from harness.grading.quantities import in_digits, quantities
 from harness.tasks import load_suite
 from harness.tools.calibrate import gold_text
 
@@ -241,3 +241,8 @@ def test_memora_evidence_scores_high_and_forgotten_items_lower_it(shared_data):
 def test_a_model_stuck_in_a_loop_does_not_stall_the_rules(piece):
     for asked in (PORT, task(unanswerable=True)):
         assert not LOCAL.grade(asked, "not " + piece * 10_000).passed
+
+
+def test_a_runaway_number_before_pm_is_no_hour():
+    [runaway], [hour] = quantities(f"{'9' * 30} pm"), quantities("11 pm")
+    assert (runaway.measure, hour.measure) == ("", "clock")

@@ -55,6 +55,12 @@ def test_a_dot_after_the_hour_is_no_decimal_point(typed):
     assert parse_time(typed) == datetime(2026, 3, 14, 21, 45)
 
 
+def test_a_run_of_digits_is_read_whole_or_refused():
+    assert parse_time("20260314123000") == datetime(2026, 3, 14, 12, 30)
+    with pytest.raises(ValueError, match="cannot read"):
+        parse_time("20260314123000123")
+
+
 def test_day_first_settles_only_what_is_open():
     assert parse_time("03/04/2026", day_first=True).month == 4
     assert parse_time("03/04/2026", day_first=False).month == 3

@@ -110,6 +110,8 @@ def _settle_users(messages: list[dict[str, Any]]) -> None:
 
 def _user(fields: dict[str, Any]) -> str | None:
     user = _first(fields, USER_KEYS)
+    if isinstance(user, dict):
+        user = _first({plain_key(key): it for key, it in user.items()}, ["id", *USER_KEYS, "name"])
     if isinstance(user, float) and user.is_integer():  # as pandas writes a column that has blanks
         user = int(user)
     return str(user) if isinstance(user, str | int) and not isinstance(user, bool) else None

@@ -107,9 +107,10 @@ def test_messages_and_sessions_may_be_counted_from_zero(tmp_path):
     [
         ([1.0, None, 2.0], ["1", "1", "2"]),  # as pandas writes a column that has blanks
         ([True, False, True], [None] * 3),
+        ([{"ID": 7, "name": "Ana"}, {}, {"name": "Bo"}], ["7", "7", "Bo"]),
     ],
 )
-def test_a_user_is_known_by_a_number_but_not_by_a_flag(tmp_path, typed, users):
+def test_a_user_is_known_by_a_number_or_a_record_but_not_by_a_flag(tmp_path, typed, users):
     write(tmp_path / "chat.jsonl", [CHAT[1] | {"user": user} for user in typed])
     [scenario] = scenarios(tasks_on(tmp_path, "chat.jsonl"))
     assert [memory.user for memory in scenario.memories] == users
