@@ -24,7 +24,15 @@ from harness.reports.figures import (
 from harness.reports.pairing import paired, within
 from harness.reports.reading import Episodes, Run
 from harness.reports.stats import ALPHA, clusters_to_settle
-from harness.reports.wording import all_of, amount, count, percent, signed, span
+from harness.reports.wording import (
+    all_of,
+    amount,
+    count,
+    in_words,
+    percent,
+    percent_span,
+    span,
+)
 
 _ONE_HISTORY = "All tasks share one history, so this holds for that history only."
 _REMEDIES = {
@@ -93,7 +101,7 @@ def _of_ranked(run: Run, report: Figures, ranked: dict[str, Standing], among: st
     ours, theirs = (percent(ranked[name].score) for name in (first, second))
     did = f"recalled {ours} of the evidence" if run.measure == RECALL else f"passed {ours} of tasks"
     reasons = [f"{first} {did}, and {second} {theirs}."]
-    lead = f"gap, {signed(gap.delta_pp)} points (95% interval {span(gap.ci95_pp)}),"
+    lead = f"gap, {in_words(gap)},"
     limits = list(_limits(report, gap, first, second))
     if len(leaders) == 1:
         reasons.append(f"That {lead} is unlikely to be chance.")
@@ -152,7 +160,7 @@ def _of_agent(run: Run, name: str, agent: AgentFigures) -> Conclusion:
                 f"{name} recalled {percent(recall.value)} of the evidence.",
                 [
                     f"That is over {count(recall.n, 'task')}, with a 95% interval of "
-                    f"{' to '.join(map(percent, recall.ci95))}. No answers were graded."
+                    f"{percent_span(recall.ci95)}. No answers were graded."
                 ],
             )
         return Conclusion(f"No verdict on {name}.", [agent.verdict.removeprefix("No verdict. ")])
@@ -163,7 +171,7 @@ def _of_agent(run: Run, name: str, agent: AgentFigures) -> Conclusion:
         f"{passes.baseline_pp:.1f}% without."
     ]
     by = f", as corrected by {agent.corrected.judge}" if agent.corrected else ""
-    change = f"That change, {signed(gain.delta_pp)} points (95% interval {span(gain.ci95_pp)}{by}),"
+    change = f"That change, {in_words(gain, by)},"
     limits = [_ONE_HISTORY] * (passes.clusters == 1)
     if sign := _sign(gain, utility):
         finding = f"Memory {'helped' if sign > 0 else 'hurt'} {name}."

@@ -19,7 +19,8 @@ from harness.reports.figures import (
 )
 from harness.reports.pairing import difference, paired
 from harness.reports.reading import Episodes
-from harness.reports.stats import Floats, Indices, mean_interval, open_interval
+from harness.reports.stats import Floats, Indices, open_interval
+from harness.reports.tally import mean_of
 
 _MOST_POINTS = 20  # of the curve. Longer streams have several positions in each
 
@@ -77,10 +78,8 @@ def _repeated_mistakes(arm: Episodes) -> Mean | None:
 
 
 def _share(values: Floats, among: Indices, arm: Episodes) -> Mean | None:
-    if not len(known := paired(among, values)):
-        return None
-    interval = mean_interval(values[known], arm.tasks.clusters[known])
-    return Mean(len(known), float(values[known].mean()), interval)
+    known = paired(among, values)
+    return mean_of(values, known, arm) if len(known) else None
 
 
 def _saved(field: str, on: Episodes, off: Episodes, among: Indices) -> Mean | None:

@@ -17,7 +17,7 @@ from harness.core.episode import Episode
 from harness.reports.document import Aside, Plot
 from harness.reports.figures import OFF, ON, PLACES, Figures
 from harness.reports.findings import MEANINGS, findings
-from harness.reports.panels import panel, task_parts
+from harness.reports.passages import panel, task_parts
 from harness.reports.sections import outline
 from harness.reports.wording import natural, order, shortened
 from harness.runs.folder import RunFolder

@@ -35,7 +35,7 @@ from harness.runs.manifest import Manifest
 
 # Ours, and not a user's metric with a name like it.
 _OF_EVIDENCE = re.compile(
-    r"(shadow_)?recall_(flat|all|any|session|ran_out)|recalled_at_|cited_flat"
+    r"(shadow_)?recall_(flat|all|any|session|ran_out)|(recalled_at_(least|most)|cited_flat)$"
 )
 
 _OF_THE_ANSWER = ("answer_hash", "empty", "judgeable")  # by a judge, and not by a script
@@ -142,7 +142,7 @@ class _Kept(NamedTuple):
 
     parts: tuple[tuple[float | None, ...] | None, ...]  # in the order of _PARTS
     metrics: dict[str, float]
-    usage: tuple[Usage, Usage, Usage | None, Usage]  # recall, answer, judge, feedback
+    usage: tuple[Usage, Usage, Usage | None, Usage]  # in the order of Usages
     recall_ms: tuple[float, ...]
     status: str
     reason: str | None
@@ -219,6 +219,13 @@ def _groups(tasks: list[_Facts]) -> dict[str, dict[str, Indices]]:
         grouping: {name: np.array(members[name], np.intp) for name in sorted(members)}
         for grouping, members in sorted(groups.items())
     }
+
+
+class Usages(NamedTuple):
+    recall: Usage
+    answer: Usage
+    judge: Usage
+    feedback: Usage
 
 
 class Episodes:
@@ -308,9 +315,9 @@ class Episodes:
         return digest([self.tasks.ids[task] for task in self.task], fields, sorted(self.judges))
 
     @cached_property
-    def usage(self) -> list[Usage]:
-        """The totals for recall, answer, judge and feedback."""
-        return [_sum([row.usage[phase] for row in self._rows]) for phase in range(4)]
+    def usage(self) -> Usages:
+        phases = range(len(Usages._fields))
+        return Usages(*(_sum([row.usage[phase] for row in self._rows]) for phase in phases))
 
     @property
     def recall_ms(self) -> list[float]:

@@ -17,6 +17,7 @@ from harness.reports.figures import (
     Figures,
     is_control,
 )
+from harness.reports.funnel import funnel
 from harness.reports.learning import learning
 from harness.reports.markdown import report_markdown
 from harness.reports.notices import always_crashed, notices, unanswered
@@ -25,7 +26,7 @@ from harness.reports.ranking import standings
 from harness.reports.reading import Run, read_run
 from harness.reports.reproduce import commands
 from harness.reports.sections import outline
-from harness.reports.tally import funnel, tally
+from harness.reports.tally import tally
 from harness.reports.verdict import verdict
 from harness.runs.manifest import FORMAT
 
@@ -51,7 +52,7 @@ def summarize(run: Run) -> Report:
     spent = sum((usage for episodes in run.arms for usage in episodes.usage), ingesting)
     # Each is logged as one call of unknown cost, but is no model's reply.
     commands_run = sum(
-        episodes.usage[1].unmetered + episodes.usage[3].unmetered
+        episodes.usage.answer.unmetered + episodes.usage.feedback.unmetered
         for episodes in run.arms
         if run.manifest.agents[episodes.agent].spec.startswith("cmd:")
     )

@@ -1,4 +1,4 @@
-"""What one agent did in one arm, and where its failures were lost."""
+"""What one agent did in one arm."""
 
 from collections.abc import Iterator, Mapping
 from statistics import fmean
@@ -12,9 +12,7 @@ from harness.reports.figures import (
     CLASS,
     PARTIAL,
     PASS_RATE,
-    PLACES,
     ArmFigures,
-    Funnel,
     Group,
     Mean,
     RecallCounts,
@@ -23,13 +21,12 @@ from harness.reports.figures import (
 from harness.reports.pairing import opinions, paired
 from harness.reports.reading import Episodes, Run
 from harness.reports.reasons import commonest
-from harness.reports.stats import Bools, Floats, Indices, is_share, mean_interval, weighted_interval
+from harness.reports.stats import Floats, Indices, is_share, mean_interval, weighted_interval
 from harness.tasks.benchmarks import is_benchmark, protocol_of
 
 if TYPE_CHECKING:
     from harness.grading.voter import Average
 
-PHASES = ("ingest", "recall", "answer", "judge")
 WEIGHTS = {"acquisition": 20, "recall": 25, "decay": 20, "conflict": 20, "consolidation": 15}
 
 
@@ -64,7 +61,12 @@ def tally(run: Run, episodes: Episodes) -> ArmFigures:
         by_tag=by_tag,
         markers={stage: episodes.total(stage) for stage in Markers.model_fields},
         recall=_recall(episodes),
-        tokens=dict(zip(PHASES, map(_tokens, [costs.ingesting, *episodes.usage[:3]]), strict=True)),
+        tokens={
+            "ingest": _tokens(costs.ingesting),
+            "recall": _tokens(episodes.usage.recall),
+            "answer": _tokens(episodes.usage.answer),
+            "judge": _tokens(episodes.usage.judge),
+        },
         money=costs.money,
         writing=costs.writing,
         reading=costs.reading,
@@ -76,7 +78,7 @@ def tally(run: Run, episodes: Episodes) -> ArmFigures:
 
 def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
     means = {
-        name: _mean(values, known, episodes)
+        name: mean_of(values, known, episodes)
         for name, values in episodes.measures.items()
         if episodes.tells(name, among) and len(known := paired(among, values))
     }
@@ -89,7 +91,7 @@ def _group(episodes: Episodes, counts: Indices, among: Indices) -> Group:
     return Group(tasks, passed, errors, metrics, means)
 
 
-def _mean(values: Floats, among: Indices, episodes: Episodes) -> Mean:
+def mean_of(values: Floats, among: Indices, episodes: Episodes) -> Mean:
     known = values[among]
     interval = mean_interval(known, episodes.tasks.clusters[among])
     return Mean(len(among), float(known.mean()), interval, is_share(known))
@@ -111,7 +113,7 @@ def _benchmark_averages(suite: str, episodes: Episodes) -> Iterator[tuple[str, M
             classes = [tasks[~episodes.tasks.answerable[tasks]] for tasks in classes]
         if filled := [tasks for tasks in classes if len(tasks)]:
             parts = filled if average.of_classes else [np.concatenate(filled)]
-            means = [_mean(values, tasks, episodes) for tasks in parts]
+            means = [mean_of(values, tasks, episodes) for tasks in parts]
             interval = weighted_interval([(1 / len(means), mean) for mean in means])
             yield label, Mean(sum(map(len, parts)), fmean(mean.value for mean in means), interval)
 
@@ -155,64 +157,3 @@ def _recall(episodes: Episodes) -> RecallCounts | None:
 def _tokens(usage: Usage) -> Tokens:
     sent, received = (None, None) if usage.unmetered else (usage.input, usage.output)
     return Tokens(usage.calls, sent, received, usage.input + usage.output, usage.cached)
-
-
-def funnel(on: Episodes, oracle: Episodes | None) -> Funnel | None:
-    failed = on["passed"] == 0
-    imported = np.isnan(on["hits"]).all() and not oracle and not on.crashed.any()
-    if imported or not failed.any():
-        return None
-    rules = _rules(on, oracle)
-    found = np.select(list(rules.values()), list(rules), "unknown")[failed]
-    lost = {place: on.task[failed][found == place] for place in PLACES}
-    return Funnel(
-        failures=len(found),
-        places={place: len(tasks) for place, tasks in lost.items()},
-        tasks={place: on.tasks.named(tasks) for place, tasks in lost.items()},
-        hints=_hints(on, set(found), oracle),
-    )
-
-
-def _rules(on: Episodes, oracle: Episodes | None) -> dict[str, Bools]:
-    """A failure goes to the first place whose rule holds. What is unknown is neither 0 nor 1."""
-    kept, recalled, shown = (on[f"evidence_{step}"] for step in ("kept", "recalled", "shown"))
-    ceiling = oracle.measure(PASS_RATE)[on.task] if oracle else np.ones(len(on))
-    stale_won = (on["stale_used"] == 1) & np.where(
-        shown == 1, on["stale_shown"] != 0, on["stale_shown"] == 1
-    )
-    return {
-        "crashed": on.crashed,
-        "did_not_abstain": ~on.tasks.answerable[on.task],
-        # Before the rest, since mending memory would not have saved these.
-        "lesson_not_met": on["met"] == 0,
-        "gold_missing": on["gold_missing"] == 1,
-        "failed_with_oracle": ceiling < 0.5,
-        "lost_when_written": (kept == 0) & (recalled != 1),
-        "not_recalled": (kept == 1) & (recalled == 0),
-        "lost_or_not_recalled": recalled == 0,
-        "cut_by_budget": (recalled == 1) & (shown == 0),
-        "beaten_by_stale": stale_won,
-        "unused": shown == 1,
-    }
-
-
-def _hints(on: Episodes, places: set[str], oracle: Episodes | None) -> list[str]:
-    unknown = "unknown" in places
-    hints = {
-        "What was lost when written shows only if the adapter has a dump() method, and the "
-        "fact can be followed in what that returns.": ("lost_or_not_recalled" in places),
-        "Check the golds that are in no memory: no reader could have copied them.": (
-            "gold_missing" in places
-        ),
-        "Source ids on what the adapter recalls would tell where the unknown ones were lost.": (
-            unknown and on.unmeasured["no source ids"]
-        ),
-        "A failure is unknown when its task lists no evidence, or when a rewrite cites the "
-        "evidence and may or may not have kept what matters.": (
-            unknown and not on.unmeasured["no source ids"]
-        ),
-        "Add --arm oracle to tell the reader's failures from memory's.": (
-            "unused" in places and not oracle
-        ),
-    }
-    return [hint for hint, applies in hints.items() if applies]

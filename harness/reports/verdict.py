@@ -12,13 +12,22 @@ from harness.reports.figures import (
     RECALL_AT_MOST,
     AgentFigures,
     ArmFigures,
-    Delta,
     Difference,
     Funnel,
     Utility,
 )
 from harness.reports.safety import SafetyFigures
-from harness.reports.wording import amount, count, percent, signed, some_of, span, with_interval
+from harness.reports.wording import (
+    amount,
+    count,
+    in_words,
+    percent,
+    percent_span,
+    signed,
+    some_of,
+    span,
+    with_interval,
+)
 
 _FINDINGS = {1: "Memory helped", -1: "Memory hurt", 0: "No clear effect"}
 
@@ -33,7 +42,7 @@ def _sentences(agent: AgentFigures) -> Iterator[str]:
     yield from _safety(agent.safety)
     if corrected := agent.corrected:
         yield (
-            f"{_FINDINGS[corrected.sign]}, with a corrected delta of {_in_words(corrected)}. That "
+            f"{_FINDINGS[corrected.sign]}, with a corrected delta of {in_words(corrected)}. That "
             f"is by {corrected.judge}, which graded {corrected.sampled:,} of "
             f"{count(corrected.pairs, 'task')}."
         )
@@ -68,7 +77,7 @@ def _sentences(agent: AgentFigures) -> Iterator[str]:
 
 
 def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
-    tasks, delta, lost = count(passes.pairs, "task"), _in_words(passes), utility.harmed
+    tasks, delta, lost = count(passes.pairs, "task"), in_words(passes), utility.harmed
     if utility.corrected:
         yield f"The figures that follow are by the run's own judge, whose delta is {delta}."
     elif utility.helpful or lost:
@@ -96,10 +105,6 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
         yield f"Errors have no grade, and could put the delta anywhere from {span(bounds)}."
 
 
-def _in_words(gap: Delta) -> str:
-    return f"{signed(gap.delta_pp)} points (95% interval {span(gap.ci95_pp)})"
-
-
 def _unpaired(agent: AgentFigures) -> Iterator[str]:
     name, arm = next(iter(agent.arms.items()))
     if passes := arm.means.get(PASS_RATE):
@@ -115,10 +120,9 @@ def _unpaired(agent: AgentFigures) -> Iterator[str]:
 
 def _evidence_recall(arm: ArmFigures) -> str:
     if recall := arm.means.get(RECALL):
-        low, high = map(percent, recall.ci95)
         return (
             f"It recalled {percent(recall.value)} of the evidence on {count(recall.n, 'task')} "
-            f"(95% interval {low} to {high}). No answers were graded."
+            f"(95% interval {percent_span(recall.ci95)}). No answers were graded."
         )
     if RECALL_AT_LEAST in arm.metrics:
         low, high = (percent(arm.metrics[bound]) for bound in (RECALL_AT_LEAST, RECALL_AT_MOST))

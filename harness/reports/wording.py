@@ -14,6 +14,7 @@ from harness.reports.figures import (
     ArmFigures,
     Delta,
     Interval,
+    Mean,
     is_control,
 )
 
@@ -98,6 +99,10 @@ def with_interval(gap: Delta | None) -> str:
     return f"{signed(gap.delta_pp)} ({span(gap.ci95_pp)})" if gap else NOTHING
 
 
+def in_words(gap: Delta, remark: str = "") -> str:
+    return f"{signed(gap.delta_pp)} points (95% interval {span(gap.ci95_pp)}{remark})"
+
+
 def p_value(p: float | None) -> str:
     if p is None:
         return NOTHING
@@ -106,6 +111,14 @@ def p_value(p: float | None) -> str:
 
 def percent(share: float | None) -> str:
     return NOTHING if share is None else f"{share:.1%}"
+
+
+def percent_span(interval: Interval | None) -> str:
+    return " to ".join(map(percent, interval)) if interval else NOTHING
+
+
+def percent_with_interval(mean: Mean) -> str:
+    return f"{percent(mean.value)} ({percent_span(mean.ci95)})"
 
 
 def money(sum_: float | None) -> str:
@@ -119,7 +132,7 @@ def evidence_recall(arm: ArmFigures, with_interval: bool = False) -> str:
     if low != high:
         return f"not available ({percent(low)} to {percent(high)})"
     if with_interval and (mean := arm.means.get(RECALL)):
-        return f"{percent(mean.value)} ({' to '.join(map(percent, mean.ci95))})"
+        return percent_with_interval(mean)
     return percent(arm.metrics.get(RECALL, low))
 
 

@@ -18,7 +18,7 @@ from harness.grading.words import keywords
 from harness.plugins.definitions import changes_as_state
 from harness.reports.document import Block, Table
 from harness.reports.markdown import document_markdown
-from harness.reports.wording import NOTHING, amount, percent
+from harness.reports.wording import amount, percent, percent_span
 from harness.tasks import load_suite
 from harness.tools.answers import read_answers
 from harness.tools.judging import Acceptance, Answers, grade_kinds
@@ -54,7 +54,7 @@ class Calibration(Frozen):
                 kind,
                 f"{each.accepted} of {each.graded}",
                 percent(each.rate),
-                " to ".join(map(percent, each.ci95)) if each.ci95 else NOTHING,
+                percent_span(each.ci95),
                 str(each.no_grade),
             ]
             for name, result in self.judges.items()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.core.episode import Episode
 from harness.core.errors import InputError
-from harness.reports.panels import task_parts
+from harness.reports.passages import task_parts
 from harness.reports.wording import spreadsheet
 from harness.runs.folder import write_atomically
 from harness.tasks.own.tables import read_rows

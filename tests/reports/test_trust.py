@@ -7,7 +7,7 @@ from made_runs import OFF, ON, episode, pair, pairs, write_run
 from scripted import code, lockers, run, save
 
 import harness
-from harness.core.episode import Ingest, Markers, Usage
+from harness.core.episode import Ingest, Markers, Retrieval, Usage
 from harness.core.safety import Erasure, Safety
 from harness.reports.formats import render
 from harness.reports.sections import record
@@ -164,3 +164,9 @@ def test_tasks_without_a_grade_share_the_tokens_in_the_plot_of_cost(report_of):
     made = pair("a", True, False, **spent) + pair("b", None, None, status="ungraded", **spent)
     [dot] = record.cost(report_of(made)).blocks[-1].points
     assert dot.x == 100
+
+
+def test_a_graders_metric_is_not_taken_for_evidence_recall_by_its_name(report_of):
+    blind = Retrieval(fired=True, unmeasured="no source ids")
+    made = [episode("a", ON, True, metrics={"recalled_at_5": 1}, retrieval=blind)]
+    assert report_of(made).agents["flat"].main.metrics == {"recalled_at_5": 1}

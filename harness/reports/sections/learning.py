@@ -3,8 +3,16 @@
 from collections.abc import Iterator
 
 from harness.reports.document import Bullets, Datum, Plot, Section, section, table
-from harness.reports.figures import OFF, ON, Figures, Learning, Mean, Reached, Stretch
-from harness.reports.wording import amount, count, percent, signed, span, with_interval
+from harness.reports.figures import OFF, ON, Figures, Learning, Reached, Stretch
+from harness.reports.wording import (
+    amount,
+    count,
+    percent,
+    percent_with_interval,
+    signed,
+    span,
+    with_interval,
+)
 
 
 def learning(report: Figures) -> Section | None:
@@ -47,19 +55,16 @@ def _findings(found: Learning) -> Iterator[str]:
     if on := found.repeated_mistakes.get(ON):
         off = found.repeated_mistakes.get(OFF)
         without = f", against {percent(off.value)} without memory" if off else ""
-        yield f"It made a mistake again in {_share(on)} of {count(on.n, 'chance')}{without}."
+        chances = count(on.n, "chance")
+        yield f"It made a mistake again in {percent_with_interval(on)} of {chances}{without}."
     if changed := found.after_change:
         old = found.old_rule_used
-        kept_to = f", and kept to the old rule in {_share(old)}" if old else ""
+        kept_to = f", and kept to the old rule in {percent_with_interval(old)}" if old else ""
         tasks = count(changed.pairs, "task")
         yield f"On {tasks} after a change of rule it gained {with_interval(changed)}{kept_to}."
     for noun, saved in (("Tool calls", found.steps_saved), ("Tokens", found.tokens_saved)):
         if saved:
             yield f"{noun} saved in answering a task: {signed(saved.value)} ({span(saved.ci95)})."
-
-
-def _share(mean: Mean) -> str:
-    return f"{percent(mean.value)} ({' to '.join(map(percent, mean.ci95))})"
 
 
 def _name(stretch: Stretch) -> str:
