@@ -21,6 +21,7 @@ from types import (
     CellType,
     CodeType,
     FunctionType,
+    MemberDescriptorType,
     MethodType,
     ModuleType,
     SimpleNamespace,
@@ -36,6 +37,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _KEY = re.compile("key|secret|password", re.IGNORECASE)
 _DEEPEST = 100  # levels of data within data
 _ABSENT = object()
+_CONTAINERS = (Mapping, Namespace, SimpleNamespace, list, deque, tuple, set, frozenset)
 
 # A holder is whatever keeps values: a dict, a list, a module's globals, an object. Both go by id.
 _watched: dict[int, tuple[object, dict[Any, Any]]] = {}  # until a run ends, with what it held
@@ -89,6 +91,8 @@ class Footprint:
             return self._seen.get(id(value), [None])[0]
         self._seen[id(value)] = len(self._seen), value
         inner = partial(self._shape, depth=depth + 1)
+        if isinstance(value, _CONTAINERS) and _is_users(type(value)):  # it is more than its items
+            self._instance(value, _before_runs(getattr(value, "__dict__", {})), depth + 1)
         match value:
             case ModuleType():
                 self.modules.add(value.__name__)
@@ -127,12 +131,15 @@ class Footprint:
                 return list(map(inner, sorted(_before_runs(value), key=repr)))
         attributes = _before_runs(value)
         if _is_users(type(value)):
-            self._note_values(attributes.items(), depth + 1, f"{type(value).__name__}.")
-            return inner(type(value))
+            return self._instance(value, attributes, depth + 1)
         if wrapped := attributes.get("__wrapped__"):  # a library's decorator
             return inner(wrapped)
         self.modules.add(type(value).__module__)
         return _settings(value, levels=2)
+
+    def _instance(self, value: object, attributes: Mapping[str, object], depth: int) -> object:
+        self._note_values(attributes.items(), depth, f"{type(value).__name__}.")
+        return self._shape(type(value), depth)
 
     def _class(self, cls: type, depth: int) -> str:
         self.modules.add(cls.__module__)
@@ -191,9 +198,16 @@ def _contents(holder: Any) -> dict[Any, Any]:
                 return dict(enumerate(list(holder)))
             case set() | frozenset():
                 return dict.fromkeys(holder)
-        slots = (name for name in getattr(type(holder), "__slots__", ()) if hasattr(holder, name))
+        slots = (name for name in _slots(type(holder)) if hasattr(holder, name))
         return {**getattr(holder, "__dict__", {}), **{n: getattr(holder, n) for n in slots}}
     return {}
+
+
+def _slots(cls: type) -> Iterator[str]:
+    """Each class names only those that it adds."""
+    for members in map(vars, cls.__mro__):
+        if "__slots__" in members:
+            yield from (k for k, v in members.items() if isinstance(v, MemberDescriptorType))
 
 
 def _is_same(one: object, other: object) -> bool:

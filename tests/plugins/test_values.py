@@ -23,6 +23,11 @@ SETTINGS = {
         "def model(prompt): return Config().a"
     ),
     "class without methods": "class Config: a = 'one'\ndef model(prompt): return Config.a",
+    "inherited slot": (
+        "from dataclasses import dataclass\n@dataclass(slots=True)\nclass Base: a: str\n"
+        "@dataclass(slots=True)\nclass Config(Base): b: int = 0\n"
+        "config = Config('one')\ndef model(prompt): return config.a"
+    ),
     "iterator": "replies = iter(['one'] * 99)\ndef model(prompt): return next(replies)",
     "entry of a memo": "D = {}\nD['a'] = 'one'\ndef model(p):\n    D[p] = 1\n    return D['a']",
 }
@@ -39,6 +44,19 @@ def test_a_changed_setting_is_refused_and_an_equal_one_resumes(tmp_path, source)
         episodes_of(tmp_path / "run", model_from(tmp_path / name, source))
     edited = model_from(tmp_path / "edited.py", source.replace("one", "two"))
     with pytest.raises(InputError, match="model value"):
+        episodes_of(tmp_path / "run", edited)
+
+
+@pytest.mark.parametrize("base", ["dict", "list", "typing.NamedTuple"])
+def test_an_edited_method_of_a_class_that_extends_plain_data_is_refused(tmp_path, base):
+    source = (
+        f"import typing\nclass Prompt({base}):\n    def render(self): return 'one'\n"
+        "PROMPT = Prompt()\ndef model(prompt): return PROMPT.render()"
+    )
+    for name in ("first.py", "same.py"):
+        episodes_of(tmp_path / "run", model_from(tmp_path / name, source))
+    edited = model_from(tmp_path / "edited.py", source.replace("one", "two"))
+    with pytest.raises(InputError, match=r"code Prompt\.render"):
         episodes_of(tmp_path / "run", edited)
 
 
