@@ -4,7 +4,6 @@ A module in `systems` is the built-in agent of its name. If its class sets `own_
 the environment that the `.txt` file beside it pins, or in the one that `python=` names.
 """
 
-import inspect
 import os
 import pkgutil
 import re
@@ -25,6 +24,7 @@ from harness.plugins.specs import (
     find_plugin,
     import_object,
     locate_plugin,
+    require_buildable,
     split_options,
     typed_options,
 )
@@ -80,8 +80,7 @@ def load_agent(spec: AgentSpec, run: Options | None = None) -> Agent:
         return _mcp(spec, run or Options())
     label = redact(spec)
     name, options = split_options(spec)
-    k, budget = (_count(label, options, option) for option in ("k", "budget"))
-    more: dict[str, Any] = {"k": k, "budget": budget}
+    more = _take_limits(label, options)
     if _runs_elsewhere(name, options):
         cls = _remote(name, options, run or Options())
         sources = cls.sources
@@ -96,9 +95,9 @@ def load_agent(spec: AgentSpec, run: Options | None = None) -> Agent:
         ]
         sources = Sources.of_files(cls, *named)
     for option, value in options.items():
-        if "://" in value:  # the label hides what looks like a key, which may be a tenant's name
-            sources.digests[f"option {option}"] = digest(ascii(value.rpartition("@")[2]))
-    return _agent(label, cls, sources, typed_options(cls, options), **more)
+        if "://" in value:
+            sources.digests[f"option {option}"] = _address_digest(value)
+    return _agent(label, cls, sources, typed_options(cls, options, ["env"]), **more)
 
 
 def _command(spec: str, run: Options) -> Agent:
@@ -117,20 +116,22 @@ def _mcp(spec: str, run: Options) -> Agent:
     from harness.agents.mcp.spec import parse_server, split_spec
 
     label, (place, options) = redact(spec), split_spec(spec.removeprefix("mcp:"))
-    k, budget = (_count(label, options, option) for option in ("k", "budget"))
+    limits = _take_limits(label, options)
     server = parse_server(place, options, sorted(listed(run.pass_env)), run.timeout)
     cls = Direct if server.use.write else Driven
     sources = Sources.of_command("", server.files)
     sources.digests |= Sources.of_files(cls).digests
-    # The label hides what looks like a key, which may be a tenant's name.
-    sources.digests["address"] = digest(ascii(server.url.rpartition("@")[2]))
-    return _agent(
-        label, cls, sources, {"server": server}, pass_env=server.passed, k=k, budget=budget
-    )
+    sources.digests["address"] = _address_digest(server.url)
+    return _agent(label, cls, sources, {"server": server}, pass_env=server.passed, **limits)
+
+
+def _address_digest(url: str) -> str:
+    """Without its password. A label hides all that looks like a key, as a tenant's name may."""
+    return digest(ascii(url.rpartition("@")[2]))
 
 
 def _runs_elsewhere(name: str, options: dict[str, str]) -> bool:
-    """A user's file that does is never imported here."""
+    """Told without importing a user's file, which may need the other interpreter's packages."""
     if name not in BUILT_IN:
         return "python" in options
     return getattr(find_plugin("agent", name, BUILT_IN, "remember"), "own_process", False)
@@ -162,11 +163,7 @@ def _agent(label: str, cls: Any, sources: Sources, options: dict[str, Any], **mo
     for method in ["remember", *["recall"] * recalls, *["load_copy"] * ("save_copy" in offers)]:
         if method not in offers:
             raise InputError(f"{label} is not an adapter: it has no {method}() method")
-    try:
-        inspect.signature(cls).bind("env", **options)
-    except TypeError as error:
-        built = f"{cls.__name__}(env, **options)"
-        raise InputError(f"{label} cannot be built as {built}: {error}") from None
+    require_buildable(label, cls, options, ["env"])
     for name in more.get("pass_env", ()):
         # Keys are hidden first, so that a new key continues a run.
         sources.digests[f"variable {name}"] = digest(ascii(redact(os.environ[name])))
@@ -175,7 +172,11 @@ def _agent(label: str, cls: Any, sources: Sources, options: dict[str, Any], **mo
     )
 
 
-def _count(label: str, options: dict[str, str], name: str) -> int | None:
+def _take_limits(label: str, options: dict[str, str]) -> dict[str, Any]:
+    return {name: _take_count(label, options, name) for name in ("k", "budget")}
+
+
+def _take_count(label: str, options: dict[str, str], name: str) -> int | None:
     if (value := options.pop(name, None)) is None:
         return None
     if not (value.isdecimal() and len(value) < 10 and int(value)):

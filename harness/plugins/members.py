@@ -9,22 +9,22 @@ from harness.core.errors import InputError, unknown
 
 def member(module: ModuleType, source: str, name: str) -> Any:
     if not hasattr(module, name):
-        public = [name for name in vars(module) if not name.startswith("_")]
+        public = [each for each in vars(module) if not each.startswith("_")]
         raise unknown(f"name in {source}", name, public)
     return getattr(module, name)
 
 
 def only_class(module: ModuleType, source: str, method: str) -> Any:
-    classes = [
+    classes = {
         value
         for value in vars(module).values()
         if inspect.isclass(value) and value.__module__ == module.__name__ and hasattr(value, method)
-    ]
+    }
     if len(classes) != 1:
         raise InputError(
             f"{source} has {len(classes)} classes with {method}(); name one as {source}:Class"
         )
-    return classes[0]
+    return classes.pop()
 
 
 def type_of(target: Any, parameter: inspect.Parameter) -> Any:

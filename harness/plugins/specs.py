@@ -5,11 +5,11 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 from urllib.parse import unquote
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -31,13 +31,15 @@ def split_options(spec: str) -> tuple[str, dict[str, str]]:
     return name.strip(), options
 
 
-def typed_options(target: Callable[..., Any], options: Mapping[str, str]) -> dict[str, Any]:
-    """The options as the types that `target` gives its keyword parameters."""
+def typed_options(
+    target: Callable[..., Any], options: Mapping[str, str], given: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The options as the types that `target` gives its parameters, after the `given` first ones."""
     if not options:
         return {}
     parameters = inspect.signature(target).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    known = [name for name in parameters if name != "env"]
+    known = list(parameters)[len(given) :]
     typed: dict[str, Any] = {}
     for name, value in options.items():
         if name in known:
@@ -49,12 +51,30 @@ def typed_options(target: Callable[..., Any], options: Mapping[str, str]) -> dic
     return typed
 
 
+def require_buildable(
+    label: str, cls: Callable[..., Any], options: Mapping[str, Any], given: Sequence[str]
+) -> None:
+    """Refuse a class that cannot be built from the `given` arguments and these options."""
+    try:
+        inspect.signature(cls).bind(*given, **options)
+    except TypeError as error:
+        built = f"{cls.__name__}({', '.join(given)}, **options)"
+        raise InputError(f"{label} cannot be built as {built}: {error}") from None
+
+
 def _convert(parameter: inspect.Parameter, kind: Any, value: str) -> Any:
+    choices = {str(choice): choice for choice in _choices(kind)}  # pydantic takes no "1" for 1
     try:
         adapter = TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True))
-        return adapter.validate_python([value])[0]
+        return adapter.validate_python([choices.get(value, value)])[0]
     except ValidationError as error:
         raise InputError(f"option {parameter.name}={value}: {error.errors()[0]['msg']}") from None
+
+
+def _choices(kind: Any) -> Iterator[object]:
+    """The values of each `Literal` in a type."""
+    for argument in get_args(kind):
+        yield from [argument] if get_origin(kind) is Literal else _choices(argument)
 
 
 def plugin_names(kind: str, built_in: Mapping[str, str]) -> list[str]:

@@ -15,7 +15,7 @@ import numpy as np
 from harness.core.errors import InputError, ServiceError
 from harness.core.scenario import Memory, Query
 from harness.core.text import digest
-from harness.plugins.specs import find_plugin, split_options, typed_options
+from harness.plugins.specs import find_plugin, require_buildable, split_options, typed_options
 from harness.stores import chroma
 from harness.stores.index import Index, Vectors, service_faults
 
@@ -270,4 +270,6 @@ def _index_maker(spec: str) -> Callable[[str, Path], Index]:
         need for need in ("add", "remove", "search", "close") if not hasattr(kind, need)
     ]:
         raise InputError(f"the store {name} has no {missing[0]}() method")
-    return partial(kind, **typed_options(kind, options))
+    typed = typed_options(kind, options, given := ["name", "scratch"])
+    require_buildable(f"the store {name}", kind, typed, given)
+    return partial(kind, **typed)

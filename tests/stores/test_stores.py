@@ -43,7 +43,8 @@ def test_embedded_chroma_ignores_dot_env_leaves_nothing_and_does_not_grow(tmp_pa
     ("spec", "message"),
     [
         ("chrome", "Did you mean 'chroma'"),
-        ("exact?k=1", "unknown option"),
+        ("exact?k=1", "unknown option.*it has none"),
+        ("exact?name=x", "unknown option"),
         ("http://", "no usable"),
     ],
 )
@@ -82,6 +83,18 @@ def test_a_users_store_that_lacks_a_method_is_refused(tmp_path):
     path = tmp_path / "half.py"
     path.write_text("class Half:\n    add = search = close = print\n")
     with pytest.raises(InputError, match=r"no remove\(\) method"):
+        check_store(str(path))
+
+
+def test_a_users_store_that_needs_an_option_is_refused_without_it(tmp_path):
+    path = tmp_path / "remote.py"
+    path.write_text(
+        "from harness.stores.index import ExactIndex\n"
+        "class Remote(ExactIndex):\n"
+        "    def __init__(self, name, scratch, port: int): ...\n"
+    )
+    check_store(f"{path}?port=1")
+    with pytest.raises(InputError, match=r"Remote\(name, scratch, \*\*options\).*'port'"):
         check_store(str(path))
 
 
