@@ -101,7 +101,10 @@ class _Holder:
         if method == "recall" and inspect.isgenerator(result):
             result = list(islice(result, _MOST_RECALLED))
         is_wanted = method in ("recall", "dump", "act")
-        return result if is_wanted else None, bool(getattr(self._adapter, "spent", False))
+        return result if is_wanted else None, self.is_spent()
+
+    def is_spent(self) -> bool:
+        return getattr(self._adapter, "spent", False) is True
 
     def close(self) -> None:
         with self._until_closed:

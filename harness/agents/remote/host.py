@@ -13,7 +13,7 @@ from functools import partial, partialmethod, reduce
 from pathlib import Path
 from typing import Any, Literal
 
-from harness.agents.contract import Env
+from harness.agents.contract import Env, Lost
 from harness.agents.remote.environments import installed_python
 from harness.agents.remote.inspection import OPTION_TYPES
 from harness.agents.remote.worker import Program, Worker
@@ -48,7 +48,13 @@ class Remote:
         self._worker.ask("close()", "close")
 
     def _call(self, method: str, *arguments: object) -> Any:
-        result, self.spent = self._worker.ask(f"{method}()", "call", method, arguments)
+        try:
+            result, self.spent = self._worker.ask(f"{method}()", "call", method, arguments)
+        except Lost:
+            raise
+        except Exception:  # it may have changed what it keeps before it failed
+            self.spent = self._worker.ask(f"{method}()", "is_spent")
+            raise
         return result
 
 

@@ -215,6 +215,19 @@ def test_a_fault_is_blamed_rightly_and_costs_one_task(adapter, tmp_path, fault, 
     assert reason in first.reason
 
 
+def test_a_recall_that_changes_the_memory_and_then_fails_leaves_no_mark(adapter, tmp_path):
+    agent = adapter("""
+        def recall(self, query):
+            if "L0x0" in query.text:
+                self.kept, self.spent = [], True
+                raise ConnectionError("down")
+            return super().recall(query)
+    """)
+    run(tmp_path / "out", lockers(1, 2), agents=agent)
+    first, second = episodes(tmp_path / "out", arm="memory-on")
+    assert (first.status, second.grade.passed) == ("error", True)
+
+
 def test_a_run_in_waves_keeps_no_more_processes_than_there_are_places(
     adapter, tmp_path, monkeypatch
 ):
