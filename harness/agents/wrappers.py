@@ -1,4 +1,4 @@
-"""What the adapters on other people's packages share, in this interpreter or in their own."""
+"""What the adapters on other people's systems share, in this interpreter or in their own."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from harness.models.backend import Backend
 
 Item = TypeVar("Item")
+
+TOKEN_VARIABLE = "HARNESS_MEMORY_TOKEN"  # of a memory service, unless `token_env` names another
 
 
 def metadata_of(sources: Sequence[Memory]) -> dict[str, str]:

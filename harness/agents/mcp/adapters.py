@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from itertools import chain, zip_longest
 from typing import Any
 
 from harness.agents.contract import About, Env
@@ -10,9 +9,10 @@ from harness.agents.mcp.connection import Connection, spare_connection
 from harness.agents.mcp.driver import LOOKING, WRITING, Call, Driver
 from harness.agents.mcp.sharing import claim, plant, refuse_if_shared, without_marks
 from harness.agents.mcp.spec import Server
-from harness.agents.mcp.tools import Result, Tool, parsed, strings_in
+from harness.agents.mcp.tools import Result, Tool, strings_in
 from harness.agents.mcp.undoing import Undo
 from harness.agents.notes import DEFAULT_WINDOW, NoteWriter
+from harness.agents.wrappers import in_turn
 from harness.core.errors import InputError, ServiceError, unknown
 from harness.core.scenario import Memory, Query, Silence, spell_date
 from harness.models.backend import Backend
@@ -118,7 +118,12 @@ class Driven(_Mcp):
             return Silence("the model did not look anything up")
         self._has_looked = True
         _require_a_success(calls)
-        found = (c.result.items(self._written, c.arguments) for c in calls if not c.result.failed)
+        found = (
+            result.items(self._written, call.arguments)
+            for call in calls
+            if not call.result.failed
+            for result in call.results
+        )
         return [*_merged(found, self._written)] or Silence("the model's look-ups found nothing")
 
     @classmethod
@@ -157,7 +162,7 @@ class Direct(_Mcp):
                 self._server.use.write, memory.line, user=memory.user, id=memory.id, time=time
             )
             self._ids.setdefault(memory.line.strip(), []).append(memory.id)
-            theirs = memory.id if self._server.fixes("id") else _id_in(written)
+            theirs = memory.id if self._server.fixes("id") else written.id
             self._kept[memory.id] = theirs, memory.user
 
     def forget(self, ids: list[str]) -> None:
@@ -174,7 +179,7 @@ class Direct(_Mcp):
 
     def _recall(self, query: Query) -> list[Memory | str] | Silence:
         time = query.time.isoformat() if query.time else None
-        users = dict.fromkeys([query.user, None] if self._server.fixes("user") else [None])
+        users = self._server.users_to_ask(query.user)
         results = [
             self._call(self._server.use.search, query.text, user=u, time=time) for u in users
         ]
@@ -266,18 +271,9 @@ def _named(tools: Mapping[str, Tool], named: str, server: Server) -> tuple[Tool,
     return tool, choices[0]
 
 
-def _id_in(result: Result) -> object:
-    data = parsed(result.text)
-    if not isinstance(data, dict):
-        return data if len(result.text.split()) == 1 else None
-    names = sorted((n for n in data if n in ("id", "memory_id", "uuid")), key=len)
-    return data[names[0]] if names else None
-
-
 def _merged(found: Iterable[list[str]], written: Collection[str]) -> list[str]:
-    """The best of each result, then the second best, so that no one call takes all of k."""
-    items = dict.fromkeys(chain.from_iterable(zip_longest(*found)))
-    return list(without_marks(filter(None, items), written))
+    """In turn, so that no one call takes all of k."""
+    return list(without_marks(dict.fromkeys(in_turn(found)), written))
 
 
 def _heading(user: str | None) -> str:

@@ -18,13 +18,12 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
 from harness.agents.mcp.spec import Server, filled
-from harness.agents.mcp.tools import Result, Tool, parsed
+from harness.agents.mcp.tools import Result, Tool
+from harness.agents.wrappers import TOKEN_VARIABLE
 from harness.core.errors import ServiceError
 from harness.core.secrets import keys_among, keys_in, redact
 from harness.models.endpoint import read_key
 from harness.processes import base_environment, excerpt, tethered
-
-TOKEN_VARIABLE = "HARNESS_MEMORY_TOKEN"
 
 # The SDK logs a traceback for each fault that it also raises, and for a server's stray prints.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -41,6 +40,7 @@ class Connection:
         self._server = server
         self.scratch = scratch.absolute()
         self._values = {"scratch": str(self.scratch), "namespace": namespace}
+        self._everybodys = self._values | {"user": namespace}  # a name that no user has
         self._keys: list[str] = []
         # Not in `scratch`, which is searched for what the server should have forgotten.
         self._log = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))  # noqa: SIM115
@@ -60,7 +60,8 @@ class Connection:
 
     def call(self, tool: Tool, arguments: Mapping[str, Any], **values: str | None) -> Result:
         """`values` are for the placeholders of the fixed arguments."""
-        sent = {**arguments, **self._fixed(tool, values)}
+        given = {name: value for name, value in values.items() if value is not None}
+        sent = {**arguments, **self._server.fixed_for(tool, self._everybodys | given)}
         with self._faults(f"failed in {tool.name}"):
             try:
                 result = self._portal.call(self._client.call_tool, tool.name, sent)
@@ -90,18 +91,6 @@ class Connection:
     def _close(self) -> None:
         with suppress(Exception):  # a server that has failed also fails to close
             self._open.close()
-
-    def _fixed(self, tool: Tool, given: Mapping[str, str | None]) -> dict[str, Any]:
-        # What is everybody's goes under a name that no user has.
-        values = self._values | {"user": self._values["namespace"]}
-        values |= {name: value for name, value in given.items() if value is not None}
-        fixed = {}
-        for name, template in self._server.fixed.items():
-            lacking = (each for each in ("id", "time") if each not in values)
-            if name in tool.arguments and not any(f"{{{each}}}" in template for each in lacking):
-                text = filled(template, values)
-                fixed[name] = text if "string" in tool.kinds(name) else parsed(text)
-        return fixed
 
     def _listed(self) -> Iterator[Tool]:
         said_to_read, cursors = self._server.use.reads.split(","), list[str | None]([None])

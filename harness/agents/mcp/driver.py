@@ -1,6 +1,6 @@
 """A model that uses a server's tools, as the model in a chat client would."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harness.agents.mcp.connection import Connection
@@ -43,7 +43,13 @@ class Call(NamedTuple):
     name: str
     tool: Tool | None  # None if the model made it up
     arguments: Mapping[str, Any]
-    result: Result
+    results: Sequence[Result]  # a user's search is also made for what is everybody's
+
+    @property
+    def result(self) -> Result:
+        """All of them as one, which is what the model is shown."""
+        blocks = [block for result in self.results for block in result.blocks]
+        return Result(blocks, any(result.failed for result in self.results))
 
 
 class Driver:
@@ -94,16 +100,13 @@ class Driver:
 
     def _use(
         self, tool: Tool | None, arguments: Mapping[str, Any], user: str | None, errand: Errand
-    ) -> Result:
+    ) -> list[Result]:
         if tool is None:
-            return Result([f"the tools are {', '.join(self._tools(errand))}"], failed=True)
+            return [Result([f"the tools are {', '.join(self._tools(errand))}"], failed=True)]
         if not (errand.writes or tool.reads):
             self._before_change()
-        result = self._connection.call(tool, arguments, user=user)
-        if user is None or errand.writes or not (tool.reads and self._server.fixes("user")):
-            return result
-        everybodys = self._connection.call(tool, arguments)
-        return Result([*result.blocks, *everybodys.blocks], result.failed or everybodys.failed)
+        users = self._server.users_to_ask(user) if tool.searches and not errand.writes else [user]
+        return [self._connection.call(tool, arguments, user=each) for each in users]
 
     def _tools(self, errand: Errand) -> dict[str, Tool]:
         tools = list(self._connection.tools.values())

@@ -1,5 +1,6 @@
 """What a user types after `mcp:`: where the server is, and how its tools are to be used."""
 
+import json
 import os
 import re
 import shlex
@@ -7,10 +8,12 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from harness.agents.command import check_pass_env
+from harness.agents.mcp.tools import Tool, parsed
 from harness.core.errors import InputError, unknown
 from harness.core.secrets import redact
 from harness.models.endpoint import check_url
@@ -61,6 +64,23 @@ class Server:
 
     def fixes(self, placeholder: str) -> bool:
         return any(f"{{{placeholder}}}" in value for value in self.fixed.values())
+
+    def users_to_ask(self, user: str | None) -> list[str | None]:
+        """For whom a search is made: the user, and everybody if the server keeps the two apart."""
+        return [user, None] if user is not None and self.fixes("user") else [user]
+
+    def fixed_for(self, tool: Tool, values: Mapping[str, str]) -> dict[str, Any]:
+        """The tool's fixed arguments, but for those with a placeholder that has no value."""
+        in_json = {
+            name: json.dumps(value, ensure_ascii=False)[1:-1] for name, value in values.items()
+        }
+        return {
+            name: filled(text, values)
+            if "string" in tool.kinds(name)
+            else parsed(filled(text, in_json))
+            for name, text in self.fixed.items()
+            if name in tool.arguments and values.keys() >= set(_PLACEHOLDER.findall(text))
+        }
 
 
 def split_spec(typed: str) -> tuple[str, dict[str, str]]:

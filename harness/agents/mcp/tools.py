@@ -22,6 +22,7 @@ _READING = {
 _CREATING = {"add", "create", "remember", "memorize", "retain", "save", "store", "write", "insert"}
 _CHANGING = _CREATING | {"update", "edit", "set", "delete", "remove", "forget", "clear", "reset"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_STATUS = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)[.!]?")  # such as "Saved." or "OK"
 _SHORTEST_TRACED = 12  # characters; a shorter line may stand anywhere by chance
 
 
@@ -102,6 +103,13 @@ class Result:
     @property
     def text(self) -> str:
         return "\n".join(self.blocks)
+
+    @property
+    def id(self) -> object:
+        """What the reply to a write calls the new memory. None if it does not say."""
+        if isinstance(data := parsed(self.text.strip()), dict):
+            return next((data[name] for name in ("id", "uuid", "memory_id") if name in data), None)
+        return data if len(self.text.split()) == 1 and not _STATUS.fullmatch(str(data)) else None
 
     def items(self, written: Collection[str], asked: Mapping[str, Any]) -> list[str]:
         """The things that were found, in the server's order, so that k can count them."""

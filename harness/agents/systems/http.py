@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from harness.agents.contract import Env
+from harness.agents.wrappers import TOKEN_VARIABLE
 from harness.core.errors import InputError, ServiceError
 from harness.core.scenario import Memory, Query
 from harness.core.secrets import hide, keys_in
@@ -20,8 +21,6 @@ from harness.models.endpoint import Endpoint, check_url, read_key
 from harness.models.faults import Fault, Retrier, first_problem, from_error_in_reply, from_status
 
 Shape = TypeVar("Shape", bound=BaseModel)
-
-TOKEN_VARIABLE = "HARNESS_MEMORY_TOKEN"
 
 _MEMORIES_IN_A_WRITE = 100
 _SENT_FIELDS = ("id", "text", "time", "speaker", "session", "scope")

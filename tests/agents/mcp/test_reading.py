@@ -93,3 +93,25 @@ def test_a_line_finds_the_users_files_and_notices_a_change(tmp_path, monkeypatch
 def test_mistakes_are_named(typed, message):
     with pytest.raises(InputError, match=message):
         load_agent(f"mcp:{typed}")
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ('{"uuid": "u", "id": 7}', 7),
+        ("7", 7),
+        ("note-7\n", "note-7"),
+        ("aXkQ", "aXkQ"),
+        *((status, None) for status in ("Saved.", "ok", "OK", '"done"', "true", "Saved it", "")),
+    ],
+)
+def test_a_bare_status_is_no_id_to_forget_by(reply, expected):
+    assert Result([reply]).id == expected
+
+
+@pytest.mark.parametrize("user", ["CORP\\tom", 'Ann "Bo" Lee'])
+def test_a_users_name_stays_text_within_a_fixed_object(user):
+    tool = Tool("search", "", {"properties": {"filters": {"type": "object"}, "who": {}}}, None)
+    spec = 'mcp:http://127.0.0.1:9?with.filters={"user":"{user}"}&with.who={user}'
+    server = load_agent(spec).options["server"]
+    assert server.fixed_for(tool, {"user": user}) == {"filters": {"user": user}, "who": user}

@@ -241,6 +241,26 @@ def test_a_search_that_says_it_writes_leaves_no_mark(tmp_path):
     assert logged(log, "added").count(told) == 1
 
 
+@pytest.mark.parametrize("trait", ["", "counts"])
+def test_a_models_search_takes_the_users_notes_and_everybodys_in_turn(trait, tmp_path):
+    def script(asked):
+        calls = client(asked)
+        return calls[-1:] if isinstance(calls, list) else calls  # without the user's heading
+
+    agent = load_agent(f"mcp:TRAIT={trait} {LINE}?with.owner={{user}}")
+    own = [Memory(id=f"m{n}", text=f"My dentist has {n} chairs.", user="ann") for n in range(2)]
+    shared = Memory(id="shared", text="The office dentist is Dr Ames.")
+    with (
+        Loopback(script) as model,
+        Runtime(Options(model=model.spec()), tmp_path) as runtime,
+        Session(runtime, agent, k=2) as session,
+    ):
+        for memory in (*own, shared):
+            session.remember([memory])
+        hits = session.recall(Query(DENTIST, user="ann")).hits
+    assert [hit.text for hit in hits] == [own[0].text, shared.text]
+
+
 @pytest.mark.parametrize(
     ("shy_of", "cause"),
     [("add_note", "to save a memory"), ("search_notes", "to look something up")],

@@ -8,7 +8,8 @@ from loopback import DISCONNECT, FAULTS, Loopback, Response, error
 from memory_rig import filled, make_env, session
 
 import harness
-from harness.agents.systems.http import TOKEN_VARIABLE, HttpMemory
+from harness.agents.systems.http import HttpMemory
+from harness.agents.wrappers import TOKEN_VARIABLE
 from harness.core.errors import InputError, ServiceError
 from harness.core.scenario import Query
 from harness.plugins.specs import import_object
