@@ -1,9 +1,6 @@
 import re
-from calendar import monthrange
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date
 from itertools import chain, count, groupby, pairwise, starmap
 
 import numpy as np
@@ -12,6 +9,7 @@ from pydantic import NonNegativeInt
 from harness.agents.contract import Env
 from harness.agents.keywords import Keywords, Scores, terms
 from harness.agents.notes import sitting
+from harness.agents.periods import named_periods
 from harness.agents.relevance import NOTHING_RELEVANT, NOTHING_STORED, RELEVANT, Cosine, threshold
 from harness.cache import Cache
 from harness.core.scenario import Memory, Query, Silence
@@ -21,6 +19,7 @@ from harness.models.cross_encoder import CrossEncoder
 
 _RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _SEARCH_DEPTH = 200
+_RERANKED = 20  # memories
 _RERANKER_WEIGHT = 0.5
 _STANDS_ALONE = 500  # characters
 
@@ -45,31 +44,6 @@ _PRONOUNS = {
     "assistant": re.compile(r"(?<!can )(?<!could )(?<!would )(?<!will )\b(you|your|we|our)\b"),
 }
 
-# Dates in a question. A judge reads dates by other rules, and must not steer an agent.
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-_MONTH = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
-)
-_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
-_YEAR = r"(?P<year>(?:19|20)\d\d)"
-# Fuller forms first. A month or year alone needs a preposition: "may" and "2000" are often neither.
-_FORMS = [
-    re.compile(form, re.ASCII | re.IGNORECASE)
-    for form in (
-        rf"\b{_YEAR}-(?P<month>\d\d)-(?P<day>\d\d)(?!\d)",
-        rf"(?:{_YEAR}年)?(?P<month>\d{{1,2}})月(?:(?P<day>\d{{1,2}})[日号])?",
-        rf"\b{_DAY} (?:of )?(?P<month>{_MONTH})\b(?:,? ?{_YEAR}\b)?",
-        rf"\b(?P<month>{_MONTH})\.? {_DAY}\b(?:,? ?{_YEAR}\b)?",
-        rf"\b(?P<month>{_MONTH}),? (?:of )?{_YEAR}\b",
-        rf"\b(?:in|of|during|early|late|mid)[ -](?P<month>{_MONTH})\b",
-        rf"\b(?:in|of|during) {_YEAR}\b",
-        rf"{_YEAR}年",
-    )
-]
-_RELATIVE = re.compile(r"\b(?:(today|yesterday)|(this|last|past) (week|month|year))\b", re.I)
-_DAYS_IN = {"week": 7, "month": 31, "year": 366}
-
 
 class Hybrid:
     """Keyword and dense search with neighbouring turns, speakers and dates, then a reranker."""
@@ -77,13 +51,13 @@ class Hybrid:
     def __init__(
         self,
         env: Env,
-        rerank: NonNegativeInt = 20,
+        rerank: NonNegativeInt = _RERANKED,
         reranker: str = _RERANKER,
         floor: Cosine | None = None,
     ) -> None:
         self._env = env
         self._store = env.stores.open()
-        self._reranker = CrossEncoder(reranker, env.cache, waits=env.embedder.waits)
+        self._reranker = env.cross_encoder(reranker)
         self._rerank = rerank
         self._floor = threshold(env.embedder, RELEVANT, floor)
         self._memories: list[Memory] = []
@@ -93,8 +67,11 @@ class Hybrid:
         self._signals: dict[str | None, _Signals | None] = {}  # over what each user may see
 
     @classmethod
-    def preflight(cls, backend: Backend, reranker: str = _RERANKER, **options: object) -> None:
-        CrossEncoder(reranker, Cache()).identity()
+    def preflight(
+        cls, backend: Backend, rerank: int = _RERANKED, reranker: str = _RERANKER, **_: object
+    ) -> None:
+        if rerank:
+            CrossEncoder(reranker, Cache()).identity()  # fetches it, and refuses any other kind
 
     def remember(self, memories: list[Memory]) -> None:
         self._memories += memories
@@ -250,34 +227,3 @@ def _follows_on(before: Memory, passage: Memory) -> bool:
     """A reply or the next passage of a memory. The order of one person's notes says little."""
     reply = sitting(before) == sitting(passage) and before.speaker != passage.speaker
     return reply or before.sources == passage.sources
-
-
-def named_periods(query: Query, years: Sequence[int]) -> Iterator[range]:
-    """Ranges of day ordinals. A date without a year stands for that date in each of `years`."""
-    text = query.text
-    for form in _FORMS:
-        for found in form.finditer(text):
-            parts = found.groupdict()
-            for year in [int(parts["year"])] if parts.get("year") else years:
-                with suppress(ValueError):  # shaped like a date, but not one
-                    yield _period(year, parts.get("month"), parts.get("day"))
-        text = form.sub(" ", text)
-    if query.time:
-        yield from _relative_periods(text, query.time.toordinal())
-
-
-def _period(year: int, month: str | None, day: str | None) -> range:
-    if month is None:
-        first, last = date(year, 1, 1), date(year, 12, 31)
-    else:
-        number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
-        first = date(year, number, int(day or 1))
-        last = first if day else first.replace(day=monthrange(year, number)[1])
-    return range(first.toordinal(), last.toordinal() + 1)
-
-
-def _relative_periods(text: str, today: int) -> Iterator[range]:
-    for day, which, unit in _RELATIVE.findall(text.lower()):
-        # "Last week" may mean the seven days past or the calendar week before: both are covered.
-        back = int(day == "yesterday") if day else _DAYS_IN[unit] * (2 if which == "last" else 1)
-        yield range(today - back, today + 1)

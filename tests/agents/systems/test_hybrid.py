@@ -1,13 +1,9 @@
-from datetime import date, datetime
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from memory_rig import CACHE, EMBEDDER, filled, ids, make_env, session
 
 from harness.agents.keywords import terms
-from harness.agents.systems.hybrid import Hybrid, named_periods
+from harness.agents.systems.hybrid import Hybrid
 from harness.core.errors import InputError
 from harness.core.scenario import Query
 from harness.models.embedder import Embedder
@@ -116,36 +112,10 @@ def test_a_model_that_cannot_rerank_is_refused_before_the_run():
         Hybrid.preflight(None, reranker="google/flan-t5-small")
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        *(
-            (text, "2023-05-08 2023-05-09")
-            for text in ("on 8 May, 2023", "May 8th 2023", "2023-05-08", "在2023年5月8日")
-        ),
-        ("the 8th of May", "2024-05-08 2024-05-09"),
-        ("in December 2023", "2023-12-01 2024-01-01"),
-        ("in Sept", "2024-09-01 2024-10-01"),
-        ("during 2021", "2021-01-01 2022-01-01"),
-        ("yesterday", "2024-06-09 2024-06-11"),
-        ("this week", "2024-06-03 2024-06-11"),
-        ("May I march on port 2020, or on 31 February?", ""),
-    ],
-)
-def test_named_periods(text, expected):
-    periods = named_periods(Query(text, datetime(2024, 6, 10)), [2024])
-    ends = [date.fromordinal(day) for days in periods for day in (days.start, days.stop)]
-    assert " ".join(map(str, ends)) == expected
-
-
-@given(
-    st.lists(st.sampled_from(["in", "May", "0", "31", "2023", "-", "月", "last year"])),
-    st.sampled_from(["", " "]),
-    st.sampled_from([None, datetime.min, datetime(2024, 2, 29), datetime.max]),
-)
-def test_any_query_gives_only_proper_periods(words, gap, time):
-    periods = named_periods(Query(gap.join(words), time), [1, 2024, date.max.year])
-    assert all(1 <= len(days) <= 733 for days in periods)
+def test_without_reranking_no_reranker_is_needed(tmp_path):
+    options = {"rerank": 0, "reranker": str(tmp_path / "absent")}
+    Hybrid.preflight(None, **options)
+    assert ids(recall(tmp_path, "What do owls hunt?", session(0, "Owls hunt mice."), **options))
 
 
 def test_one_persons_notes_of_a_day_do_not_lift_each_other(tmp_path):
