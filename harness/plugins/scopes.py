@@ -7,6 +7,7 @@ An audit hook notes which files the user's functions open, since those are part 
 
 import builtins
 import importlib
+import inspect
 import os
 import sys
 import sysconfig
@@ -15,9 +16,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager, suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import find_spec, module_from_spec, source_from_cache
+from importlib.util import find_spec, module_from_spec, source_from_cache, spec_from_loader
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from harness.core.text import digest
@@ -97,8 +98,7 @@ def start_watching() -> None:
 
 def _note_opening(name: str, writes: bool = False) -> None:
     """Count a file as opened by every function of the user's that led here."""
-    frame: FrameType | None = sys._getframe(1)
-    openers = []
+    frame, openers = inspect.currentframe(), []
     while frame:
         file = frame.f_code.co_filename
         if file.startswith(_OURS) and file != __file__:
@@ -265,7 +265,7 @@ class _Finder:
         if not (scope := scope_of(name)):
             return None
         if file := scope.entries.get(name):
-            return importlib.util.spec_from_loader(name, _Loader(name, str(file)))
+            return spec_from_loader(name, _Loader(name, str(file)))
         spec = PathFinder.find_spec(name, path)
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _Loader(name, spec.loader.path)

@@ -6,8 +6,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from importlib.metadata import Distribution, distributions, version
 from pathlib import Path
@@ -17,15 +16,18 @@ from harness.core.secrets import redact
 from harness.core.text import digest
 from harness.plugins import scopes
 from harness.plugins.definitions import Footprint, source_of
+from harness.plugins.references import (
+    files_named_in,
+    imports_in,
+    module_files,
+    tree_of,
+    variables_read,
+)
 from harness.plugins.scopes import file_state, found_by_python, place_of, scope_of
 
 _FILE, _PACKAGE = "file ", "package "  # how the names of such digests start
 _LARGEST_READ_WHOLE = 2**26
-_LARGEST_SCRIPT = 2**20
-_MOST_IN_A_FOLDER = 200
-_PATH_LIKE = re.compile(r"""(["']?)([\w./-]+)""")
 _TOP_OF_A_MODULE = re.compile(r"^(\w+)(?:/.*)?\.py,", re.MULTILINE)
-_READS_A_VARIABLE = ("environ", "environ.get", "environ.setdefault", "getenv")
 _TASK_FOLDER = re.compile(r"/harness-\w{8}/")  # the temporary one in which an episode acts
 
 _imported: dict[str, tuple[object, str]] = {}  # by file: its module's spec, and its first digest
@@ -43,7 +45,7 @@ def packages_in(digests: Mapping[str, str]) -> dict[str, str]:
 
 def built_in_digest(files: Iterable[Path]) -> str:
     """Of their statements, without imports and file names, so that the code may move."""
-    nodes = (node for file in files for node in _parsed(file).body)
+    nodes = (node for file in files for node in tree_of(file).body)
     kept = (node for node in nodes if not isinstance(node, ast.Import | ast.ImportFrom))
     return digest(sorted(map(ast.unparse, kept)))
 
@@ -79,7 +81,7 @@ class Sources:
                 sources._add_file(file, scope.path if scope else ())
             else:
                 sources._add_library(module)
-                sources._follow(_parsed(file), file, ())  # an installed adapter wraps a package
+                sources._follow(tree_of(file), file, ())  # an installed adapter wraps a package
         return sources._finished(modules)
 
     @classmethod
@@ -145,12 +147,12 @@ class Sources:
             return
         self.files.add(path)
         self.digests[self.name_of(path)] = _file_digest(Path(path))
-        self._follow(_parsed(Path(path)), Path(path), folders)
+        self._follow(tree_of(Path(path)), Path(path), folders)
 
     def _add_mentioned(self, folders: Sequence[Path]) -> None:
         texts = [Path(file) for file in sorted(self.files)]
         for text in texts:
-            found = set(_named_in(text, folders)) - self.mentioned
+            found = set(files_named_in(text, folders)) - self.mentioned
             self.mentioned |= found
             texts += [Path(file) for file in found if Path(file).suffix in (text.suffix, ".sh")]
             for file in found:
@@ -166,15 +168,15 @@ class Sources:
     def _add_built_in(self, file: Path, folders: Sequence[str] = ()) -> None:
         if file not in self._built_in:
             self._built_in.add(file)
-            self._follow(_parsed(file), file, folders)
+            self._follow(tree_of(file), file, folders)
 
     def _follow(self, tree: ast.AST, file: Path, folders: Sequence[str]) -> None:
         """Add the code's imports and environment variables, even where it has not run yet."""
         if scopes.is_users_file(str(file)):
-            for name in _variables_read(tree):
+            for name in variables_read(tree):
                 self.variables.add(name)
                 self.digests[f"variable {name}"] = _keyless_digest(f"{name}={os.getenv(name)}")
-        for level, name in _imports(tree):
+        for level, name in imports_in(tree):
             top, beside = name.partition(".")[0], str(file.parent)
             if level:
                 roots = [str(parent) for parent in file.parents][level - 1 : level]
@@ -185,11 +187,11 @@ class Sources:
                 continue
             else:
                 self._imports.add(top)
-                roots = [root for root in (beside, *folders) if any(_module_files(root, name))]
+                roots = [root for root in (beside, *folders) if any(module_files(root, name))]
                 if not roots and (place := place_of(found_by_python(top))):
                     roots = [scopes.root_of(place)]
             for root in roots:
-                for module in _module_files(root, name):
+                for module in module_files(root, name):
                     if scopes.is_users_file(str(module)):
                         self._add_file(module, folders)
 
@@ -295,69 +297,3 @@ def _distributions(_installed: frozenset[Path]) -> dict[str, list[Distribution]]
         for top in declared or set(_TOP_OF_A_MODULE.findall(each.read_text("RECORD") or "")):
             providers.setdefault(top, []).append(each)
     return providers
-
-
-def _text(file: Path) -> bytes:
-    with suppress(OSError):
-        if file.stat().st_size < _LARGEST_SCRIPT and b"\0" not in (data := file.read_bytes()):
-            return data
-    return b""
-
-
-def _parsed(file: Path) -> ast.Module:
-    with suppress(SyntaxError, ValueError):  # another language's, or an error that importing tells
-        return ast.parse(_text(file))
-    return ast.Module([], [])
-
-
-def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
-    """Each module that may be meant, with the number of dots before it."""
-    for node in ast.walk(tree):
-        match node:
-            case ast.Import(names=names):
-                yield from ((0, alias.name) for alias in names)
-            case ast.ImportFrom(module=module, names=names, level=level):
-                yield level, module or "__init__"
-                yield from ((level, f"{module or ''}.{a.name}".lstrip(".")) for a in names)
-            case ast.Call(func=called, args=[ast.Constant(value=str(name)), *_]):
-                if ast.unparse(called).endswith(("import_module", "__import__")) and name[:1] > ".":
-                    yield 0, name
-
-
-def _variables_read(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        match node:
-            case (
-                ast.Call(func=reader, args=[ast.Constant(value=str(name)), *_])
-                | ast.Subscript(value=reader, slice=ast.Constant(value=str(name)), ctx=ast.Load())
-            ):
-                if ast.unparse(reader).endswith(_READS_A_VARIABLE):
-                    yield name
-
-
-def _module_files(root: str, name: str) -> Iterator[Path]:
-    """The files that importing `name` from a folder runs."""
-    place = Path(root)
-    for part in name.split("."):
-        place /= part
-        for file in (place / "__init__.py", place.with_name(f"{part}.py")):
-            if file.is_file():
-                yield file
-
-
-def _named_in(script: Path, folders: Sequence[Path]) -> Iterator[str]:
-    """The files beside a script that it names: whole, as `./stem`, or by a folder in quotes."""
-    words = set(_PATH_LIKE.findall(_text(script).decode(errors="replace")))
-    for folder in {script.parent, *folders}:
-        for quote, word in words:
-            # "$(dirname "$0")/prompt.txt" is beside the script, though it looks absolute.
-            for place in {folder / word, folder / word.lstrip("/")}:
-                with suppress(OSError):
-                    found = [place]
-                    if word.startswith(("./", "../")) and place.name.isidentifier():
-                        found += place.parent.glob(f"{place.name}.*")
-                    is_inside = place.resolve().parent.is_relative_to(folder.resolve())
-                    if (quote or "/" in word) and is_inside and place.is_dir():
-                        found += sorted(place.iterdir())[:_MOST_IN_A_FOLDER]
-                    paths = (os.path.realpath(file) for file in found if file.is_file())
-                    yield from filter(scopes.is_users_data, paths)
