@@ -18,11 +18,7 @@ class AMem:
     model_passes = None
 
     def __init__(self, env: Env, infer: bool = True) -> None:
-        os.environ.update(
-            OPENAI_BASE_URL=env.gateway.url,
-            ANONYMIZED_TELEMETRY="False",
-            LITELLM_LOCAL_MODEL_COST_MAP="True",
-        )
+        os.environ.update(OPENAI_BASE_URL=env.gateway.url, LITELLM_LOCAL_MODEL_COST_MAP="True")
         from agentic_memory.memory_system import AgenticMemorySystem
 
         self._k = env.k

@@ -3,12 +3,13 @@
 import asyncio
 import sys
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from harness.agents.contract import About, Env
+from harness.agents.documents import UTC
 from harness.agents.swallowed import Swallowed
 from harness.agents.wrappers import (
     batches,
@@ -24,7 +25,6 @@ from harness.core.scenario import Memory, Query
 if TYPE_CHECKING:
     from harness.models.backend import Backend
 
-_UTC = timezone.utc  # noqa: UP017 (its interpreter may be Python 3.10)
 _LONGEST_ROLE = 20  # its column's width
 _BEFORE_ANY_DATE = datetime(2000, 1, 1)
 
@@ -153,7 +153,7 @@ class Nemori:
 
         self._time = memory.time or self._time
         # Nemori drops ids and sorts by time alone, so the time has to carry both id and order.
-        stamp = self._time.replace(microsecond=len(self._given), tzinfo=_UTC)
+        stamp = self._time.replace(microsecond=len(self._given), tzinfo=UTC)
         self._given.append(replace(memory, text=""))
         if memory.speaker and len(memory.speaker) <= _LONGEST_ROLE:
             return Message(memory.speaker, memory.text, stamp)

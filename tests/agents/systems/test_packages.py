@@ -320,7 +320,6 @@ def test_mem0_writes_nothing_to_home_and_opens_no_connection(tmp_path):
     program = """
 import pathlib, sys, tempfile, numpy
 from types import SimpleNamespace as Stub
-from harness.agents.systems.langgraph import LangGraphStore
 from harness.agents.systems.mem0 import Mem0
 from harness.cache import Cache
 from harness.core.scenario import Memory, Query
