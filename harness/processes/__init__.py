@@ -119,7 +119,6 @@ def run_command(
     watch: Callable[[], None] = lambda: None,
 ) -> Ended:
     """`arguments` starts with a path. `watch` is called now and then, and may raise to end it."""
-    request = {"arguments": arguments, "folder": str(folder), "variables": dict(variables)}
     with ExitStack() as stack:
         standard_input = stack.enter_context(tempfile.TemporaryFile())
         standard_input.write(given.encode())
@@ -127,7 +126,8 @@ def run_command(
         output, errors = (stack.enter_context(_Capture()) for _ in range(2))
         supervisor = Supervisor.idle()
         stack.callback(supervisor.release)
-        supervisor.start(request, [standard_input.fileno(), output.inlet, errors.inlet])
+        streams = [standard_input.fileno(), output.inlet, errors.inlet]
+        supervisor.start(arguments, folder, variables, streams)
         deadline = time.monotonic() + timeout
         # Unlike select(), this takes any file number, and unlike epoll it needs no file itself.
         selector = selectors.PollSelector()
@@ -176,10 +176,18 @@ class Supervisor:
             return supervisor
         return cls()
 
-    def start(self, request: object, streams: list[int]) -> None:
+    def start(
+        self,
+        arguments: Sequence[str],
+        folder: Path,
+        variables: Mapping[str, str],
+        streams: list[int],
+        outlived: bool = False,
+    ) -> None:
+        request = {"arguments": arguments, "folder": str(folder), "variables": dict(variables)}
         self._busy = True
         socket.send_fds(self.line, [b"."], streams)
-        self.line.sendall(json.dumps(request).encode() + b"\n")
+        self.line.sendall(json.dumps(request | {"outlived": outlived}).encode() + b"\n")
 
     def status(self, program: str) -> int:
         reply = {}

@@ -47,9 +47,8 @@ class Resident:
         self._supervisor = supervisor or Supervisor()
         outlet, inlet = os.pipe()
         with Path(os.devnull).open() as nothing:
-            request = {"arguments": arguments, "folder": str(folder), "variables": dict(variables)}
             streams = [stdin or nothing.fileno(), stdout or inlet, inlet]
-            self._supervisor.start(request | {"outlived": outlived}, streams)
+            self._supervisor.start(arguments, folder, variables, streams, outlived)
         os.close(inlet)
         self._watcher = threading.Thread(
             target=self._watch, args=(arguments[0], outlet, echo), daemon=True

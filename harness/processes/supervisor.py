@@ -37,7 +37,7 @@ def serve(line: socket.socket, spawn: Spawn) -> None:
                 reply: dict[str, object] = {"error": getattr(error, "strerror", str(error))}
             else:
                 reply = {"status": (status := _wait(leader, line, child_ended))}
-                if status is None or not request.get("outlived"):
+                if status is None or not request["outlived"]:
                     _end_all(leader)
             line.sendall(json.dumps(reply).encode() + b"\n")
     _end_all()
