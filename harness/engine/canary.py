@@ -76,7 +76,7 @@ def by_recall(like: Session) -> Canary:
                 leaked = _keeps_it(alone, recalls=3)
     except EpisodeError:
         return "inconclusive"
-    return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
+    return _verdict(leaked, can_find_it)
 
 
 def act_once(like: Session, memories: Sequence[Memory], task: Task) -> tuple[str, Trial]:
@@ -109,6 +109,11 @@ def _by_acting(like: Session, limits: Task) -> Canary:
         can_find_it, leaked = knows(_PLANTED), knows(_OTHER)
     except (EpisodeError, LimitReached):
         return "inconclusive"
+    return _verdict(leaked, can_find_it)
+
+
+def _verdict(leaked: bool, can_find_it: bool) -> Canary:
+    """Silence shows isolation only in an agent that does find its own secret."""
     return "leaked" if leaked else "isolated" if can_find_it else "inconclusive"
 
 

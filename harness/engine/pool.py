@@ -35,15 +35,29 @@ def _only_waits(agent: Agent, runtime: Runtime) -> bool:
     return agent.solver == "tool-loop" and not agent.own_process and runtime.backend.serves_many
 
 
+class Halt:
+    """The first reason to stop. At the token cap, the pairs that were let in still finish."""
+
+    def __init__(self, stop_at_once: Callable[[], None]) -> None:
+        self.reason: BaseException | None = None
+        self._stop_at_once = stop_at_once
+
+    def note(self, error: BaseException) -> None:
+        if self.reason is None or isinstance(self.reason, CapReached):
+            self.reason = error
+        if not isinstance(error, CapReached):
+            self._stop_at_once()
+
+
 class Pools(AbstractContextManager["Pools"]):
     """Leaving the block waits for all the work, and raises the first reason to stop."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self.failure: BaseException | None = None
+        self.halt = Halt(runtime.stop)
         self._runtime = runtime
-        self.histories = _Pool(histories_at_once(runtime), self._fail)
-        self.reading = _Pool(runtime.backend.workers, self._fail)
-        self.acting = _Pool(acting_at_once(runtime), self._fail)
+        self.histories = _Pool(histories_at_once(runtime), self.halt.note)
+        self.reading = _Pool(runtime.backend.workers, self.halt.note)
+        self.acting = _Pool(acting_at_once(runtime), self.halt.note)
 
     def for_episodes(self, agent: Agent) -> "_Pool":
         is_heavy = agent.acts and not _only_waits(agent, self._runtime)
@@ -57,20 +71,14 @@ class Pools(AbstractContextManager["Pools"]):
         except BaseException as stop:
             if isinstance(stop, KeyboardInterrupt):
                 say("Finishing the calls in flight. The same command resumes this run.")
-            self._fail(stop)
+            self.halt.note(stop)
             self._wait()
-        if self.failure:
-            raise self.failure
+        if self.halt.reason:
+            raise self.halt.reason
 
     def _wait(self) -> None:
         for pool in (self.histories, self.reading, self.acting):
             pool.executor.shutdown()
-
-    def _fail(self, error: BaseException) -> None:
-        if self.failure is None or isinstance(self.failure, CapReached):
-            self.failure = error
-        if not isinstance(error, CapReached):  # at the cap, the pairs that were let in still finish
-            self._runtime.stop()
 
 
 class _Pool:

@@ -92,7 +92,7 @@ def run_jobs(jobs: Iterable[Job], runtime: Runtime, among: Collection[str] | Non
     """Return when every episode is logged. A job stays open if only some tasks are named."""
     with Pools(runtime) as pools:
         for job in jobs:
-            if pools.failure:
+            if pools.halt.reason:
                 break
             if job.timeline.scenario.stream:
                 pools.histories.submit(_run_stream, job, pools)
@@ -106,7 +106,7 @@ def _run_job(job: Job, pools: Pools, among: Collection[str] | None) -> None:
     pool = pools.for_episodes(job.agent)
     with job.place(), closing(job) if among is None else nullcontext():
         for tasks in job.stretches(among):
-            if pools.failure:
+            if pools.halt.reason:
                 break
             for attempts in [_prepared(solver, task) for task in tasks]:
                 _diagnose(solver, attempts)
@@ -120,7 +120,7 @@ def _run_stream(job: Job, pools: Pools) -> None:
     with job.place(), closing(job), ExitStack() as stack:
         lanes = [stack.enter_context(closing(lane)) for lane in lanes_of(job, _solver)]
         for task in job.timeline.scenario.tasks if lanes else ():
-            if pools.failure:
+            if pools.halt.reason:
                 return
             work: list[tuple[Lane, Attempt]] = []
             for lane in lanes:

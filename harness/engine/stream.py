@@ -11,7 +11,6 @@ from harness.core.episode import Episode, Key, ToolCall
 from harness.core.errors import EpisodeError
 from harness.core.scenario import Task
 from harness.core.stream import Course, Lived, corrected, feedback_on
-from harness.core.text import digest
 from harness.engine.faults import faults_of
 from harness.engine.holdings import Dumps, Holdings
 from harness.engine.job import Attempt, Job
@@ -66,8 +65,7 @@ class Lane:
         job.shadow = job.shadow and self._growing(job.shadow)
         self.solver = solver(job)
         if isinstance(self.solver, Acting) and self._arm.route is Route.OWN_HISTORY:
-            name = digest(self._key(timeline.scenario.tasks[0]))
-            self._lasting = self.solver.keep_memory(name, self._arm, setting)
+            self._lasting = self.solver.keep_memory(self._arm, setting)
 
     def begin(self, task: Task) -> Task:
         """The next task, as this lane meets it."""

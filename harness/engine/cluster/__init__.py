@@ -18,12 +18,13 @@ import ray
 from ray.exceptions import AuthenticationError
 
 from harness.core.console import say
-from harness.core.errors import CapReached, InputError, RunStopped
+from harness.core.errors import InputError, RunStopped
 from harness.engine.cluster.luggage import RunJobs, pack_luggage
 from harness.engine.cluster.node import Node, WorkerLost
 from harness.engine.cluster.orders import Order, Parcel
 from harness.engine.job import Job
 from harness.engine.plan import Plan
+from harness.engine.pool import Halt
 from harness.engine.runtime import Runtime
 from harness.runs.ledger import Ledger
 
@@ -59,7 +60,7 @@ def open_cluster(
 class Cluster:
     def __init__(self, nodes: list[Node]) -> None:
         self._nodes = nodes
-        self._failure: BaseException | None = None
+        self._halt = Halt(self._stop)
         self._lock = threading.Lock()
         self._new: Iterator[Order] = iter(())
         self._returned: deque[Order] = deque()  # by workers that were lost
@@ -83,19 +84,19 @@ class Cluster:
             try:
                 work(node)
             except BaseException as error:
-                self._fail(error)
+                self._halt.note(error)
 
-        self._failure = None
+        self._halt = Halt(self._stop)
         with ThreadPoolExecutor(len(self._nodes)) as threads:
             try:
                 list(threads.map(guarded, self._nodes))
             except KeyboardInterrupt as interrupt:
-                self._fail(interrupt)
-        if self._failure:
-            raise self._failure
+                self._halt.note(interrupt)
+        if self._halt.reason:
+            raise self._halt.reason
 
     def _work(self, among: Collection[str] | None, node: Node) -> None:
-        while node.has_worker and not self._failure:
+        while node.has_worker and not self._halt.reason:
             with self._lock:
                 self._waiting.setdefault(node, deque())
             try:
@@ -110,7 +111,7 @@ class Cluster:
     def _next_for(self, asking: Node) -> Parcel | None:
         """A job goes where its history is written already, or else to the node with the fewest."""
         with self._lock:
-            if (own := self._waiting.get(asking)) is None or self._failure:
+            if (own := self._waiting.get(asking)) is None or self._halt.reason:
                 return None
             while not own:
                 order = self._returned.popleft() if self._returned else next(self._new, None)
@@ -123,9 +124,6 @@ class Cluster:
                 self._waiting[node].append(order)
             return asking.hand_over(own.popleft())
 
-    def _fail(self, error: BaseException) -> None:
-        if self._failure is None or isinstance(self._failure, CapReached):
-            self._failure = error
-        if not isinstance(error, CapReached):  # at the cap, the pairs that were let in still finish
-            for node in self._nodes:
-                node.stop()
+    def _stop(self) -> None:
+        for node in self._nodes:
+            node.stop()

@@ -3,7 +3,6 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +10,9 @@ from typing import NamedTuple
 from harness.core.episode import Episode, Ingest, Key
 from harness.core.scenario import Scenario, TaskFolder
 from harness.core.stream import Lived
-from harness.core.text import digest
 from harness.engine.cluster import trees
 from harness.engine.job import Collected, Job
-from harness.engine.solvers.lasting import copies_of
+from harness.engine.solvers.lasting import copies_of, discard, lane_name
 from harness.engine.workdir import remove
 
 
@@ -58,7 +56,8 @@ class Order:
 
     def parcel(self, is_open_there: bool) -> Parcel:
         job, log = self.job, self.job.log
-        lanes = {_lane_of(job, key) for key in self.left if job.timeline.scenario.stream}
+        in_a_stream = self.left if job.timeline.scenario.stream else ()
+        lanes = {lane_name(job, key.agent, key.arm) for key in in_a_stream}
         copies = {lane: path for lane in lanes if (path := copies_of(job, lane)).is_dir()}
         return Parcel(
             self.name,
@@ -87,9 +86,7 @@ class Order:
         self.job.log.add_episode(episode)
         remove(copy.with_name(str(int(copy.name) - 1)))
         if episode.spec.id == self.job.timeline.scenario.tasks[-1].id:
-            remove(copy.parent)
-            with suppress(OSError):  # another stream still has copies
-                copy.parent.parent.rmdir()
+            discard(copy.parent)
 
 
 class Outbox(Collected):
@@ -127,11 +124,6 @@ class Outbox(Collected):
         self._tell("add_ingest", ingest)
 
 
-def _lane_of(job: Job, key: Key) -> str:
-    first = job.timeline.scenario.full_id(job.timeline.scenario.tasks[0]) + job.plan.seed_tag
-    return digest(key._replace(task=first))
-
-
 def _copy_after(job: Job, episode: Episode) -> Path:
     position = episode.encounter.position if episode.encounter else 0
-    return copies_of(job, _lane_of(job, episode.key)) / str(position)
+    return copies_of(job, lane_name(job, episode.agent, episode.arm)) / str(position)

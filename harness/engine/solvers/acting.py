@@ -32,7 +32,7 @@ from harness.engine.job import Attempt
 from harness.engine.lending import Reading, Visit, answerer
 from harness.engine.plan import Setting
 from harness.engine.session import Session
-from harness.engine.solvers.lasting import Lasting, OnDisk
+from harness.engine.solvers.lasting import Lasting, OnDisk, lane_name
 from harness.engine.solvers.overheard import answering
 from harness.engine.solvers.solver import Solver, note_shadow
 from harness.engine.workdir import lay_out, private_folder, verify
@@ -157,7 +157,7 @@ class Acting(Solver):
         # Where a script verifies the work, it needs no answer after the reasoning.
         return (answer_in(reply) or "") if task.scripted else visible_text(reply)
 
-    def keep_memory(self, name: str, arm: Arm, setting: Setting) -> Lasting:
+    def keep_memory(self, arm: Arm, setting: Setting) -> Lasting:
         """Use one instance for all the job's tasks, which are a stream's in one arm."""
 
         def rehearse(task: Task, session: Session, workdir: Path, phase: str) -> None:
@@ -167,7 +167,7 @@ class Acting(Solver):
                 self.converse(acting, trial, task)
 
         kind = OnDisk if self.job.agent.solver == "command" else Lasting
-        self.lasting = kind(self.job, name, rehearse)
+        self.lasting = kind(self.job, lane_name(self.job, setting.label, arm.name), rehearse)
         return self.lasting
 
     def tokens(self, attempt: Attempt) -> int:
@@ -300,10 +300,18 @@ class OwnCode(Acting):
             except Hung:
                 if trial.timeout is None:
                     raise
-                raise LimitReached(f"{TIMED_OUT} {trial.timeout:g} s") from None
+                raise out_of_time(trial.timeout) from None
             if not isinstance(reply, str):
                 raise AdapterError(f"act() returned {type(reply).__name__}, not text")
             yield reply
+
+
+def out_of_time(seconds: float) -> LimitReached:
+    return LimitReached(f"{TIMED_OUT} {seconds:g} s")
+
+
+def out_of_steps(most: int) -> LimitReached:
+    return LimitReached(f"went past the limit of {most} steps")
 
 
 def pinned_for(session: Session, query: Query) -> list[Hit]:

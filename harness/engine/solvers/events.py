@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.core import limits
-from harness.core.errors import EpisodeError, LimitReached
-from harness.engine.solvers.acting import Trial
+from harness.core.errors import EpisodeError
+from harness.engine.solvers.acting import Trial, out_of_steps
 
 _SPOKEN = (None, "text", "message")
 _JSON = json.JSONDecoder(strict=False)
@@ -113,7 +113,7 @@ class Events:
 
     def _hold_to_steps(self) -> None:
         if (most := self._trial.max_steps) and len(self._calls) > most:
-            raise LimitReached(f"went past the limit of {most} steps")
+            raise out_of_steps(most)
 
     def _take(self) -> None:
         """There may be several events, if the agent wrote no line break between them."""

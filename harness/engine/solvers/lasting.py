@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from harness.core.episode import Episode, Usage
+from harness.core.episode import Episode, Key, Usage
 from harness.core.errors import EpisodeError, LimitReached
 from harness.core.scenario import Task
 from harness.core.text import digest
@@ -101,10 +101,7 @@ class OnDisk(Lasting):
         remove(self._copies / str(self._done - 1))
 
     def discard_copies(self) -> None:
-        """A home may hold keys, and run folders get shared."""
-        remove(self._copies)
-        with suppress(OSError):  # another stream still has copies
-            self._copies.parent.rmdir()
+        discard(self._copies)
 
     def files(self) -> Iterator[Path]:
         for name in _KEPT:
@@ -156,9 +153,23 @@ class OnDisk(Lasting):
         _copy_kept(copy, self._private)
 
 
+def lane_name(job: Job, label: str, arm: str) -> str:
+    """The same in each process that takes the stream up."""
+    scenario = job.timeline.scenario
+    first = scenario.full_id(scenario.tasks[0]) + job.plan.seed_tag
+    return digest(Key(label, arm, first, job.repeat))
+
+
 def copies_of(job: Job, name: str) -> Path:
     """It holds a folder for the number of tasks done. On a cluster, both ends have one."""
     return (job.runtime.folder or job.plan.out) / "streams" / name
+
+
+def discard(copies: Path) -> None:
+    """Once a lane has ended: a home may hold keys, and run folders get shared."""
+    remove(copies)
+    with suppress(OSError):  # another lane still has copies
+        copies.parent.rmdir()
 
 
 def _copy_kept(source: Path, target: Path) -> None:

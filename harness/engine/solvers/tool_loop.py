@@ -14,11 +14,18 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ValidationError, create_model
 
 from harness.core.episode import Recall
-from harness.core.errors import EpisodeError, LimitReached, ModelError, RunStopped
+from harness.core.errors import EpisodeError, ModelError, RunStopped
 from harness.core.scenario import Query, spell_date
 from harness.engine.blinding import Recalled
 from harness.engine.session import Session
-from harness.engine.solvers.acting import Acting, Replies, Trial, pinned_for
+from harness.engine.solvers.acting import (
+    Acting,
+    Replies,
+    Trial,
+    out_of_steps,
+    out_of_time,
+    pinned_for,
+)
 from harness.engine.solvers.events import plain_arguments
 from harness.models.backend import Chat, Json
 
@@ -108,7 +115,7 @@ class _Chat:
             rounds.append([(call["name"], call["args"]) for call in reply.tool_calls])
             self._steps += len(reply.tool_calls)
             if self._steps > most_steps:
-                raise LimitReached(f"went past the limit of {most_steps} steps")
+                raise out_of_steps(most_steps)
             for call in reply.tool_calls:
                 results.append(used := self._use(call))
                 self._messages += _messages(
@@ -122,7 +129,7 @@ class _Chat:
         if (timeout := self._trial.timeout) and self._seconds > timeout:
             if self._backend.setbacks > self._setbacks:
                 raise ModelError(f"the task's {timeout:g} s ran out while the service was failing")
-            raise LimitReached(f"timed out after {timeout:g} s")
+            raise out_of_time(timeout)
 
     def _use(self, call: Mapping[str, Any]) -> str:
         """The tool's result, or the model's mistake in words that are the same in every episode."""
