@@ -152,7 +152,7 @@ def show(
     agent: Annotated[str | None, Option(help="Show only this agent.")] = None,
 ) -> None:
     """Show one task's arms side by side."""
-    from harness.reports.panels import show
+    from harness.reports.show import show
 
     show(run, task, agent)
 
@@ -200,7 +200,7 @@ def trend(
 def explain(
     run: RunArgument,
     task: Annotated[str | None, Argument(help="Leave it out for a ledger of all memories.")] = None,
-    agent: Annotated[str | None, Option(help="[default: the run's first]")] = None,
+    agent: Annotated[str | None, Option(help="[default: the latest run's first]")] = None,
     limit: Annotated[int, Option(min=1, help="Tasks in the ledger.")] = 50,
     model: Annotated[str | None, Option(help="The run's reader, if its spec held a key.")] = None,
     judge: Annotated[str | None, Option(help="The run's judge, if its spec held a key.")] = None,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-_HIDDEN = "[hidden]"
+HIDDEN = "[hidden]"
 _SHORTEST_KEY = 8
 _SHORTEST_KEY_OF_LETTERS = 16
 
@@ -116,7 +116,7 @@ def redact(text: str, keys: Iterable[str] = ()) -> str:
 
 def hide_keys_in_logs(texts: Sequence[str]) -> list[str]:
     """The texts without keys. One that any of them shows to be a key is hidden in all."""
-    texts = [_PRIVATE_KEY.sub(_HIDDEN, it) if "PRIVATE KEY" in it else it for it in texts]
+    texts = [_PRIVATE_KEY.sub(HIDDEN, it) if "PRIVATE KEY" in it else it for it in texts]
     found = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
 
     def without_keys(line: str) -> str:
@@ -157,14 +157,14 @@ def _names_a_secret(variable: bytes) -> bool:
 def _without(text: str, keys: Iterable[str]) -> str:
     for key in sorted(keys, key=len, reverse=True):  # one key may hold another
         if len(key) >= _SHORTEST_KEY:
-            text = text.replace(key, _HIDDEN)
+            text = text.replace(key, HIDDEN)
     return text
 
 
 def _hide_shapes(text: str) -> str:
     found = {key for path in _URL_PATH.findall(text) for key in _in_path(path)}
     text = _hide_places(text, _PLACES, found, _is_key)
-    return hide(text, found - {_HIDDEN})  # a key may also stand where nothing shows what it is
+    return hide(text, found - {HIDDEN})  # a key may also stand where nothing shows what it is
 
 
 def _hide_places(
@@ -180,7 +180,7 @@ def _hide_places(
             return place[0]
         found.add(place["key"])
         start, end = (at - place.start() for at in place.span("key"))
-        return place[0][:start] + _HIDDEN + place[0][end:]
+        return place[0][:start] + HIDDEN + place[0][end:]
 
     for pattern in places:
         text = pattern.sub(hidden, text)
@@ -192,7 +192,7 @@ def _hidden_if_random(token: re.Match[str]) -> str:
     is_mixed = token[0] not in (token[0].lower(), token[0].upper())
     changes = len(_CHANGE_OF_KIND.findall(token[0])) if is_mixed else 0
     is_path = len(re.findall("[-_/]", token[0])) * 10 > len(token[0])
-    return _HIDDEN if changes * 4 > len(token[0]) and not is_path else token[0]
+    return HIDDEN if changes * 4 > len(token[0]) and not is_path else token[0]
 
 
 def _is_key_in_logs(place: re.Match[str]) -> bool:

@@ -131,7 +131,7 @@ def _evidence_recall(arm: ArmFigures) -> str:
             f"can be followed. It lies between {low} and {high}."
         )
     blind = arm.recall and arm.recall.no_source_ids
-    why = "the agent gives no source ids" if blind else "no task lists evidence"
+    why = "the agent gives no source ids" if blind else "no task in this run lists evidence"
     return f"Evidence recall is not available: {why}."
 
 

@@ -133,7 +133,7 @@ def _named(name: str, options: Mapping[str, str], seed: int) -> Suite:
         module = import_module(f"{generated.__name__}.{name}")
         return checked(_call(module.load, options, seed=seed), name)
     if prefix in benchmarks.PREFIXES:
-        module = import_module(f"{benchmarks.__name__}.{benchmarks.PREFIXES[prefix]}")
+        module = benchmarks.module_of(prefix)
         if not colon and not hasattr(module, "SOURCE"):
             raise InputError(f"{prefix} has no download: write {prefix}:PATH")
         file = _existing(path) if colon else None

@@ -43,7 +43,11 @@ def catalogue() -> dict[str, Mapping[str, str]]:
         return {name: known.get(name, f"your own {kind}") for name in plugin_names(kind, built_in)}
 
     own_tasks = {"PATH": "your own tasks: a file, or a folder of task folders"}
-    own_agents = {"file.py:Class": "your own adapter", "cmd:COMMAND": "a command-line agent"}
+    own_agents = {
+        "file.py:Class": "your own adapter",
+        "cmd:COMMAND": "a command-line agent",
+        "mcp:COMMAND": "an MCP memory server, also as mcp:URL",
+    }
     return {
         "Suites": tasks.describe_suites() | own_tasks,
         "Agents": plugins("agent", agents.BUILT_IN) | own_agents,

@@ -13,7 +13,7 @@ from scripted import episodes, run
 import harness
 from harness import Memory
 from harness.core.errors import InputError
-from harness.reports.panels import show
+from harness.reports.show import show
 from harness.tasks import load_suite
 
 

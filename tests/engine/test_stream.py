@@ -15,7 +15,7 @@ from scripted import KeepEverything, Lookup, episodes, run, save
 
 import harness
 from harness.core.stream import Course, Lived, feedback_on
-from harness.reports.panels import show
+from harness.reports.show import show
 from harness.tasks import load_suite
 from harness.tools.audit import audit
 

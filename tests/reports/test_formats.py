@@ -19,7 +19,7 @@ from harness.core.options import DEFAULT_AGENTS, DEFAULT_EMBEDDER, DEFAULT_MODEL
 from harness.core.scenario import Gold, Task
 from harness.reports import wording
 from harness.reports.formats import render, write_report
-from harness.reports.panels import show
+from harness.reports.show import show
 from harness.reports.tally import WEIGHTS
 from harness.reports.wording import span
 

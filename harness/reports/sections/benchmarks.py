@@ -85,10 +85,8 @@ def averages(report: Figures) -> Section | None:
         for name, agent in report.studied.items()
         for measure in meanings
     )
-    key = " ".join(
-        f"{heading(measure_name(measure.removeprefix(PARTIAL)))} is {text}."
-        for measure, text in meanings.items()
-    )
+    whole = {measure.removeprefix(PARTIAL): text for measure, text in meanings.items()}
+    key = " ".join(f"{heading(measure_name(name))} is {text}." for name, text in whole.items())
     if any(measure.startswith(PARTIAL) for measure in meanings):
         key += " A partial figure lacks some classes, so it cannot be set beside a published one."
     judged = f"Pass rates are by {', '.join(report.judges)}, and differ from judge to judge."

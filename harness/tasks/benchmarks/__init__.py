@@ -14,6 +14,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -39,10 +40,14 @@ def protocol_of(name: str | None) -> "Protocol":
     return getattr(home and import_module(f"{__name__}.{home}"), "PROTOCOL", Protocol())
 
 
+def module_of(prefix: str) -> ModuleType:
+    return import_module(f"{__name__}.{PREFIXES[prefix]}")
+
+
 def prefix_for(start: bytes) -> str | None:
     """The shortest prefix that reads a file which starts so."""
     for prefix in sorted(PREFIXES, key=len):
-        telltale = getattr(import_module(f"{__name__}.{PREFIXES[prefix]}"), "TELLTALE", None)
+        telltale = getattr(module_of(prefix), "TELLTALE", None)
         if telltale and re.search(telltale, start):
             return prefix
     return None

@@ -11,6 +11,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from harness.core.scenario import Memory, spell_date
+from harness.core.secrets import HIDDEN
 from harness.core.text import fold, mentions
 from harness.grading.words import words
 from harness.tasks.exports.transcript import TOOL
@@ -33,7 +34,6 @@ _ADVICE = re.compile(
 _NAMED_PATTERN = re.compile(r"\{([a-z]+)\}")
 _WORDS_AFTER = re.compile(r"((?: [A-Za-z-]+){1,5})(?![\w.]\w)")
 _LINK = re.compile(r"(?: \w+)? (?:for|of|on) \w+ |[,:] the ")
-_HIDDEN = "[hidden]"
 _FARTHEST = 30  # characters between a value and the phrase that it is said of
 _MOST_RIVALS = 3
 
@@ -61,7 +61,7 @@ def add_found(draft: Draft, wanted: int, asked: set[str]) -> None:
     facts = [
         fact
         for memory, sentence, _ in draft.sentences
-        if _HIDDEN not in sentence and not memory.pinned and not sentence.startswith("#")
+        if HIDDEN not in sentence and not memory.pinned and not sentence.startswith("#")
         if is_person(memory) or memory.speaker == TOOL or not _ADVICE.search(sentence)
         for fact in _facts(memory, sentence)
     ]

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +125,7 @@ def _conversations(logs: str, left_out: LeftOut) -> Conversations:
         return export.conversations()
     first = next(iter(json_files(path)), None)
     if prefix := prefix or (first and benchmarks.prefix_for(read_start(first))) or "":
-        suite = import_module(f"{benchmarks.__name__}.{benchmarks.PREFIXES[prefix]}").load(path)
+        suite = benchmarks.module_of(prefix).load(path)
         return ((scenario.id, list(scenario.memories)) for scenario in suite.scenarios())
     return _plain(path, left_out)
 

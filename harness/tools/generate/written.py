@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.core.console import Progress
 from harness.core.errors import ModelError, RunStopped
 from harness.core.scenario import Gold, Memory, Task, spell_date
+from harness.core.secrets import HIDDEN
 from harness.core.text import fold, mentions
 from harness.grading.judge import Judge
 from harness.grading.words import keywords, share_of, words
@@ -107,7 +108,7 @@ class Writer:
         given = keywords(answer)
         if fold(_bare(reply)) == "unknown":
             return _NOT_ANSWERED
-        if not 0 < len(given) <= _LONGEST_ANSWER or fold(answer) in ("yes", "no", "[hidden]"):
+        if not 0 < len(given) <= _LONGEST_ANSWER or fold(answer) in ("yes", "no", HIDDEN):
             return "no short, specific answer"
         if share_of(given, words(passage)) < _GROUNDED:
             return "the answer is not in its evidence"

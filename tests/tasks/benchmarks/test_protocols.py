@@ -70,6 +70,19 @@ def test_longmemeval_is_averaged_over_questions_and_over_types(tmp_path):
     assert "91.7" in report.markdown()
 
 
+def test_an_average_is_explained_once_though_one_arm_lacks_some_types(tmp_path):
+    suite = [longmemeval(question_id=kind, question_type=kind)[0] for kind in TYPES]
+    asked = [(kind, "memory-on") for kind in TYPES] + [(TYPES[0], "memory-off")]
+    rows = [{"task": task, "arm": arm, "answer": "3"} for task, arm in asked]
+    spec = f"longmemeval:{write(tmp_path / 'suite.json', suite)}"
+    answers = write(tmp_path / "a.jsonl", rows)
+    text = harness.import_answers(
+        spec, answers, tmp_path / "run", lambda task, said: True
+    ).markdown()
+    assert "partial overall accuracy" in text
+    assert text.count("Overall accuracy is") == 1
+
+
 def test_a_rubric_goes_to_the_judges_that_can_read_it_and_else_renames_the_average(tmp_path):
     answered = {kind: (kind, "3") for kind in TYPES}
     arm = import_longmemeval(tmp_path, answered, "match").agents["imported"].arms["memory-on"]
