@@ -32,7 +32,7 @@ def with_subtraction(agent: AgentFigures, run: Run, name: str) -> AgentFigures:
     on, off, tasks = run.agents[name][ON], run.agents[name][OFF], run.tasks
     effects = _effects(on, off, tasks.all)
     passes = effects.get(PASS_RATE) if tasks.answerable.any() else None
-    if passes and run.manifest.stop_rule and run.not_run(on):
+    if passes and run.manifest.stop_rule and (run.not_run(on) or run.not_run(off)):
         passes = effects[PASS_RATE] = _anytime(passes, on, off, run)
     abstention = None
     if len(to_abstain := np.flatnonzero(~tasks.answerable)):

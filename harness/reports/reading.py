@@ -90,8 +90,10 @@ def read_run(paths: Sequence[Path | str]) -> Run:
     manifest = reduce(_merged, folders[1:], folders[0].manifest())
     rows: _Rows = {(name, arm): {} for name, entry in manifest.agents.items() for arm in entry.arms}
     facts: dict[str, _Facts] = {}
-    for folder in folders:
-        for (agent, arm), found in _read(folder, facts).items():
+    parts = [(folder, _read(folder, facts)) for folder in folders]
+    _require_one_ending(parts)
+    for folder, read in parts:
+        for (agent, arm), found in read.items():
             if agent not in manifest.agents:
                 raise InputError(f"{folder.path} has episodes of {agent}, which its manifest lacks")
             earlier = rows.setdefault((agent, arm), {})
@@ -113,6 +115,22 @@ def read_run(paths: Sequence[Path | str]) -> Run:
         for part in sample.arms
     }
     return Run(manifest, tasks, agents, ingests, samples)
+
+
+def _require_one_ending(parts: list[tuple[RunFolder, _Rows]]) -> None:
+    """A report has one account of why tasks were not run, and its intervals depend on that."""
+    endings = {}
+    for folder, rows in parts:
+        own = folder.manifest()
+        arms = sum(len(entry.arms) for entry in own.agents.values())
+        if sum(map(len, rows.values())) < arms * own.suite.selected * own.settings.repeats:
+            how = f"was stopped by {own.stop_rule}" if own.stop_rule else "is unfinished"
+            endings[how] = f"{folder.path} {how}"
+    if len(endings) > 1:
+        raise InputError(
+            f"{' and '.join(endings.values())}, so they cannot share a report. "
+            "Run one of them to its end"
+        )
 
 
 def _merged(ours: Manifest, folder: RunFolder) -> Manifest:

@@ -82,6 +82,28 @@ def test_a_stop_rule_refuses_tasks_that_ran_in_the_order_of_the_suite(tmp_path, 
     assert run(tmp_path, **options) == whole
 
 
+def test_the_interval_allows_for_a_stop_of_one_arm_alone(tmp_path):
+    options = {"suite": lockers(20, 10), "agents": knowing(3), "judge": "match"}
+    both = run(tmp_path / "both", until_decided=True, **options).agents["Knows3"].utility
+    run(tmp_path / "one", arms="memory-on", **options)
+    one = run(tmp_path / "one", until_decided=True, **options).agents["Knows3"].utility
+    assert one.pairs == both.pairs < 200
+    assert (one.ci95_pp, one.p) == (both.ci95_pp, both.p)
+
+
+@pytest.mark.parametrize("other", [{}, {"max_tokens": 10**9}, {"find_best": True}])
+def test_runs_that_were_cut_short_in_different_ways_share_no_report(tmp_path, other):
+    options = {"suite": lockers(10, 20), "judge": "match"}
+    decided, cut = tmp_path / "decided", tmp_path / "cut"
+    run(decided, until_decided=True, **options)
+    run(cut, agents=[knowing(1), knowing(9)], **options, **other)
+    keep_episodes(cut, 100)
+    with pytest.raises(InputError, match="cannot share a report"):
+        harness.load_report(decided, cut)
+    run(cut, agents=[knowing(1), knowing(9)], **options)
+    assert harness.load_report(decided, cut).stopped == "decided"
+
+
 def test_a_stop_rule_first_fills_the_wave_that_an_earlier_run_broke_off(tmp_path):
     options = {"suite": lockers(10, 10), "judge": "match"}
     run(tmp_path / "run", max_tokens=10**9, **options)
