@@ -6,6 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +18,7 @@ from harness.core.errors import RunStopped
 
 T = TypeVar("T")
 
+_TABLE = "entries (key TEXT PRIMARY KEY, value BLOB, crc INTEGER)"
 _KEYS_IN_A_QUERY = 500
 _SECONDS_BETWEEN_LAZY_WRITES = 1
 _MARKS = 2**21
@@ -137,12 +139,21 @@ class OwnCache(Cache):
         super().put(entries)
 
 
+def is_cache(path: Path) -> bool:
+    """Whether a file holds nothing but a cache. It is left as it is."""
+    address = f"{path.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        tables = database.execute("SELECT sql FROM sqlite_master WHERE type = 'table'")
+        return all(sql.endswith(_TABLE) for (sql,) in tables)
+    return False
+
+
 def _open(location: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         location, timeout=60, isolation_level=None, check_same_thread=False
     )
     connection.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-        "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB, crc INTEGER)"
+        f"CREATE TABLE IF NOT EXISTS {_TABLE}"
     )
     return connection

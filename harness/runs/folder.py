@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
+from harness.cache import is_cache
 from harness.core.console import say
 from harness.core.episode import Episode, Ingest, Key, Record
 from harness.core.errors import InputError, RunStopped
@@ -74,13 +75,24 @@ class RunFolder:
 
     def require_unused(self) -> None:
         """Refuse to start a run where it would overwrite, delete or misread something."""
-        for path in (self.path / name for name in _OWN_FILES):
+        # Replies that a deleted run left behind are ours to discard.
+        foreign = [] if is_cache(self.path / _REPLIES[0]) else _REPLIES[:1]
+        for path in (self.path / name for name in (*_OWN_FILES, *foreign)):
             if path.is_dir() or (path.exists() and path.stat().st_size):
                 raise InputError(f"{path} is in the way of a new run. Choose another --out")
 
     def discard_replies(self) -> None:
         for name in _REPLIES:
             (self.path / name).unlink(missing_ok=True)
+
+    def copy_to(self, target: "RunFolder") -> None:
+        """The records as they are, and the long texts that their lines refer to."""
+        with target.locked():
+            if (self.path / "texts").exists():
+                shutil.copytree(self.path / "texts", target.path / "texts")
+            write_atomically(target.episodes.path, self.episodes.lines())
+            write_atomically(target.ingests.path, self.ingests.lines())
+            target.save_manifest(self.manifest())
 
     def set_aside(self) -> Path:
         """Move the run to a new folder beside this one. Files that are not the run's stay."""

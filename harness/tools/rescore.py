@@ -5,7 +5,6 @@ A sample is graded in all arms, by a second judge or by a person who fills in a 
 
 import filecmp
 import heapq
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,7 +22,7 @@ from harness.reports.formats import write_report
 from harness.reports.reading import read_run
 from harness.reports.summary import Report, load_report
 from harness.reports.wording import count
-from harness.runs.folder import ArmSample, JudgedSample, RunFolder, save_sample, write_atomically
+from harness.runs.folder import ArmSample, JudgedSample, RunFolder, save_sample
 from harness.runs.manifest import as_typed
 from harness.tools.judging import grade_answers, graded
 from harness.tools.labels import KEY_PREFIX, exchange_labels, is_label_file
@@ -110,7 +109,7 @@ def _grade_sample(
         if not sample:
             return load_report(source.path)
         if not _holds_the_same(source, target):
-            _copy(source, target)
+            source.copy_to(target)
         save_sample(target, sample)
         return write_report(target.path)
 
@@ -124,16 +123,6 @@ def _holds_the_same(source: RunFolder, target: RunFolder) -> bool:
         # Not by its bytes, since an older manifest gains fields when it is saved.
         and source.manifest().model_dump() == target.manifest().model_dump()
     )
-
-
-def _copy(source: RunFolder, target: RunFolder) -> None:
-    """The records as they are, and the long texts that their lines refer to."""
-    with target.locked():
-        if (source.path / "texts").exists():
-            shutil.copytree(source.path / "texts", target.path / "texts")
-        write_atomically(target.episodes.path, source.episodes.lines())
-        write_atomically(target.ingests.path, source.ingests.lines())
-        target.save_manifest(source.manifest())
 
 
 def _by_judge(folder: RunFolder, runtime: Runtime, spec: JudgeSpec, size: int) -> JudgedSample:

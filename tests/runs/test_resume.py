@@ -5,9 +5,11 @@ import os
 import random
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -245,6 +247,15 @@ def test_a_folder_that_is_not_ours_keeps_its_files(tmp_path, name):
         run(tmp_path)
     assert theirs.read_text() == "{}"
     assert not (tmp_path / "episodes.jsonl").exists()
+
+
+def test_a_users_database_with_the_name_of_the_replies_is_kept(tmp_path):
+    with closing(sqlite3.connect(file := tmp_path / "calls.sqlite")) as database:
+        database.execute("CREATE TABLE entries (caller TEXT)")
+    before = file.read_bytes()
+    with pytest.raises(InputError, match=r"calls\.sqlite is in the way"):
+        run(tmp_path)
+    assert file.read_bytes() == before
 
 
 def test_a_backup_of_the_replies_is_neither_deleted_nor_set_aside(tmp_path):
