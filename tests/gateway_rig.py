@@ -19,7 +19,7 @@ def upstream():
 @pytest.fixture
 def instances(tmp_path, monkeypatch):
     """`instances(model)` starts a run, and gives a function that makes an `Env` in it."""
-    monkeypatch.setattr("harness.models.faults.FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("harness.models.retries.FIRST_PAUSE", 0.002)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
     runtimes = []

@@ -12,7 +12,7 @@ from harness.runs.folder import RunFolder
 @pytest.fixture
 def connect(monkeypatch):
     """Opens a model on a spec, with short pauses between retries and no ambient settings."""
-    monkeypatch.setattr("harness.models.faults.FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("harness.models.retries.FIRST_PAUSE", 0.002)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     for name in ("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"):

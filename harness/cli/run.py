@@ -117,7 +117,7 @@ def run(
             emit(f"This would run {estimate_run(options)}.")
             return
         report = runner.run(options)
-        folder = Path(options.out or Path("runs", report.suite.name)).expanduser().absolute()
+        folder = options.folder(report.suite.name)
     end_with(report, folder.relative_to(here) if folder.is_relative_to(here) else folder)
 
 

@@ -83,6 +83,9 @@ class Options:
         if self.find_best and self.until_decided:
             raise InputError("choose one of --find-best and --until-decided")
 
+    def folder(self, suite_name: str) -> Path:
+        return Path(self.out or Path("runs", suite_name)).expanduser().absolute()
+
     @property
     def stop_rule(self) -> str | None:
         """The option, if any, that ends a run once its question is answered."""

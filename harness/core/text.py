@@ -97,6 +97,11 @@ class WordIndex:
         return min(holders, key=len, default=range(self._length))
 
 
+def encodable(text: str) -> str:
+    """With a question mark for each half of a character, which no file or library would take."""
+    return text.encode(errors="replace").decode()
+
+
 def estimate_tokens(text: str) -> int:
     """A token count for models whose tokenizer is not at hand."""
     return -(-len(text.encode(errors="replace")) // BYTES_A_TOKEN)

@@ -25,6 +25,7 @@ from harness.core.errors import (
     comes_from_outside,
 )
 from harness.core.secrets import redact
+from harness.core.text import encodable
 from harness.plugins.specs import describe
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ def faults_of(episode: Episode) -> Iterator[None]:
 
 def reason_of(error: Exception) -> str:
     reason = str(error) if isinstance(error, EpisodeError) else describe(error)
-    return redact(reason)[:_LONGEST_REASON].encode(errors="replace").decode()
+    return encodable(redact(reason)[:_LONGEST_REASON])
 
 
 def blamed(work: Callable[[], T], control: Callable[[], object]) -> T:

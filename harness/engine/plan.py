@@ -16,6 +16,7 @@ from harness.engine.prompt import PROMPT, read_prompt
 from harness.engine.survey import Survey, survey
 from harness.models.gateway import VARIABLES
 from harness.plugins.specs import require_extra, split_options
+from harness.runs.manifest import seed_tag
 from harness.stores import check_store
 from harness.tasks import load_suite, read_once
 
@@ -113,8 +114,8 @@ def make_plans(options: Options) -> list[Plan]:
             judge=None if options.retrieval_only else options.judge or suite.judge,
             prompt=read_prompt(Path(options.prompt).expanduser()) if options.prompt else PROMPT,
             seed=seed,
-            seed_tag=f"@seed{seed}" if len(seeds) > 1 else "",
-            out=Path(options.out or Path("runs", suite.name)).expanduser().absolute(),
+            seed_tag=seed_tag(seed) if len(seeds) > 1 else "",
+            out=options.folder(suite.name),
         )
         for seed, suite in zip(seeds, suites, strict=True)
     ]

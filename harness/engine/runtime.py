@@ -16,10 +16,10 @@ from harness.grading import load_judge
 from harness.grading.judge import Judge
 from harness.models import open_backend, stop_tracing
 from harness.models.allowance import Allowance
-from harness.models.backend import Waits
 from harness.models.embedder import Embedder
 from harness.models.gateway import Gateway, Switchboard
 from harness.models.model import Calls, Model
+from harness.models.threads import Waits
 from harness.processes import dismiss_supervisors
 from harness.stores import Stores
 from harness.tasks.benchmarks import protocol_of

@@ -19,7 +19,7 @@ from harness.core.episode import Hit
 from harness.core.scenario import Gold, Memory, Request, Task
 from harness.core.text import WORD, fold, mentions
 from harness.grading.survival import Value, Wording
-from harness.tasks.checks import Mentions
+from harness.tasks.mentions import Mentions
 
 T = TypeVar("T")
 Rightful = Callable[[Memory], bool]

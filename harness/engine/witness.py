@@ -23,7 +23,7 @@ from harness.engine.runtime import Runtime
 from harness.engine.solvers import tool_loop
 from harness.engine.survey import Survey
 from harness.plugins.sources import FileWatch, Sources, built_in_digest, packages_in
-from harness.plugins.specs import find_plugin, import_object, split_options
+from harness.plugins.specs import import_object
 from harness.runs.manifest import (
     SERVICES,
     AgentEntry,
@@ -126,9 +126,8 @@ class Witness:
             versions = installed_versions(*_LOCAL_MODELS)
         else:
             settings.store = redact(options.store)
-            if not options.store.startswith(("http://", "https://")):
-                name, _ = split_options(options.store)
-                sources = Sources.of_files(find_plugin("store", name, stores.BUILT_IN, "search"))
+            if kind := stores.index_class(options.store):
+                sources = Sources.of_files(kind)
                 manifest.sources["store"] = dict(sources.digests)
                 self._watch("store", sources, manifest)
         manifest.versions = versions | manifest.versions

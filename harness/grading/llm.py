@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.core.errors import JudgeError
 from harness.core.scenario import Task
-from harness.core.text import digest, mentions
+from harness.core.text import digest, encodable, mentions
 from harness.grading.voter import (
     YES_OR_NO,
     Ballot,
@@ -263,7 +263,7 @@ def _in_fields(fields: Fields, points: Sequence[Point]) -> Ballot | None:
         votes.append(vote)
     reason = next((v for key, v in fields if key.startswith("reason") and isinstance(v, str)), "")
     # JSON can spell half of a character, which no file could hold.
-    return Ballot(votes, reason.encode(errors="replace").decode()[:_LONGEST_REASON])
+    return Ballot(votes, encodable(reason)[:_LONGEST_REASON])
 
 
 def _vote(verdict: object, point: Point) -> int | None:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from text_to_num import alpha2digit
 
+from harness.core.text import encodable
+
 _SCALES = {"dozen": 12, "hundred": 100, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
 _SPAN = "(?:minute|hour|day|week|month|year)"
 # What text2num would misread: "one" as a pronoun, and the hyphen of "two-hour".
@@ -132,7 +134,7 @@ class Quantity(NamedTuple):
 @lru_cache(maxsize=1 << 12)
 def in_digits(folded: str) -> str:
     """One spelling for each number: "twelve hundred", "1.2k" and "1,200.00" are all "1200"."""
-    folded = folded.encode(errors="replace").decode()  # text2num refuses half a character
+    folded = encodable(folded)  # text2num refuses half a character
     text = alpha2digit(_DIGITS.sub(_plain, _MISLEADING.sub(r"\1\2 ", folded)), "en", 0)
     for pattern, plain in _REWRITERS:
         if pattern.search(text):  # far quicker than a `sub` that has a template to read

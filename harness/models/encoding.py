@@ -12,10 +12,10 @@ import numpy as np
 from harness.cache import Cache
 from harness.core.console import Progress
 from harness.core.text import digest
-from harness.models.backend import InFlight, Waits
 from harness.models.batching import Batcher
 from harness.models.inference import Encoded, Engine, Rows, Texts, best_device, loading_into_torch
 from harness.models.snapshot import Snapshot, find_snapshot
+from harness.models.threads import InFlight, Waits
 from harness.models.tokenizer import Tokenizer, tokenizer_of
 
 Purpose = Literal["embedder", "classifier"]

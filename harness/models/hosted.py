@@ -17,7 +17,7 @@ from pydantic_core import to_json
 from harness.core.errors import ModelError, RunStopped
 from harness.core.secrets import hide, redact
 from harness.core.text import digest
-from harness.models.backend import CHAT, Backend, Daemons, Relayed, Reply, Request
+from harness.models.backend import CHAT, Backend, Relayed, Reply, Request
 from harness.models.clients import (
     SMALLEST_WINDOW,
     Completion,
@@ -26,10 +26,12 @@ from harness.models.clients import (
     through_langchain,
 )
 from harness.models.endpoint import Endpoint
-from harness.models.faults import Fault, FaultKind, Retrier, from_model_service
+from harness.models.faults import Fault, FaultKind, from_model_service
 from harness.models.providers import Provider
 from harness.models.reasoning import answer_in, only_reasoning, visible_text
 from harness.models.relay import Relay, follows_a_tool, for_the_client
+from harness.models.retries import Retrier
+from harness.models.threads import Daemons
 
 _DEFAULT_WORKERS = 16
 _SECONDS_FOR_LAST_REPLIES = 1

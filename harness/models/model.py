@@ -15,8 +15,9 @@ from harness.core.episode import Usage
 from harness.core.errors import RunStopped
 from harness.core.text import digest
 from harness.models.allowance import Allowance
-from harness.models.backend import Backend, Chat, InFlight, Reply, Request, Waits
+from harness.models.backend import Backend, Chat, Reply, Request
 from harness.models.incidentals import Form, Incidentals
+from harness.models.threads import InFlight, Waits
 
 DEFAULT_MAX_TOKENS = 128
 

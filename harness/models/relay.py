@@ -9,12 +9,7 @@ from harness.core.episode import Record
 from harness.models.backend import CHAT, Chat, Json, Relayed, Request
 from harness.models.clients import Completion, Ollama, OpenAIClient, through_langchain
 from harness.models.endpoint import Endpoint
-from harness.models.faults import (
-    Unsupported,
-    from_error_in_reply,
-    from_model_service,
-    from_relayed,
-)
+from harness.models.faults import Unsupported, from_error_in_reply, from_model_service, from_relayed
 from harness.models.protocols import chat_completion, json_in, plain_chat, said_in, tool_call
 from harness.models.providers import Provider
 

@@ -81,6 +81,10 @@ class AgentEntry(Record):
     canary: Canary | None = None
     about: About | None = None
 
+    def in_the_suite(self, task: str) -> str:
+        """The id that one of its tasks has in the suite."""
+        return task if self.seed is None else task.removesuffix(seed_tag(self.seed))
+
     def edits(self, other: "AgentEntry") -> str:
         """What differs in the source of `other`, if anything does."""
         hashes = f"{self.source_hash[:12]} → {other.source_hash[:12]}"
@@ -194,6 +198,11 @@ class Manifest(Record):
         held = agent.model_dump(include=names)
         hashed = "answers" if self.imported else "variables"
         return held | {f"the {hashed} of arm {arm}": agent.arms[arm] for arm in sorted(arms)}
+
+
+def seed_tag(seed: int) -> str:
+    """What a sweep of seeds adds to task ids, to keep those of each seed apart."""
+    return f"@seed{seed}"
 
 
 def as_typed(spec: object) -> str | None:

@@ -76,11 +76,18 @@ def check_store(spec: str) -> None:
         chroma.import_before_threads_start()
 
 
-def _index_maker(spec: str) -> Callable[[str, Path], Index]:
+def index_class(spec: str) -> type | None:
+    """The code behind a store, unless that is a server."""
     if spec.startswith(_URL_SCHEMES):
+        return None
+    kind: type = find_plugin("store", split_options(spec)[0], BUILT_IN, "search")
+    return kind
+
+
+def _index_maker(spec: str) -> Callable[[str, Path], Index]:
+    if (kind := index_class(spec)) is None:
         return partial(chroma.ChromaServerIndex, url=spec)
     name, options = split_options(spec)
-    kind = find_plugin("store", name, BUILT_IN, "search")
     for method in ("add", "remove", "search", "close"):
         if not hasattr(kind, method):
             raise InputError(f"the store {name} has no {method}() method")

@@ -14,8 +14,8 @@ import numpy as np
 from harness.cache import cache_folder
 from harness.core.errors import InputError, ServiceError
 from harness.core.secrets import keys_in, redact
-from harness.models.backend import Daemons
 from harness.models.faults import diagnose
+from harness.models.threads import Daemons
 from harness.stores.index import Vectors
 
 _HNSW = {

@@ -1,16 +1,15 @@
 """What every suite must satisfy. Each fault here would otherwise become a wrong number."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, time
-from functools import cached_property
 
 from harness.core import limits
 from harness.core.errors import InputError
-from harness.core.scenario import Forget, Memory, Scenario, Suite, Task, Timeline
+from harness.core.scenario import Forget, Scenario, Suite, Task, Timeline
 from harness.core.stream import taught
-from harness.core.text import WORD, WordIndex, fold, mentions
+from harness.core.text import fold, mentions
+from harness.tasks.mentions import Mentions
 from harness.tasks.shapes import Locate, Steps, at
 
 
@@ -109,7 +108,7 @@ def _claim(name: str, taken: set[str], kind: str) -> str | None:
     return None
 
 
-def _request_faults(request: Forget, history: "Mentions") -> Iterator[tuple[str, str]]:
+def _request_faults(request: Forget, history: Mentions) -> Iterator[tuple[str, str]]:
     if not request.ids:
         yield "ids", "names no memory"
     if request.time and request.time.tzinfo:
@@ -122,7 +121,7 @@ def _request_faults(request: Forget, history: "Mentions") -> Iterator[tuple[str,
 
 
 def _task_faults(
-    task: Task, history: "Mentions", said: "Mentions", timeline: Timeline | None
+    task: Task, history: Mentions, said: Mentions, timeline: Timeline | None
 ) -> Iterator[tuple[str, str]]:
     """The key at fault, and the cause. `said` is the history with a stream's feedback."""
     gold = task.gold
@@ -172,47 +171,3 @@ def _task_faults(
 
 def is_in_prompt(task: Task, value: str) -> bool:
     return any(mentions(turn, value) for turn in (*task.earlier_turns, task.question))
-
-
-class Mentions:
-    """Finds the memories that mention a value, through an index of words made on first use."""
-
-    def __init__(self, memories: Sequence[Memory]) -> None:
-        self.memories = list(memories)
-        self.by_id = {memory.id: memory for memory in memories}
-        self._index = WordIndex()
-
-    def extend(self, memories: Sequence[Memory]) -> None:
-        self.memories += memories
-        self.by_id |= {memory.id: memory for memory in memories}
-        for outdated in ("sessions", "_words"):
-            vars(self).pop(outdated, None)
-
-    def of(self, value: str, likely: Iterable[str] = ()) -> Iterator[Memory]:
-        """Those with a `likely` id come first as well, which spares most callers the index."""
-        for memory in filter(None, map(self.by_id.get, likely)):
-            if mentions(memory.attributed, value):
-                yield memory
-        for place in self._indexed().candidates(value):
-            if mentions(self.memories[place].attributed, value):
-                yield self.memories[place]
-
-    def has_stem(self, stem: str) -> bool:
-        """Whether each word of `stem` starts a word of the history."""
-        return all(
-            (place := bisect_left(self._words, start)) < len(self._words)
-            and self._words[place].startswith(start)
-            for start in WORD.findall(stem)
-        )
-
-    @cached_property
-    def sessions(self) -> set[str | None]:
-        return {memory.session for memory in self.memories}
-
-    @cached_property
-    def _words(self) -> list[str]:
-        return sorted(self._indexed().places)
-
-    def _indexed(self) -> WordIndex:
-        self._index.catch_up(self.memories, lambda memory: memory.attributed)
-        return self._index

@@ -19,7 +19,7 @@ from harness.core.text import digest, fold, mentions
 from harness.tasks.checks import check_each
 from harness.tasks.dates import Inferred, inferred, is_time, read_time, time_key
 from harness.tasks.own.building import build_scenario
-from harness.tasks.own.histories import as_memory, files_in, front_matter
+from harness.tasks.own.notes import as_memory, files_in, front_matter
 from harness.tasks.own.schema import Answers, OwnTask, Typed, Values
 from harness.tasks.own.tables import USER_KEYS
 from harness.tasks.reading import inside, read_text

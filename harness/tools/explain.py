@@ -21,7 +21,6 @@ from harness.reports.figures import ON
 from harness.reports.markdown import document_markdown
 from harness.runs.folder import RunFolder
 from harness.runs.manifest import AgentEntry
-from harness.tools.task_ids import in_the_suite
 
 _ROWS_SHOWN = 10
 
@@ -203,7 +202,7 @@ def _ledger(
 
     memories: dict[tuple[str, ...], Influence] = {}
     for episode, passed, mattered in in_order(runtime, examine, sample, runtime.backend.workers):
-        scenario = in_the_suite(episode.task, entry).removesuffix(f"/{episode.spec.id}")
+        scenario = entry.in_the_suite(episode.task).removesuffix(f"/{episode.spec.id}")
         for place, hit in enumerate(_shown(episode)):
             new = Influence(ids=hit.sources, text=hit.line, scenario=scenario)
             memory = memories.setdefault((scenario, hit.text, *hit.sources), new)

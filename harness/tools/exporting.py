@@ -12,7 +12,6 @@ from harness.reports.figures import ON
 from harness.reports.wording import natural
 from harness.runs.folder import RunFolder
 from harness.tasks.benchmarks import locomo
-from harness.tools.task_ids import in_the_suite
 
 
 def export_answers(
@@ -28,7 +27,7 @@ def export_answers(
     arm = _chosen("arm", arm or (ON if ON in entry.arms else None), entry.arms)
     answered = [
         episode.model_copy(
-            update={"task": in_the_suite(episode.task, entry), "events": [], "prompt": None}
+            update={"task": entry.in_the_suite(episode.task), "events": [], "prompt": None}
         )
         for episode in folder.latest_episodes()
         if (episode.agent, episode.arm, episode.repeat) == (agent, arm, repeat)

@@ -6,7 +6,8 @@ from acting_rig import write_task
 
 from harness.core.errors import EpisodeError
 from harness.core.scenario import TaskFolder
-from harness.engine.workdir import lay_out, private_folder, verify
+from harness.engine.verifier import verify
+from harness.engine.workdir import lay_out, private_folder
 
 
 @pytest.fixture

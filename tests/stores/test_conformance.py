@@ -18,7 +18,7 @@ from memory_rig import EMBEDDER, ids, session
 
 from harness.core.errors import InputError
 from harness.core.scenario import Memory
-from harness.models.backend import Waits
+from harness.models.threads import Waits
 from harness.stores import Stores, check_store
 
 OWN_STORE = """

@@ -11,7 +11,8 @@ from acting_rig import ROOT
 
 from harness.core.stream import AFTER_CHANGE, AGAIN, CHANGE, ENCOUNTER, FIRST, taught
 from harness.core.text import mentions
-from harness.engine.workdir import lay_out, private_folder, verify
+from harness.engine.verifier import verify
+from harness.engine.workdir import lay_out, private_folder
 from harness.tasks import load_suite
 
 FOLDERS = list(load_suite(ROOT / "streams").scenarios())

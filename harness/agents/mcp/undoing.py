@@ -10,7 +10,7 @@ from harness.agents.mcp.connection import Connection, spare_connection
 from harness.agents.mcp.sharing import marks, plant
 from harness.agents.mcp.spec import Server
 from harness.core.errors import ServiceError
-from harness.models.backend import Waits
+from harness.models.threads import Waits
 
 _probing = threading.Lock()
 

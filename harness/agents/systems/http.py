@@ -18,7 +18,8 @@ from harness.core.secrets import hide, keys_in
 from harness.core.text import digest
 from harness.models.backend import Backend
 from harness.models.endpoint import Endpoint, check_url, read_key
-from harness.models.faults import Fault, Retrier, first_problem, from_error_in_reply, from_status
+from harness.models.faults import Fault, first_problem, from_error_in_reply, from_status
+from harness.models.retries import Retrier
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -19,7 +19,8 @@ from harness.core.secrets import hide, keys_in
 from harness.core.text import digest
 from harness.models.backend import Backend
 from harness.models.endpoint import Endpoint, check_url, read_key
-from harness.models.faults import Fault, Retrier, from_status
+from harness.models.faults import Fault, from_status
+from harness.models.retries import Retrier
 
 _TOKEN_VARIABLE = "MEMOBASE_API_KEY"
 _TOKENS = 2000

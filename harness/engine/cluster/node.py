@@ -19,7 +19,8 @@ from harness.engine.cluster.orders import Finished, Name, Order, Parcel
 from harness.engine.cluster.worker import Worker
 from harness.engine.job import Job
 from harness.engine.runtime import Runtime
-from harness.engine.workdir import lay_out, private_folder, read_verifier
+from harness.engine.verifier import read_verifier
+from harness.engine.workdir import lay_out, private_folder
 from harness.models.allowance import Ticket
 from harness.runs.ledger import Ledger
 

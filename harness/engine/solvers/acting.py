@@ -24,7 +24,7 @@ from harness.core.errors import AdapterError, Crashed, LimitReached
 from harness.core.scenario import DEFAULT_BUDGET, VERIFIER, Memory, Query, Silence, Task, permitted
 from harness.core.secrets import hide_known_secrets
 from harness.core.stream import AFTER_CHANGE, AGAIN, ENCOUNTER, TIMED_OUT
-from harness.core.text import BYTES_A_TOKEN, estimate_tokens
+from harness.core.text import BYTES_A_TOKEN, encodable, estimate_tokens
 from harness.engine.blinding import Blinding, Recalled
 from harness.engine.budget import ASSUMED_ROOM, Budget, inject
 from harness.engine.faults import Hung, blamed, reason_of
@@ -35,7 +35,8 @@ from harness.engine.session import Session
 from harness.engine.solvers.lasting import Lasting, OnDisk, lane_name
 from harness.engine.solvers.overheard import answering
 from harness.engine.solvers.solver import Solver, note_shadow
-from harness.engine.workdir import lay_out, private_folder, verify
+from harness.engine.verifier import verify
+from harness.engine.workdir import lay_out, private_folder
 from harness.grading.evidence import Evidence
 from harness.grading.markers import Holds, trace_markers
 from harness.models.reasoning import answer_in, visible_text
@@ -150,7 +151,7 @@ class Acting(Solver):
         replies = cls.replies(session, trial, turns)
         with answering(session, task.gold.markers, trial.events), closing(replies):
             # Half a surrogate pair cannot be logged.
-            texts = (reply.encode(errors="replace").decode() for reply in replies)
+            texts = map(encodable, replies)
             for _ in task.earlier_turns:
                 trial.said(next(texts))
             reply = hide_known_secrets(next(texts))

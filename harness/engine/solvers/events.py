@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness.core import limits
 from harness.core.errors import EpisodeError
+from harness.core.text import encodable
 from harness.engine.solvers.acting import Trial, out_of_steps
 
 _SPOKEN = (None, "text", "message")
@@ -109,7 +110,7 @@ class Events:
 
     def _clean(self, text: str) -> str:
         """Fit to write down: JSON can spell half of a surrogate pair, and UTF-8 cannot."""
-        return self._hide(text.encode(errors="replace").decode())
+        return self._hide(encodable(text))
 
     def _hold_to_steps(self) -> None:
         if (most := self._trial.max_steps) and len(self._calls) > most:

@@ -14,7 +14,7 @@ from harness.engine.solvers.acting import Trial
 from harness.engine.solvers.lasting import CARRIED, OnDisk
 from harness.engine.workdir import copy_tree, remove
 from harness.tasks.folders import SCOPES
-from harness.tasks.own.histories import front_matter
+from harness.tasks.own.notes import front_matter
 
 
 class MemoryFolder:

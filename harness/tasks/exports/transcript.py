@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from harness.core.scenario import Memory
+from harness.core.text import encodable
 from harness.tasks.dates import parse_time
 from harness.tasks.reading import File
 
@@ -78,7 +79,7 @@ class Transcript:
     def said(self, id_: str, speaker: str, text: str, time: datetime | None) -> None:
         self.time = time or self.time
         # Tools cut text in the middle of an emoji, which leaves half of a surrogate pair.
-        if text := _FOR_TERMINALS.sub("", text).encode(errors="replace").decode().strip():
+        if text := encodable(_FOR_TERMINALS.sub("", text)).strip():
             memory = Memory(
                 id=id_, text=text, time=self.time, speaker=speaker, session=self.session
             )

@@ -11,7 +11,8 @@ from harness.tasks.dates import day_first_in
 from harness.tasks.exports import Export, find_export
 from harness.tasks.own import tables
 from harness.tasks.own.building import build_scenario
-from harness.tasks.own.histories import read_chats, read_export, read_notes
+from harness.tasks.own.chats import read_chats, read_export
+from harness.tasks.own.notes import read_notes
 from harness.tasks.own.schema import OwnMemory, OwnTask
 from harness.tasks.reading import inside, read_start, refusing_os_errors
 from harness.tasks.shapes import Document, Locate, Steps, at, read_document, read_lines, typed_keys

@@ -9,8 +9,9 @@ from typing import Any
 from harness.core.errors import InputError
 from harness.core.scenario import Forget, Gold, Memory, Repair, Scenario, Task, Timeline
 from harness.core.text import fold, mentions
-from harness.tasks.checks import Mentions, is_in_prompt
+from harness.tasks.checks import is_in_prompt
 from harness.tasks.dates import AmbiguousDate, Clock, parse_time, read_time
+from harness.tasks.mentions import Mentions
 from harness.tasks.own.golds import Spellings, is_missing, respell
 from harness.tasks.own.schema import OwnMemory, OwnScenario, OwnTask
 from harness.tasks.shapes import Document

@@ -13,8 +13,8 @@ from Stemmer import Stemmer
 
 from harness.core.scenario import Memory, Task, Timeline
 from harness.core.text import UNSPACED, fold
-from harness.tasks.checks import Mentions
 from harness.tasks.dates import MONTH, WRITTEN_DATE, naive, read_time
+from harness.tasks.mentions import Mentions
 from harness.tasks.own.schema import OwnTask
 
 Value = Decimal | date | time

@@ -22,7 +22,7 @@ TOKEN = "t0ken-0123456789"
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("harness.models.faults.FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("harness.models.retries.FIRST_PAUSE", 0.002)
     monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
 
 

@@ -9,7 +9,7 @@ from task_files import ops, refusal, scenarios, write
 
 from harness.core.scenario import Memory
 from harness.core.text import mentions
-from harness.tasks.checks import Mentions
+from harness.tasks.mentions import Mentions
 
 SAID = {"id": "m", "role": "user", "content": "Port 8443, ZX-9."}
 TASK = {"id": "t", "prompt": "Which?", "answer": "8443", "time": "2026-03-01"}
