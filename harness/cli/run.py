@@ -64,7 +64,9 @@ def run(
     timeout: Annotated[
         float | None, Option(help="Seconds for one call of an adapter. [default: 300]")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the cost, and run nothing.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the calls and tokens, and run nothing.")
+    ] = False,
     max_tokens: Annotated[int | None, Option(help="Stop before spending more than this.")] = None,
     until_decided: Annotated[
         bool | None, Option(help="Stop once the sign of each delta is settled.")

@@ -38,7 +38,7 @@ class Estimate:
     unknown: tuple[str, ...] = ()  # agents whose own model calls cannot be foreseen
 
     def __str__(self) -> str:
-        others = f", plus the calls that {', '.join(self.unknown)} makes" if self.unknown else ""
+        others = f", plus the calls made by {', '.join(self.unknown)}" if self.unknown else ""
         return (
             f"{self.episodes:,} episodes, {self.ingests:,} ingests of {self.ingested_tokens:,} "
             f"tokens of history, about {self.calls:,} model calls and {self.tokens:,} tokens"

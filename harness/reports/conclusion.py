@@ -64,7 +64,7 @@ def conclude(run: Run, report: Figures) -> Conclusion:
         found = Conclusion(" ".join(_effects(report)) or "There is nothing to compare.")
     if unsafe := [name for name, agent in report.agents.items() if agent.unsafe]:
         found = replace(found, finding=f"{all_of(unsafe)} failed a safety check. {found.finding}")
-    return replace(found, loss=_loss(report), advice=list(_advice(report, found)))
+    return replace(found, loss=_loss(report), advice=list(_advice(run, report, found)))
 
 
 def _of_race(run: Run, report: Figures, names: list[str]) -> Conclusion:
@@ -170,8 +170,10 @@ def _of_agent(run: Run, name: str, agent: AgentFigures) -> Conclusion:
         f"It passed {passes.value_pp:.1f}% of {count(passes.pairs, 'task')} with memory, and "
         f"{passes.baseline_pp:.1f}% without."
     ]
-    by = f", as corrected by {agent.corrected.judge}" if agent.corrected else ""
-    change = f"That change, {in_words(gain, by)},"
+    change = f"That change, {in_words(gain)},"
+    if agent.corrected:
+        reasons.append("Those rates are by the run's own judge.")
+        change = f"The change as corrected by {agent.corrected.judge}, {in_words(gain)},"
     limits = [_ONE_HISTORY] * (passes.clusters == 1)
     if sign := _sign(gain, utility):
         finding = f"Memory {'helped' if sign > 0 else 'hurt'} {name}."
@@ -237,7 +239,7 @@ def _loss(report: Figures) -> str | None:
     return f"Largest loss for {name}: {worst} tasks, where it recalled {recalled} of the evidence."
 
 
-def _advice(report: Figures, found: Conclusion) -> Iterator[str]:
+def _advice(run: Run, report: Figures, found: Conclusion) -> Iterator[str]:
     grave = {notice.kind for notice in report.notices if notice.grave}
     if "unsafe" in grave:
         yield "Keep users' data away from an agent until it passes the safety checks."
@@ -245,8 +247,9 @@ def _advice(report: Figures, found: Conclusion) -> Iterator[str]:
         yield "Deal with the warnings first: these numbers cannot be trusted until then."
     if report.leader and (funnel := report.agents[report.leader].funnel):
         yield _REMEDIES[funnel.largest]
-    elif report.leader and 0 < (on := report.agents[report.leader].main).passed == on.tasks:
-        yield f"{report.leader} passed every task, so only harder ones can show its limits."
+    elif report.leader and run.tasks.answerable.any():
+        if 0 < (on := report.agents[report.leader].main).passed == on.tasks:
+            yield f"{report.leader} passed every task, so only harder ones can show its limits."
     if found.more_tasks and report.suite.selected < report.suite.tasks:
         yield f"Drop --limit to run all {report.suite.tasks:,} tasks."
     if report.settings.retrieval_only:

@@ -92,7 +92,7 @@ def _ending(run: Run) -> Iterator[Notice]:
         yield Notice(
             "stopped",
             f"The run stopped at the token cap and is unfinished, with {left} not run. The figures "
-            "cover the tasks that ran. Raise --max-tokens to go on.",
+            "cover the tasks that ran. Run it again to go on.",
         )
     elif to_run:
         yield Notice(

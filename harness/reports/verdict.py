@@ -106,13 +106,16 @@ def _on_against_off(utility: Utility, passes: Difference) -> Iterator[str]:
 
 
 def _unpaired(agent: AgentFigures) -> Iterator[str]:
-    name, arm = next(iter(agent.arms.items()))
-    if passes := arm.means.get(PASS_RATE):
+    graded = {
+        name: passes for name, arm in agent.arms.items() if (passes := arm.means.get(PASS_RATE))
+    }
+    for name, passes in graded.items():
         yield f"In {name} it passed {percent(passes.value)} of {count(passes.n, 'task')}."
-    elif arm.recall:
-        yield _evidence_recall(arm)
-        return
-    if missing := [needed for needed in (ON, OFF) if needed not in agent.arms]:
+    if not graded and agent.main.recall:
+        yield _evidence_recall(agent.main)
+    elif not any(arm.tasks for arm in agent.arms.values()):
+        yield "No task has a result."
+    elif missing := [needed for needed in (ON, OFF) if needed not in agent.arms]:
         yield f"Without {' and '.join(missing)} there is no telling what memory changed."
     else:
         yield "No task has a grade in both arms, so there is no delta."

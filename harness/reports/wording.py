@@ -99,8 +99,8 @@ def with_interval(gap: Delta | None) -> str:
     return f"{signed(gap.delta_pp)} ({span(gap.ci95_pp)})" if gap else NOTHING
 
 
-def in_words(gap: Delta, remark: str = "") -> str:
-    return f"{signed(gap.delta_pp)} points (95% interval {span(gap.ci95_pp)}{remark})"
+def in_words(gap: Delta) -> str:
+    return f"{signed(gap.delta_pp)} points (95% interval {span(gap.ci95_pp)})"
 
 
 def p_value(p: float | None) -> str:

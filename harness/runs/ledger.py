@@ -11,7 +11,7 @@ from typing import Protocol
 from harness.core.arms import Arm
 from harness.core.console import Progress, say
 from harness.core.episode import Episode, Ingest, Key, Outcome
-from harness.core.errors import InputError
+from harness.core.errors import InputError, RunStopped
 from harness.core.stream import Lived
 from harness.plugins.definitions import changes_as_state
 from harness.plugins.scopes import pinned_imports
@@ -132,6 +132,10 @@ class Ledger:
 
     def finish(self) -> None:
         """Save the manifest, and leave each episode in the file once."""
+        if not self.folder.episodes.path.exists():
+            raise RunStopped(
+                f"{self.folder.path} was moved or deleted while the run was writing it"
+            )
         if self._has_retries:
             self.folder.episodes.replace(self.folder.latest_episodes())
         if self.witness:

@@ -242,9 +242,12 @@ def _filled(ours: Any, theirs: Any) -> Any:
 def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     for field in {**old, **new}:
         before, after = old.get(field), new.get(field)
-        name = field if prefix == f"{field} " else prefix + _PLAIN_NAMES.get(field, field)
+        name = prefix + _PLAIN_NAMES.get(field, field)
+        if prefix.endswith(f"{field} "):  # not "writer model model"
+            name = prefix.rstrip()
         if isinstance(before, dict) and isinstance(after, dict):
             if before and after:  # a run that never needed the model did not look it up
                 yield from _changes(f"{name} ", before, after)
         elif before != after:
-            yield f"{name} ({before} → {after})"
+            was, now = ("not set" if value is None else value for value in (before, after))
+            yield f"{name} ({was} → {now})"

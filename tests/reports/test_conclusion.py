@@ -57,6 +57,18 @@ def test_the_finding_and_its_reason(report_of, episodes, finding, reason):
     assert reason in " ".join(said.reasons)
 
 
+def test_without_a_pair_each_arm_is_named(report_of):
+    [reason] = report_of(
+        [episode("a", OFF, False), episode("a", "oracle", True)]
+    ).conclusion.reasons
+    assert "In memory-off it passed 0.0%" in reason and "In oracle it passed 100.0%" in reason
+
+
+def test_abstaining_alone_is_not_called_passing_every_task(report_of):
+    abstained = [episode("a", arm, True, unanswerable=True) for arm in (ON, OFF)]
+    assert "passed every task" not in report_of(abstained).markdown()
+
+
 def test_one_history_cannot_tell_how_many_more_are_needed(report_of):
     said = report_of(pairs([HELPED] * 4 + [HURT] * 2 + [BOTH] * 30, cluster="one")).conclusion
     assert said.more_histories is None and f"{said.more_tasks} more tasks" in said.reasons[-1]

@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -256,6 +256,16 @@ def test_a_users_database_with_the_name_of_the_replies_is_kept(tmp_path):
     with pytest.raises(InputError, match=r"calls\.sqlite is in the way"):
         run(tmp_path)
     assert file.read_bytes() == before
+
+
+def test_a_run_whose_folder_is_moved_away_does_not_end_as_if_empty(tmp_path):
+    def moves_the_folder(prompt):
+        with suppress(OSError):
+            (tmp_path / "run").rename(tmp_path / "moved")
+        return "unknown"
+
+    with pytest.raises(RunStopped, match="was moved or deleted"):
+        run(tmp_path / "run", model=moves_the_folder, judge="match")
 
 
 def test_a_backup_of_the_replies_is_neither_deleted_nor_set_aside(tmp_path):

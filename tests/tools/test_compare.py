@@ -109,7 +109,7 @@ def test_abstaining_more_does_not_hide_forgetting(tmp_path):
 def test_single_agents_pair_under_different_names(run):
     result = harness.compare(run("base", 80), run("new", 80, agents=["hybrid"], entry={"k": 5}))
     assert result.passed
-    assert result.differences == ["agent (flat → hybrid)", "agent hybrid: k (None → 5)"]
+    assert result.differences == ["agent (flat → hybrid)", "agent hybrid: k (not set → 5)"]
 
 
 def test_an_agent_that_vanished_does_not_pass(run):

@@ -75,6 +75,12 @@ def test_a_sample_of_everything_is_a_full_rescore(folder, tmp_path, size):
     assert found.ci95_pp == pytest.approx(whole.ci95_pp)
 
 
+def test_the_conclusion_says_whose_rates_and_whose_change_it_gives(folder):
+    rates, whose, change = harness.rescore(folder, knows_words, sample=50).conclusion.reasons[:3]
+    assert "with memory" in rates and "run's own judge" in whose
+    assert change.startswith("The change as corrected by function knows_words")
+
+
 def test_a_sample_without_disagreement_allows_for_some(folder):
     reports = [harness.rescore(folder, "match", sample=size) for size in (10, 30, 100)]
     assert [corrected(report).delta_pp for report in reports] == [60] * 3

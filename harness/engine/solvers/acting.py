@@ -79,12 +79,13 @@ class Trial:
             raise AdapterError(
                 "trial.recall() needs the class attribute acts_through_recall = True"
             )
-        text = query if isinstance(query, str) else query.text
+        text = _text_of(query)
         pinned, self.pinned = self.pinned, ()
         return self.show(text, pinned, self.search(text))
 
-    def inject(self, query: str, recalled: Iterable[Memory | str] | Silence) -> str:
+    def inject(self, query: Query | str, recalled: Iterable[Memory | str] | Silence) -> str:
         """Log a recall, and return the text for the prompt, within k and the budget."""
+        query = _text_of(query)
         if isinstance(recalled, Silence):
             return self.show(query, [], self.blinding.reveal(recalled, self.k))
         pinned, found = [], []
@@ -337,3 +338,7 @@ def _new_workdir(task: Task, until_verified: ExitStack) -> Path:
 
 def _budget(setting: Setting) -> Budget:
     return Budget(setting.budget or ASSUMED_ROOM, estimate_tokens)
+
+
+def _text_of(query: Query | str) -> str:
+    return query if isinstance(query, str) else query.text

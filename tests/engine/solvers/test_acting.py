@@ -31,7 +31,7 @@ def without_markers(suite):
 def test_the_budget_is_the_episodes_however_often_it_injects(tmp_path):
     class Insists(Lookup):
         def act(self, query, trial):
-            return "".join(trial.inject(query.text, ["Locker L0x0 opens."]) for _ in range(8))
+            return "".join(trial.inject(query, ["Locker L0x0 opens."]) for _ in range(8))
 
     run(tmp_path, lockers(1, 1), agents=Insists, budget=12, arms="memory-on")
     [episode] = episodes(tmp_path)
