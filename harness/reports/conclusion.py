@@ -245,11 +245,11 @@ def _advice(run: Run, report: Figures, found: Conclusion) -> Iterator[str]:
         yield "Keep users' data away from an agent until it passes the safety checks."
     if grave - {"unsafe"}:
         yield "Deal with the warnings first: these numbers cannot be trusted until then."
-    if report.leader and (funnel := report.agents[report.leader].funnel):
-        yield _REMEDIES[funnel.largest]
-    elif report.leader and run.tasks.answerable.any():
-        if 0 < (on := report.agents[report.leader].main).passed == on.tasks:
-            yield f"{report.leader} passed every task, so only harder ones can show its limits."
+    leader = report.agents[report.leader] if report.leader else None
+    if leader and leader.funnel:
+        yield _REMEDIES[leader.funnel.largest]
+    elif leader and run.tasks.answerable.any() and 0 < leader.main.passed == leader.main.tasks:
+        yield f"{report.leader} passed every task, so only harder ones can show its limits."
     if found.more_tasks and report.suite.selected < report.suite.tasks:
         yield f"Drop --limit to run all {report.suite.tasks:,} tasks."
     if report.settings.retrieval_only:
