@@ -288,3 +288,28 @@ class Ingest(Record):
     stored_chars: int | None = None  # in the agent's `dump()`, after a history's last stretch
     seconds: float = 0
     error: str | None = None
+
+
+class Stretch(NamedTuple):
+    """An `Ingest` without the id of every memory, which would grow with the histories' length."""
+
+    id: str
+    agents: list[str]
+    arm: str
+    scenario: str
+    repeat: int
+    end: int
+    usage: Usage
+    stored_chars: int | None
+    seconds: float
+    error: str | None
+    memories: int
+    first_memory: str | None
+    write_ms: list[float]
+
+    @classmethod
+    def of(cls, ingest: Ingest) -> "Stretch":
+        ids = [id_ for write in ingest.writes for id_ in write.ids]
+        times = [write.ms for write in ingest.writes if write.ms is not None]
+        alike = {name: value for name, value in vars(ingest).items() if name != "writes"}
+        return cls(**alike, memories=len(ids), first_memory=next(iter(ids), None), write_ms=times)

@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from harness.core.episode import Ingest, Usage
+from harness.core.episode import Stretch, Usage
 from harness.reports.figures import Latency, Percentiles, Spend
 from harness.reports.reading import Episodes, Run
 from harness.reports.stats import Floats
 
-Life = list[Ingest]  # the stretches that write a history once, from start to end
+Life = list[Stretch]  # the stretches that write a history once, from start to end
 
 
 class Costs:
@@ -35,7 +35,7 @@ class Costs:
         if self._entry.spec.startswith("cmd:"):  # the harness itself writes a command's memory
             return Latency(None, None)
         stretches = (each for lives in self._histories for life in lives for each in life)
-        writes = [write.ms for each in stretches for write in each.writes if write.ms is not None]
+        writes = [ms for each in stretches for ms in each.write_ms]
         return Latency(percentiles(writes), percentiles(self._episodes.recall_ms))
 
     @property
@@ -114,24 +114,23 @@ def _mean_cost(lives: list[Life]) -> Floats:
     return _in_and_out(sum((each.usage for life in lives for each in life), Usage())) / len(lives)
 
 
-def _without_spare_tries(ingests: Sequence[Ingest]) -> list[Ingest]:
+def _without_spare_tries(ingests: Sequence[Stretch]) -> list[Stretch]:
     """Where each task writes a history anew, a failed try counts only if no other got as far."""
     written = sorted((each for each in ingests if not each.error), key=lambda each: each.end)
     reached = {(each.scenario, each.repeat): each.end for each in written}
     return [i for i in ingests if not i.error or i.end > reached.get((i.scenario, i.repeat), -1)]
 
 
-def _written_once(ingests: Sequence[Ingest]) -> list[list[Life]]:
+def _written_once(ingests: Sequence[Stretch]) -> list[list[Life]]:
     """For each history, its life in each repeat.
 
     An agent that acts, or that cannot add to its memory, starts again for each task. Of the
     stretches that start at the same memory, the longest stands for all.
     """
-    longest: dict[tuple[str, int, str], Ingest] = {}
-    for each in sorted(ingests, key=lambda each: (sum(len(w.ids) for w in each.writes), each.id)):
+    longest: dict[tuple[str, int, str], Stretch] = {}
+    for each in sorted(ingests, key=lambda each: (each.memories, each.id)):
         # Without writes it failed, or it is what a system spent between calls.
-        ids = (id_ for write in each.writes for id_ in write.ids)
-        first = next(ids, "" if each.error else each.id)
+        first = each.first_memory or ("" if each.error else each.id)
         longest[each.scenario, each.repeat, first] = each
     histories: dict[str, dict[int, Life]] = defaultdict(lambda: defaultdict(list))
     for (scenario, repeat, _), each in sorted(longest.items()):

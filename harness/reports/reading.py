@@ -14,7 +14,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from pydantic import AliasPath, Field
 
-from harness.core.episode import Encounter, Ingest, Markers, Outcome, Retrieval, Status, Usage
+from harness.core.episode import (
+    Encounter,
+    Markers,
+    Outcome,
+    Retrieval,
+    Status,
+    Stretch,
+    Usage,
+)
 from harness.core.errors import InputError
 from harness.core.text import digest
 from harness.reports.figures import (
@@ -57,7 +65,7 @@ class Run:
     manifest: Manifest
     tasks: "Tasks"
     agents: dict[str, dict[str, "Episodes"]]  # by agent, then arm
-    ingests: list[Ingest]
+    ingests: list[Stretch]
     samples: dict[tuple[str, str], tuple[JudgedSample, ArmSample]]  # by agent and arm
 
     @property
@@ -78,7 +86,7 @@ class Run:
             return self.manifest.suite.selected - len(np.unique(episodes.task))
         return max(0, self.manifest.suite.selected * self.manifest.settings.repeats - len(episodes))
 
-    def ingests_of(self, episodes: "Episodes") -> list[Ingest]:
+    def ingests_of(self, episodes: "Episodes") -> list[Stretch]:
         return [i for i in self.ingests if i.arm == episodes.arm and episodes.agent in i.agents]
 
 

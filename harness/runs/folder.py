@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 
 from harness.cache import is_cache
 from harness.core.console import say
-from harness.core.episode import Episode, Ingest, Key, Record
+from harness.core.episode import Episode, Ingest, Key, Record, Stretch
 from harness.core.errors import InputError, RunStopped
 from harness.core.text import digest
 from harness.runs.manifest import FORMAT, Manifest
@@ -65,12 +65,12 @@ class RunFolder:
                 yield episode
         yield from errors.values()
 
-    def latest_ingests(self) -> list[Ingest]:
+    def latest_ingests(self) -> list[Stretch]:
         """Each ingestion once, for all the settings that shared it."""
-        latest: dict[str, Ingest] = {}
-        for ingest in self.ingests.read(Ingest):
-            agents = dict.fromkeys([*latest.get(ingest.id, ingest).agents, *ingest.agents])
-            latest[ingest.id] = ingest.model_copy(update={"agents": list(agents)})
+        latest: dict[str, Stretch] = {}
+        for stretch in map(Stretch.of, self.ingests.read(Ingest)):
+            agents = dict.fromkeys([*latest.get(stretch.id, stretch).agents, *stretch.agents])
+            latest[stretch.id] = stretch._replace(agents=list(agents))
         return list(latest.values())
 
     def require_unused(self) -> None:

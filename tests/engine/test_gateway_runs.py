@@ -139,7 +139,7 @@ def test_own_time_leaves_out_every_wait_for_us_and_so_does_the_time_out(tmp_path
     with Loopback("Noted", delay=0.3 if workers == 1 else 1.2) as writer:
         suite, options = lockers(workers, 1), {"writer_model": writer.spec(), "timeout": 1}
         run(tmp_path, suite, agents=Sleeps, workers=workers, arms="memory-on", **options)
-    writes = [w.ms for each in RunFolder(tmp_path).latest_ingests() for w in each.writes]
+    writes = [ms for each in RunFolder(tmp_path).latest_ingests() for ms in each.write_ms]
     recalls = [ms for episode in episodes(tmp_path) for ms in episode.recall_ms]
     assert len(writes) == len(recalls) == workers
     assert min(writes + recalls) >= 100 and median(writes + recalls) < 200
