@@ -31,7 +31,7 @@ from harness.grading.voter import (
 from harness.models.reasoning import answer_in
 
 # Raise this with any change to the rules, so that old and new grades are never mixed.
-RULES_VERSION = "2"
+RULES_VERSION = "3"
 
 _FAILURES_NAMED = 3
 _UNREADABLE_SHARE = 0.3  # of the letters; below it are stray names, above it another language

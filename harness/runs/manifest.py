@@ -18,7 +18,7 @@ from harness.runs.stamp import Stamp
 
 FORMAT = 1
 # Raised whenever the same episode would be measured otherwise. Folders from before it have 0.
-RULES = 2
+RULES = 3
 SERVICES = ("model", "embedder", "store")
 
 _HARNESS = "counterfactual-memory-harness"
