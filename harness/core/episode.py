@@ -290,7 +290,7 @@ class Ingest(Record):
     error: str | None = None
 
 
-class Stretch(NamedTuple):
+class IngestSummary(NamedTuple):
     """An `Ingest` without the id of every memory, which would grow with the histories' length."""
 
     id: str
@@ -308,7 +308,7 @@ class Stretch(NamedTuple):
     write_ms: list[float]
 
     @classmethod
-    def of(cls, ingest: Ingest) -> "Stretch":
+    def of(cls, ingest: Ingest) -> "IngestSummary":
         ids = [id_ for write in ingest.writes for id_ in write.ids]
         times = [write.ms for write in ingest.writes if write.ms is not None]
         alike = {name: value for name, value in vars(ingest).items() if name != "writes"}

@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from harness.core.episode import Stretch, Usage
+from harness.core.episode import IngestSummary, Usage
 from harness.reports.figures import Latency, Percentiles, Spend
 from harness.reports.reading import Episodes, Run
 from harness.reports.stats import Floats
 
-Life = list[Stretch]  # the stretches that write a history once, from start to end
+Life = list[IngestSummary]  # the stretches that write a history once, from start to end
 
 
 class Costs:
@@ -114,20 +114,20 @@ def _mean_cost(lives: list[Life]) -> Floats:
     return _in_and_out(sum((each.usage for life in lives for each in life), Usage())) / len(lives)
 
 
-def _without_spare_tries(ingests: Sequence[Stretch]) -> list[Stretch]:
+def _without_spare_tries(ingests: Sequence[IngestSummary]) -> list[IngestSummary]:
     """Where each task writes a history anew, a failed try counts only if no other got as far."""
     written = sorted((each for each in ingests if not each.error), key=lambda each: each.end)
     reached = {(each.scenario, each.repeat): each.end for each in written}
     return [i for i in ingests if not i.error or i.end > reached.get((i.scenario, i.repeat), -1)]
 
 
-def _written_once(ingests: Sequence[Stretch]) -> list[list[Life]]:
+def _written_once(ingests: Sequence[IngestSummary]) -> list[list[Life]]:
     """For each history, its life in each repeat.
 
     An agent that acts, or that cannot add to its memory, starts again for each task. Of the
     stretches that start at the same memory, the longest stands for all.
     """
-    longest: dict[tuple[str, int, str], Stretch] = {}
+    longest: dict[tuple[str, int, str], IngestSummary] = {}
     for each in sorted(ingests, key=lambda each: (each.memories, each.id)):
         # Without writes it failed, or it is what a system spent between calls.
         first = each.first_memory or ("" if each.error else each.id)

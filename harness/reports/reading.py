@@ -16,11 +16,11 @@ from pydantic import AliasPath, Field
 
 from harness.core.episode import (
     Encounter,
+    IngestSummary,
     Markers,
     Outcome,
     Retrieval,
     Status,
-    Stretch,
     Usage,
 )
 from harness.core.errors import InputError
@@ -65,7 +65,7 @@ class Run:
     manifest: Manifest
     tasks: "Tasks"
     agents: dict[str, dict[str, "Episodes"]]  # by agent, then arm
-    ingests: list[Stretch]
+    ingests: list[IngestSummary]
     samples: dict[tuple[str, str], tuple[JudgedSample, ArmSample]]  # by agent and arm
 
     @property
@@ -86,7 +86,7 @@ class Run:
             return self.manifest.suite.selected - len(np.unique(episodes.task))
         return max(0, self.manifest.suite.selected * self.manifest.settings.repeats - len(episodes))
 
-    def ingests_of(self, episodes: "Episodes") -> list[Stretch]:
+    def ingests_of(self, episodes: "Episodes") -> list[IngestSummary]:
         return [i for i in self.ingests if i.arm == episodes.arm and episodes.agent in i.agents]
 
 

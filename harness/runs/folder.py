@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 
 from harness.cache import is_cache
 from harness.core.console import say
-from harness.core.episode import Episode, Ingest, Key, Record, Stretch
+from harness.core.episode import Episode, Ingest, IngestSummary, Key, Record
 from harness.core.errors import InputError, RunStopped
 from harness.core.text import digest
 from harness.runs.manifest import FORMAT, Manifest
@@ -65,10 +65,10 @@ class RunFolder:
                 yield episode
         yield from errors.values()
 
-    def latest_ingests(self) -> list[Stretch]:
+    def latest_ingests(self) -> list[IngestSummary]:
         """Each ingestion once, for all the settings that shared it."""
-        latest: dict[str, Stretch] = {}
-        for stretch in map(Stretch.of, self.ingests.read(Ingest)):
+        latest: dict[str, IngestSummary] = {}
+        for stretch in map(IngestSummary.of, self.ingests.read(Ingest)):
             agents = dict.fromkeys([*latest.get(stretch.id, stretch).agents, *stretch.agents])
             latest[stretch.id] = stretch._replace(agents=list(agents))
         return list(latest.values())
